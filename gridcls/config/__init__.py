@@ -1,0 +1,1 @@
+"""gridcls.toml as typed, validated settings."""

@@ -1,0 +1,1 @@
+"""Labels, the review queue, and how the model learns from them."""

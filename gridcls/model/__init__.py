@@ -1,0 +1,1 @@
+"""ExT-PACL: the network, its training, the estimator and its saved form."""

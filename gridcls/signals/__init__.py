@@ -1,0 +1,1 @@
+"""What a measurement means: roles, quality, features, rules and the simulator."""

@@ -1,0 +1,42 @@
+"""Samples and time spans as they pass between the parts. Times are nanoseconds since 1970, UTC."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+Ints = NDArray[np.int64]
+
+SECOND = 1_000_000_000
+NORMAL = "normal"
+UNKNOWN = "unknown"
+
+
+@dataclass(slots=True)
+class Block:
+    """Rows of one source, in the order that they arrived."""
+
+    source: str
+    time_ns: Ints  # (n,)
+    values: Floats  # (n, channels) in the signal's order; NaN where a value is missing
+    origin: str = ""  # the file, or "topic/partition"
+    first_offset: int = 0  # rows of the file, or Kafka offsets; both ends included
+    last_offset: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    """A named stretch of time at one source."""
+
+    source: str
+    start_ns: int
+    end_ns: int
+    label: str
+
+
+def iso(time_ns: int) -> str:
+    """ISO-8601 UTC, to the microsecond."""
+    moment = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=(time_ns + 500) // 1000)
+    return moment.isoformat(timespec="microseconds")

@@ -1,0 +1,1 @@
+"""The state folder: SQLite with numbered migrations, and the model files."""
