@@ -20,7 +20,9 @@ class Signal:
         object.__setattr__(self, "channels", tuple(str(name) for name in self.channels))
         object.__setattr__(self, "sample_rate_hz", float(self.sample_rate_hz))
         object.__setattr__(self, "nominal_frequency_hz", float(self.nominal_frequency_hz))
-        if problems := signal_problems(self.kind, self.sample_rate_hz, self.nominal_frequency_hz, self.channels):
+        if problems := signal_problems(
+            self.kind, self.sample_rate_hz, self.nominal_frequency_hz, self.channels
+        ):
             raise ValueError("; ".join(problems))
 
     @property

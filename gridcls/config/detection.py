@@ -1,0 +1,128 @@
+"""The sections that say what the signal is and what counts as an event in it."""
+
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from gridcls.config.roles import Kind, signal_problems
+from gridcls.config.section import Section
+
+
+class SignalSettings(Section):
+    """What is measured. One installation has one kind, one rate and one model."""
+
+    kind: Kind
+    """`phasor` for PMU frames, `waveform` for point-on-wave samples, `generic` for anything else."""
+    sample_rate_hz: float = Field(gt=0, le=1e6)
+    """Frames or samples a second."""
+    nominal_frequency_hz: float = Field(60.0, gt=0)
+    """The grid's frequency."""
+    channels: list[str]
+    """The channel roles. A source that lacks one has it masked."""
+    triggered: bool = False
+    """Whether sources send short records with silence between."""
+
+    @model_validator(mode="after")
+    def _channels_fit_the_kind(self) -> Self:
+        if problems := signal_problems(
+            self.kind, self.sample_rate_hz, self.nominal_frequency_hz, self.channels
+        ):
+            raise ValueError("; ".join(problems))
+        return self
+
+
+class Window(Section):
+    """The stretch of signal that the model sees."""
+
+    length_s: float | None = Field(None, gt=0)
+    """By default 8 cycles for waveforms, 4 s for phasors and 128 samples for generic signals."""
+    hop_s: float | None = Field(None, gt=0)
+    """The step between windows. By default a quarter of the length."""
+
+
+class Source(Section):
+    """Settings for one source, as `[sources."NAME"]`. A source needs none."""
+
+    area: str = Field("all", min_length=1, max_length=64)
+    """Events share an incident only within an area."""
+    base_voltage: float | None = Field(None, gt=0)
+    """The RMS value of 1 pu, in the unit of the voltage channels. By default it slides with the signal."""
+    triggered: bool | None = None
+    """Overrides `signal.triggered`."""
+
+
+class Quality(Section):
+    """What counts as bad data."""
+
+    lateness_s: float = Field(2.0, ge=0, le=600)
+    """How long to wait for a sample that later ones have overtaken."""
+    max_gap_s: float | None = Field(None, gt=0)
+    """A longer hole is a gap, which no window or event spans. By default a quarter of a window."""
+    sentinels: list[float] = Field(
+        default_factory=lambda: [-999999.0, -99999.0, -32768.0, -9999.0, 99999.0, 999999.0]
+    )
+    """Values that stand for "no data". Anything beyond ±1e9 does too."""
+
+
+class Rules(Section):
+    """Voltage limits after IEEE 1159, and frequency limits."""
+
+    sag_pu: float = Field(0.9, gt=0, lt=1)
+    """A sag starts when any phase falls below this."""
+    swell_pu: float = Field(1.1, gt=1, lt=2)
+    """A swell starts when any phase rises above this."""
+    interruption_pu: float = Field(0.1, gt=0, lt=1)
+    """An interruption has every phase below this."""
+    hysteresis_pu: float = Field(0.02, ge=0, lt=0.1)
+    """How far inside its limit the voltage must return."""
+    frequency_hz: float = Field(0.5, gt=0)
+    """The allowed distance from the nominal frequency."""
+    rocof_hz_per_s: float = Field(1.0, gt=0)
+    """The allowed rate of change of frequency."""
+    frequency_hold_s: float = Field(0.3, ge=0)
+    """How long either frequency limit must be passed."""
+    frequency_block_pu: float = Field(0.8, ge=0, lt=1)
+    """Below this voltage the frequency cannot be trusted, and is not judged."""
+
+    @model_validator(mode="after")
+    def _limits_are_in_order(self) -> Self:
+        if not self.interruption_pu < self.sag_pu < 1 - self.hysteresis_pu:
+            raise ValueError("sag_pu must lie between interruption_pu and 1 - hysteresis_pu")
+        if self.swell_pu <= 1 + self.hysteresis_pu:
+            raise ValueError("swell_pu must lie above 1 + hysteresis_pu")
+        return self
+
+
+class Detector(Section):
+    """The change detector. A step must pass both its floor and the source's own noise."""
+
+    enabled: bool = True
+    """Whether abrupt changes raise events of class `unknown`."""
+    noise_factor: float = Field(5.0, gt=1)
+    """How many times the source's usual step a step must be."""
+    voltage_step: float = Field(0.02, gt=0)
+    """The smallest voltage step, as a share of the recent voltage."""
+    current_step: float = Field(0.15, gt=0)
+    """The smallest current step, as a share of the recent current in the most loaded phase."""
+    frequency_step_hz: float = Field(0.015, gt=0)
+    """The smallest change of frequency in half a second."""
+
+
+class Events(Section):
+    """How events are named and bounded."""
+
+    max_length_s: float = Field(120.0, gt=0, le=3600)
+    """A longer event is closed. The same condition opens no other until it has cleared."""
+    name_confidence: float = Field(0.35, ge=0, le=1)
+    """Below this the model is unsure, and an event keeps its rule's class."""
+    open_confidence: float = Field(0.9, gt=0.5, le=1)
+    """How sure the model must be, on two windows running, to open an event by itself."""
+
+
+class Incidents(Section):
+    """How events are joined."""
+
+    join_gap_s: float = Field(30.0, ge=0)
+    """Onsets this close together belong to one incident."""
+    max_length_s: float = Field(300.0, gt=0)
+    """The longest time from an incident's first onset to its last."""

@@ -1,0 +1,69 @@
+"""The `[kafka]` section."""
+
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, SecretStr, model_validator
+
+from gridcls.config.section import Section
+
+Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,200}$")]
+
+
+class Kafka(Section):
+    """The broker, the topics and the credentials."""
+
+    bootstrap_servers: str = Field("localhost:9092", pattern=r"^[^,\s]+(\s*,\s*[^,\s]+)*$")
+    """Brokers as `host:port`, separated by commas."""
+    topic: Name = "grid-measurements"
+    """The topic that carries the measurements."""
+    more_topics: list[Name] = Field(default_factory=list)
+    """Further input topics, such as one for each device."""
+    events_topic: Name = "gridcls-events"
+    """Where events are published."""
+    group: Name = "gridcls"
+    """The consumer group. It also names the internal topics, so give each installation its own."""
+    checkpoint_interval_s: float = Field(30.0, gt=0)
+    """How often a worker saves its state and commits. A restart repeats at most this much work."""
+    max_poll_interval_ms: int = Field(300_000, ge=1000)
+    """How long the broker waits for a stalled worker before it hands its partitions on."""
+    session_timeout_ms: int = Field(15_000, ge=500)
+    """How long the broker waits for a dead worker before it hands its partitions on."""
+    security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = "PLAINTEXT"
+    """`SSL` and `SASL_SSL` encrypt, and verify the broker's certificate and name."""
+    ca_file: Path | None = None
+    """The certificate authority to trust, in PEM. By default, the system's."""
+    cert_file: Path | None = None
+    """The client certificate for mutual TLS, in PEM."""
+    key_file: Path | None = None
+    """Its private key, in PEM, without a passphrase."""
+    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "SCRAM-SHA-512"
+    """How to log in."""
+    username: str | None = None
+    """The SASL user."""
+    password: SecretStr | None = None
+    """The SASL password. Give it as `GRIDCLS_KAFKA__PASSWORD`, or use `password_file`."""
+    password_file: Path | None = None
+    """A file that holds the SASL password."""
+
+    @property
+    def input_topics(self) -> list[str]:
+        return list(dict.fromkeys([self.topic, *self.more_topics]))
+
+    @model_validator(mode="after")
+    def _credentials_fit_the_protocol(self) -> Self:
+        problems = []
+        sasl, tls = self.security_protocol.startswith("SASL"), self.security_protocol.endswith("SSL")
+        if sasl and not (self.username and (self.password or self.password_file)):
+            problems.append(f"{self.security_protocol} needs username, and password_file or password")
+        if not sasl and (self.username or self.password or self.password_file):
+            problems.append("a login would go unused: set security_protocol to SASL_SSL")
+        if not tls and (self.ca_file or self.cert_file or self.key_file):
+            problems.append("certificates would go unused: set security_protocol to SSL or SASL_SSL")
+        if self.key_file and not self.cert_file:
+            problems.append("key_file needs cert_file")
+        if self.events_topic in self.input_topics:
+            problems.append("events_topic is also an input topic: give it another name")
+        if problems:
+            raise ValueError("; ".join(problems))
+        return self

@@ -1,0 +1,107 @@
+"""What the store keeps, as plain values. Workers send the same values to the hub."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from gridcls.signals.samples import Floats, iso
+
+DecidedBy = Literal["rule", "detector", "model"]
+# `truncated`: cut off by a gap or the end of the data. `capped`: still going at events.max_length_s.
+State = Literal["open", "closed", "truncated", "capped"]
+
+
+@dataclass(slots=True)
+class Capture:
+    """Evenly spaced samples in the source's own units, with NaN where they are missing or bad."""
+
+    start_ns: int
+    values: Floats  # (n, channels)
+
+
+@dataclass(slots=True)
+class Guess:
+    """What the model made of an event's window, whether or not that decided its class."""
+
+    proba: dict[str, float]
+    novelty: float  # above 1, the window is far from every prototype
+    experts: dict[str, float]
+
+    @property
+    def best(self) -> str:
+        return max(self.proba, key=self.proba.__getitem__)
+
+
+@dataclass(slots=True)
+class Event:
+    id: str
+    source: str
+    start_ns: int
+    end_ns: int
+    state: State
+    name: str  # the system's answer; `class` in JSON
+    confidence: float
+    decided_by: DecidedBy
+    rule_class: str | None = None
+    model: str | None = None  # the version that was active when it opened
+    # residual_pu, peak_pu, phases, duration_s, category, frequency_hz, rocof_hz_per_s, changed
+    measures: dict[str, Any] = field(default_factory=dict)
+    guess: Guess | None = None
+    trace: dict[str, Any] = field(default_factory=dict)  # origin, first_offset, last_offset, config
+    backlog: bool = False  # found long after it happened
+    incident: str | None = None  # set by the store
+    label: str | None = None  # set by the store
+
+    def to_json(self) -> dict[str, Any]:
+        """The object that `gridcls events --json` prints and the events topic carries."""
+        return {
+            "id": self.id,
+            "incident": self.incident,
+            "source": self.source,
+            "start": iso(self.start_ns),
+            "end": None if self.state == "open" else iso(self.end_ns),
+            "state": self.state,
+            "class": self.name,
+            "confidence": round(self.confidence, 4),
+            "decided_by": self.decided_by,
+            "rule_class": self.rule_class,
+            "model": self.model,
+            "label": self.label,
+            "backlog": self.backlog,
+            **self.measures,
+        }
+
+
+@dataclass(slots=True)
+class Finding:
+    """An event as a worker reports it: once when it opens, and again when it closes."""
+
+    event: Event
+    window: Floats  # (T, channels), anchored on the onset: what the model names and learns from
+    capture: Capture
+    # Closed only because its source fell silent. Later samples may overrule that.
+    provisional: bool = False
+
+
+@dataclass(slots=True)
+class Sample:
+    """A window in which no event was found."""
+
+    id: str
+    source: str
+    start_ns: int
+    end_ns: int
+    window: Floats  # (T, channels)
+    # `quiet` is presumed normal. `doubt` is one that the model took for something else, too weakly to open an event.
+    kind: Literal["quiet", "doubt"]
+
+
+@dataclass(slots=True)
+class Health:
+    """What one source has sent since the last report."""
+
+    source: str
+    last_ns: int = 0  # the time of its newest good sample
+    samples: int = 0
+    windows: int = 0
+    de_energised: bool = False
+    problems: dict[str, int] = field(default_factory=dict)
