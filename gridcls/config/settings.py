@@ -1,7 +1,7 @@
 """The whole of gridcls.toml, and the sizes that follow from it."""
 
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from pydantic import Field, model_validator
 
@@ -92,6 +92,19 @@ class Settings(Section):
         hop_s = self.window.hop_s
         samples = hop_s * self.signal.sample_rate_hz if hop_s else self.window_samples / 4
         return max(1, round(samples / self.frame_samples)) * self.frame_samples
+
+    @property
+    def shape(self) -> dict[str, Any]:
+        """What a stored window or a model depends on."""
+        return self.signal.model_dump(exclude={"triggered"}) | {"window_samples": self.window_samples}
+
+    def differences(self, shape: dict[str, Any]) -> str:
+        """How another shape differs from this one, in words. Empty if it does not."""
+        return "; ".join(
+            f"{key} is {shape.get(key)} there and {own} in the config"
+            for key, own in self.shape.items()
+            if shape.get(key) != own
+        )
 
     @model_validator(mode="after")
     def _window_fits_the_rate(self) -> Self:

@@ -1,5 +1,6 @@
 """Samples and time spans as they pass between the parts. Times are nanoseconds since 1970, UTC."""
 
+import hashlib
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
@@ -40,3 +41,8 @@ def iso(time_ns: int) -> str:
     """ISO-8601 UTC, to the microsecond."""
     moment = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=(time_ns + 500) // 1000)
     return moment.isoformat(timespec="microseconds")
+
+
+def stable_id(prefix: str, name: str, number: int) -> str:
+    """The same for the same arguments on every host, and short enough to type."""
+    return prefix + hashlib.blake2b(f"{number}:{name}".encode(), digest_size=7).hexdigest()

@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 from gridcls.config.roles import Kind, signal_problems
+from gridcls.config.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,11 @@ class Signal:
             self.kind, self.sample_rate_hz, self.nominal_frequency_hz, self.channels
         ):
             raise ValueError("; ".join(problems))
+
+    @classmethod
+    def of(cls, settings: Settings) -> Self:
+        signal = settings.signal
+        return cls(signal.kind, signal.sample_rate_hz, signal.nominal_frequency_hz, signal.channels)
 
     @property
     def samples_per_cycle(self) -> float:

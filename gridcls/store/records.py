@@ -97,10 +97,11 @@ class Sample:
 
 @dataclass(slots=True)
 class Health:
-    """What one source has sent since the last report."""
+    """All that one source has sent in one run. Totals, so that a repeated report counts nothing twice."""
 
-    source: str
-    last_ns: int = 0  # the time of its newest good sample
+    source: str  # empty for messages and rows that name no source
+    first_ns: int = 0  # the times of its oldest and newest good samples
+    last_ns: int = 0
     samples: int = 0
     windows: int = 0
     de_energised: bool = False

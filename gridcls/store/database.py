@@ -1,0 +1,120 @@
+"""Opens the state folder's database, brings its schema up to date, and runs transactions.
+
+The daemon, its trainer and operators' commands all write to it. It therefore keeps SQLite's rollback
+journal: in the versions that most Pythons link, WAL can be corrupted by several writing processes.
+"""
+
+import contextlib
+import json
+import sqlite3
+from collections.abc import Iterator, Sequence
+from importlib import resources
+from typing import Any, Self
+
+from gridcls.config.settings import Settings
+from gridcls.errors import UserError
+
+FILE_NAME = "gridcls.sqlite"
+BUSY_TIMEOUT_S = 30
+
+
+class Store:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.path = settings.store.path
+        try:
+            self.path.mkdir(mode=0o770, parents=True, exist_ok=True)
+            self._db = sqlite3.connect(self.path / FILE_NAME, timeout=BUSY_TIMEOUT_S, isolation_level=None)
+            self._db.row_factory = sqlite3.Row
+            self._db.execute("PRAGMA synchronous = FULL")
+            self._migrate()
+        except (OSError, sqlite3.DatabaseError) as error:
+            raise UserError(
+                f"Cannot open the state in {self.path}: {error}. "
+                "Check its permissions and the free space, or restore it from a backup."
+            ) from None
+        self._check_signal()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._db.close()
+
+    @contextlib.contextmanager
+    def transaction(self) -> Iterator[None]:
+        """All or nothing, and on disk when it ends. One inside another joins it."""
+        if self._db.in_transaction:
+            yield
+            return
+        self._db.execute("BEGIN IMMEDIATE")
+        try:
+            yield
+            self._db.commit()
+        except BaseException:
+            self._db.rollback()
+            raise
+
+    def execute(self, sql: str, parameters: Sequence[Any] | dict[str, Any] = ()) -> sqlite3.Cursor:
+        return self._db.execute(sql, parameters)
+
+    def rows(self, sql: str, parameters: Sequence[Any] | dict[str, Any] = ()) -> list[sqlite3.Row]:
+        """Fetched whole: a cursor left half read would block every writer."""
+        return self._db.execute(sql, parameters).fetchall()
+
+    def value(self, sql: str, parameters: Sequence[Any] | dict[str, Any] = ()) -> Any:
+        """The first column of the first row, or None."""
+        rows = self.rows(sql, parameters)
+        return rows[0][0] if rows else None
+
+    def fact(self, key: str) -> Any:
+        """A small JSON value kept under a name, or None."""
+        return json.loads(self.value("SELECT value FROM facts WHERE key = ?", [key]) or "null")
+
+    def set_fact(self, key: str, value: Any) -> None:
+        self.execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", [key, json.dumps(value)])
+
+    def _migrate(self) -> None:
+        folder = resources.files("gridcls.store") / "migrations"
+        scripts = sorted(
+            (file for file in folder.iterdir() if file.name.endswith(".sql")), key=lambda f: f.name
+        )
+        version = self.value("PRAGMA user_version")
+        if version > len(scripts):
+            raise UserError(f"The state in {self.path} was written by a newer gridcls. Upgrade this one.")
+        if version == len(scripts):
+            return
+        if version == 0:
+            self._db.execute("PRAGMA auto_vacuum = INCREMENTAL")  # so that retention can give space back
+        with self.transaction():
+            # Read again under the lock: another process may have been first.
+            for script in scripts[self.value("PRAGMA user_version") :]:
+                for statement in _statements(script.read_text(encoding="utf-8")):
+                    self._db.execute(statement)
+            self._db.execute(f"PRAGMA user_version = {len(scripts)}")
+
+    def _check_signal(self) -> None:
+        """Stored windows have a meaning only under the signal settings that cut them."""
+        shape, stored = self.settings.shape, self.fact("shape")
+        if shape == stored:
+            return
+        if stored and self.value("SELECT 1 FROM captures LIMIT 1"):
+            self.close()
+            raise UserError(
+                f"The state in {self.path} holds data of another signal: {self.settings.differences(stored)}. "
+                "Restore those settings, or set store.path to a new folder."
+            )
+        self.set_fact("shape", shape)
+
+
+def _statements(script: str) -> Iterator[str]:
+    # `executescript` would commit the transaction that makes a migration all or nothing.
+    statement = ""
+    for line in script.splitlines(keepends=True):
+        statement += line
+        if sqlite3.complete_statement(statement):
+            yield statement
+            statement = ""

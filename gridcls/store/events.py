@@ -1,0 +1,121 @@
+"""Writes and reads event rows."""
+
+import sqlite3
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from gridcls.errors import UserError
+from gridcls.store.database import Store
+from gridcls.store.records import Event, Guess
+
+_SELECT = "SELECT *, (SELECT class FROM current_labels WHERE item = events.id) AS label FROM events"
+_PAGE = 2000
+
+
+@dataclass(frozen=True)
+class Filter:
+    source: str | None = None
+    name: str | None = None
+    incident: str | None = None
+    since_ns: int | None = None
+    until_ns: int | None = None
+
+
+def put(store: Store, event: Event, provisional: bool = False) -> None:
+    """Adds the event, or replaces what is known of it."""
+    values = {
+        "id": event.id,
+        "incident": event.incident,
+        "source": event.source,
+        "start_ns": event.start_ns,
+        "end_ns": event.end_ns,
+        "state": event.state,
+        "class": event.name,
+        "confidence": event.confidence,
+        "decided_by": event.decided_by,
+        "rule_class": event.rule_class,
+        "model": event.model,
+        "measures": _json(event.measures),
+        "guess": _json(event.guess),
+        "trace": _json(event.trace),
+        "backlog": event.backlog,
+        "provisional": provisional,
+    }
+    store.execute(
+        f"INSERT INTO events ({', '.join(values)}, stored_at) VALUES ({'?, ' * len(values)}?) "
+        f"ON CONFLICT (id) DO UPDATE SET {', '.join(f'{name} = excluded.{name}' for name in values)}",
+        [*values.values(), time.time_ns()],
+    )
+
+
+def where(store: Store, condition: str, parameters: list[Any]) -> list[Event]:
+    """`condition` is SQL written in this package; anything from outside goes in `parameters`."""
+    return [_event(row) for row in store.rows(f"{_SELECT} WHERE {condition}", parameters)]
+
+
+def get(store: Store, event_id: str) -> Event | None:
+    return next(iter(where(store, "id = ?", [event_id])), None)
+
+
+def find(store: Store, start_of_id: str) -> Event:
+    """The event that a user means by an id, or by the start of one."""
+    found = where(store, "id >= ? AND id < ? LIMIT 2", [start_of_id, start_of_id + "~"])
+    if len(found) != 1:
+        problem = "Several event ids start with" if found else "No event has the id"
+        raise UserError(f"{problem} {start_of_id!r}. `gridcls events` lists them.")
+    return found[0]
+
+
+def select(store: Store, wanted: Filter, newest: int | None = None) -> Iterator[Event]:
+    """In order of onset. Read in pages, so that a slow reader never blocks the daemon."""
+    tests = {
+        "source = ?": wanted.source,
+        "class = ?": wanted.name,
+        "incident = ?": wanted.incident,
+        "start_ns >= ?": wanted.since_ns,
+        "start_ns <= ?": wanted.until_ns,
+    }
+    given = {test: value for test, value in tests.items() if value is not None}
+    condition, parameters = " AND ".join(given) or "1", list(given.values())
+    if newest is not None:
+        yield from reversed(
+            where(store, f"{condition} ORDER BY start_ns DESC, id DESC LIMIT ?", [*parameters, newest])
+        )
+        return
+    after: list[Any] = [-1, ""]
+    while page := where(
+        store,
+        f"{condition} AND (start_ns, id) > (?, ?) ORDER BY start_ns, id LIMIT {_PAGE}",
+        parameters + after,
+    ):
+        yield from page
+        after = [page[-1].start_ns, page[-1].id]
+
+
+def _json(value: Any) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+def _event(row: sqlite3.Row) -> Event:
+    return Event(
+        id=row["id"],
+        source=row["source"],
+        start_ns=row["start_ns"],
+        end_ns=row["end_ns"],
+        state=row["state"],
+        name=row["class"],
+        confidence=row["confidence"],
+        decided_by=row["decided_by"],
+        rule_class=row["rule_class"],
+        model=row["model"],
+        measures=msgspec.json.decode(row["measures"]),
+        guess=None if row["guess"] == "null" else msgspec.json.decode(row["guess"], type=Guess),
+        trace=msgspec.json.decode(row["trace"]),
+        backlog=bool(row["backlog"]),
+        incident=row["incident"],
+        label=row["label"],
+    )

@@ -1,0 +1,73 @@
+"""Operators' labels. Rows are only ever added: a correction is a new one."""
+
+import sqlite3
+import time
+from dataclasses import dataclass, field
+from typing import Literal
+
+from gridcls.signals.samples import Floats
+from gridcls.store import captures
+from gridcls.store.database import Store
+
+Verdict = Literal["class", "unsure", "bad_data", "withdrawn"]
+
+
+@dataclass(frozen=True)
+class Label:
+    item: str  # the id of an event, a sample or a span; its capture goes by the same id
+    source: str
+    start_ns: int
+    end_ns: int
+    verdict: Verdict
+    name: str | None  # the class, where the verdict is "class"
+    who: str
+    how: str
+    note: str = ""
+    given_at: int = field(default_factory=time.time_ns)
+    seq: int = 0  # set by the store; grows with each label
+
+
+@dataclass(frozen=True)
+class Example:
+    """A label with the window that the model learns it from."""
+
+    label: Label
+    name: str
+    window: Floats
+    group: str  # its incident: examples of one group are never on both sides of a split
+
+
+def add(store: Store, label: Label) -> None:
+    store.execute(
+        "INSERT INTO labels (item, source, start_ns, end_ns, verdict, class, who, how, note, given_at) "
+        "VALUES (:item, :source, :start_ns, :end_ns, :verdict, :name, :who, :how, :note, :given_at)",
+        vars(label),
+    )
+
+
+def current(store: Store) -> list[Label]:
+    """The label that holds for each item, oldest first."""
+    return [_label(row) for row in store.rows("SELECT * FROM current_labels ORDER BY seq")]
+
+
+def history(store: Store, item: str) -> list[Label]:
+    return [_label(row) for row in store.rows("SELECT * FROM labels WHERE item = ? ORDER BY seq", [item])]
+
+
+def examples(store: Store) -> list[Example]:
+    """Every label that names a class and has its samples, oldest first."""
+    rows = store.rows(
+        """SELECT label.*, window, coalesce(incident, label.item) AS incident
+           FROM current_labels AS label JOIN captures USING (item) LEFT JOIN events ON events.id = label.item
+           WHERE verdict = 'class' ORDER BY label.seq"""
+    )
+    return [
+        Example(_label(r), r["class"], captures.from_blob(store, r["window"]), r["incident"]) for r in rows
+    ]
+
+
+def _label(row: sqlite3.Row) -> Label:
+    columns = dict(zip(row.keys(), row, strict=True))
+    return Label(
+        name=columns["class"], **{key: columns[key] for key in Label.__annotations__ if key != "name"}
+    )

@@ -1,0 +1,60 @@
+"""A bounded stock of windows in which no event was found."""
+
+from gridcls.store import captures
+from gridcls.store.database import Store
+from gridcls.store.records import Capture, Sample
+
+CAPACITY = {"quiet": 1000, "doubt": 200}
+
+
+def add(store: Store, samples: list[Sample]) -> list[Sample]:
+    """Returns those that were not there before."""
+    new = []
+    for sample in samples:
+        row = [sample.id, sample.source, sample.start_ns, sample.end_ns, sample.kind]
+        sql = "INSERT OR IGNORE INTO samples (id, source, start_ns, end_ns, kind) VALUES (?, ?, ?, ?, ?)"
+        if store.execute(sql, row).rowcount:
+            captures.save(store, sample.id, sample.window, Capture(sample.start_ns, sample.window))
+            new.append(sample)
+    for kind in {sample.kind for sample in new}:
+        _trim(store, kind)
+    return new
+
+
+def unlabelled(store: Store, kind: str) -> list[Sample]:
+    """Oldest first, without those that a label covers: an operator's word outranks a presumption."""
+    rows = store.rows(
+        """SELECT sample.*, window FROM samples AS sample JOIN captures ON item = sample.id
+           WHERE kind = ? AND NOT EXISTS (
+               SELECT 1 FROM current_labels AS label WHERE label.source = sample.source
+               AND label.start_ns < sample.end_ns AND label.end_ns >= sample.start_ns)
+           ORDER BY seq""",
+        [kind],
+    )
+    return [
+        Sample(
+            r["id"],
+            r["source"],
+            r["start_ns"],
+            r["end_ns"],
+            captures.from_blob(store, r["window"]),
+            r["kind"],
+        )
+        for r in rows
+    ]
+
+
+def _trim(store: Store, kind: str) -> None:
+    """Keeps each source's newest windows in turn, so that a busy source cannot crowd out the rest."""
+    surplus = store.rows(
+        """SELECT id FROM (SELECT id, seq, row_number() OVER (PARTITION BY source ORDER BY seq DESC) AS turn
+                           FROM samples WHERE kind = ?)
+           ORDER BY turn, seq DESC LIMIT -1 OFFSET ?""",
+        [kind, CAPACITY[kind]],
+    )
+    for (item,) in surplus:
+        store.execute("DELETE FROM samples WHERE id = ?", [item])
+        store.execute(
+            "DELETE FROM captures WHERE item = ?1 AND NOT EXISTS (SELECT 1 FROM labels WHERE item = ?1)",
+            [item],
+        )
