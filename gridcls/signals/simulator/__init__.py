@@ -1,0 +1,1 @@
+"""A seeded three-phase fleet with known disturbances. Start at `fleet.Fleet`."""
