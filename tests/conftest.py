@@ -1,0 +1,78 @@
+"""What all tests share: a real broker, the recordings, and settings that make runs repeatable."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+# torch and the BLAS libraries read these when they load, here and in every child process.
+for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+    os.environ[variable] = "1"
+
+settings.register_profile(
+    "repeatable", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("repeatable")
+
+ROOT = Path(__file__).parent.parent
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="fail every test that would be skipped")
+
+
+def _refuse_skip(report, config):
+    if config.getoption("--no-skips") and report.skipped and not hasattr(report, "wasxfail"):
+        report.outcome = "failed"
+        report.longrepr = f"--no-skips forbids this: {report.longrepr[-1]}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport(item):
+    return _refuse_skip((yield), item.config)
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_make_collect_report(collector):
+    return _refuse_skip((yield), collector.config)
+
+
+@pytest.fixture(scope="session")
+def new_broker():
+    """The class `Broker`, for tests that secure, stop or kill one: `with new_broker() as broker:`."""
+    from tools.broker import Broker, missing_programs  # most tests need not load the Kafka client
+
+    if missing := missing_programs():
+        pytest.skip(f"Apache Kafka needs Java 17 and Maven; not found: {', '.join(missing)}")
+    return Broker
+
+
+@pytest.fixture(scope="session")
+def broker(new_broker):
+    """Shared by all tests, so give topics and groups names of their own, and leave it running."""
+    with new_broker() as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of real recordings, which are not part of the repository."""
+    folder = ROOT.resolve().parent / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip(f"the real recordings are not at {folder}")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def program():
+    """Finds a program under any of its names, on PATH or in .tools/bin, or skips the test."""
+
+    def find(*names):
+        path = os.pathsep.join([str(ROOT / ".tools" / "bin"), os.environ["PATH"]])
+        found = [place for name in names if (place := shutil.which(name, path=path))]
+        return found[0] if found else pytest.skip(f"{names[0]} is not installed; .ci/run installs it")
+
+    return find

@@ -1,0 +1,1 @@
+"""What developers and tests run beside gridcls. None of it is in the wheel."""
