@@ -1,0 +1,167 @@
+"""One fine-tune, then the gate.
+
+The new labels are cross-validated by incident, so that each is scored by a model that never saw it
+and none is lost to the candidate, which is fitted on all of them. No transaction is open meanwhile.
+"""
+
+import copy
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gridcls.config.settings import Settings
+from gridcls.labeling import dataset, evidence, gate
+from gridcls.labeling.candidates import Outcome, answers, submit, training_lock
+from gridcls.labeling.dataset import Dataset, Row
+from gridcls.labeling.evidence import Case
+from gridcls.signals.signal import Signal
+from gridcls.store import versions
+from gridcls.store.database import Store
+from gridcls.store.labels import Example
+
+if TYPE_CHECKING:
+    from gridcls.model.estimator import ExTPACLClassifier
+
+__all__ = ["Outcome", "train"]
+
+Progress = Callable[[str, float], None]
+_OPENING = {"passed": "Passed", "refused": "Refused", "insufficient": "Not enough evidence"}
+
+
+def train(store: Store, progress: Progress | None = None) -> Outcome:
+    """`progress` is told the stage, and the share of the whole that is done."""
+    with training_lock(store):
+        data = dataset.gather(store)
+        outcome = _train(store, data, progress or (lambda stage, done: None))
+        last = store.fact("last_training") or {}
+        tries = last["tries"] + 1 if last.get("labels_seq") == data.labels_seq else 1
+        attempt = {"labels_seq": data.labels_seq, "tries": tries, "done_at": time.time_ns()}
+        store.set_fact("last_training", asdict(outcome) | attempt)
+    return outcome
+
+
+def _train(store: Store, data: Dataset, progress: Progress) -> Outcome:
+    settings, limits = store.settings, store.settings.learning.gate
+    parent = versions.active(store)
+    learned = parent.labels_seq if parent else 0
+    new = [example for example in data.examples if example.label.seq > learned]
+    earlier = [example for example in data.examples if example.label.seq <= learned]
+    labelled = evidence.incidents_by_class(data.examples)
+    if lack := gate.lacking(new, labelled, limits):
+        return Outcome("insufficient", None, f"{_OPENING['insufficient']}: {lack}. {gate.advice(labelled)}")
+
+    from gridcls.model.saved import from_bytes, to_bytes  # imports torch, which an answer above does not need
+
+    active = versions.load(store, parent.id).classifier if parent else None
+    folds = split(new, limits.folds, data.seed)
+    fitter = _Fitter(settings, active, data.seed, progress, len(folds) + 1)
+    held_out = _cross_validate(fitter, data, new, folds)
+    rows = data.rows()
+    weights = to_bytes(fitter.fit(rows, "Fitting on all labels"))
+    candidate = from_bytes(weights)  # what is judged is what will be served
+
+    quiet = answers(candidate, data.quiet, settings)
+    checks = [gate.beats_guessing(held_out, labelled, limits)]
+    before: list[Case] = []
+    if active is None:
+        checks.append(gate.quiet_windows(quiet, None, limits))
+    else:
+        before = score(active, new, settings)
+        checks += [
+            gate.new_labels(held_out, before, limits),
+            gate.earlier_labels(
+                score(candidate, earlier, settings), score(active, earlier, settings), limits
+            ),
+            gate.quiet_windows(quiet, answers(active, data.quiet, settings), limits),
+        ]
+    state, detail = gate.verdict(checks)
+    reason = f"{_OPENING[state]}: {detail}."
+    if state == "refused":
+        reason += " Check the new labels with `gridcls label export`."
+    if state != "passed":
+        reason += f" {gate.advice(labelled, held_out)}"
+    report = {
+        "checks": [asdict(check) for check in checks],
+        "confusion": evidence.confusion(held_out),
+        "parent_confusion": evidence.confusion(before),
+        "incidents": dict(labelled),
+        "new_incidents": dict(evidence.incidents_by_class(new)),
+        "labelled_windows": len(data.examples),
+        "presumed_normal_windows": sum(row.target != dataset.UNLABELLED for row in data.rest),
+        "unlabelled_windows": sum(row.target == dataset.UNLABELLED for row in data.rest),
+    }
+    draft = versions.Draft(
+        weights=weights,
+        classes=[str(name) for name in candidate.classes_],
+        kind="fine_tune" if parent else "first",
+        parent=parent.id if parent else None,
+        status="held" if state == "passed" else state,
+        reason=reason,
+        labels_seq=data.labels_seq,
+        report=report,
+        examples=[row.item for row in rows],
+    )
+    return submit(store, draft)
+
+
+def score(classifier: "ExTPACLClassifier", examples: list[Example], settings: Settings) -> list[Case]:
+    return evidence.cases(examples, answers(classifier, [example.window for example in examples], settings))
+
+
+def split(examples: list[Example], folds: int, seed: int) -> list[set[str]]:
+    """Deals incidents into folds class by class, so that every fit sees as much of each class as it can."""
+    sizes = evidence.incidents_by_class(examples)
+    rarest: dict[str, tuple[int, str]] = {}
+    for example in examples:
+        own = sizes[example.name], example.name
+        rarest[example.group] = min(own, rarest.get(example.group, own))
+    groups = sorted(rarest)
+    np.random.default_rng(seed).shuffle(groups)
+    groups.sort(key=rarest.__getitem__)
+    return [set(groups[first::folds]) for first in range(min(folds, len(groups)))]
+
+
+@dataclass
+class _Fitter:
+    settings: Settings
+    start: "ExTPACLClassifier | None"
+    seed: int
+    progress: Progress
+    fits: int
+    done: int = 0
+
+    def fit(self, rows: list[Row], stage: str) -> "ExTPACLClassifier":
+        from gridcls.model.estimator import ExTPACLClassifier
+
+        def report(share: float) -> None:
+            self.progress(stage, (self.done + share) / self.fits)
+
+        report(0.0)
+        if self.start is None:
+            learn = ExTPACLClassifier(signal=Signal.of(self.settings), random_state=self.seed).fit
+        else:
+            start = copy.copy(self.start)
+            start.random_state = self.seed
+            learn = start.fine_tune
+        fitted = learn(*dataset.arrays(rows), progress=report)
+        self.done += 1
+        return fitted
+
+
+def _cross_validate(fitter: _Fitter, data: Dataset, new: list[Example], folds: list[set[str]]) -> list[Case]:
+    held_out = []
+    for number, fold in enumerate(folds, 1):
+        examples = [example for example in new if example.group in fold]
+        rows = data.rows(without=fold)
+        if len(Counter(row.target for row in rows if row.target != dataset.UNLABELLED)) < 2:
+            # Nothing can be fitted on one class, and silence is what serving would give.
+            held_out += evidence.cases(examples, [None] * len(examples))
+            fitter.done += 1
+        else:
+            classifier = fitter.fit(rows, f"Cross-validating, part {number} of {len(folds)}")
+            held_out += score(classifier, examples, fitter.settings)
+    return held_out

@@ -1,0 +1,88 @@
+"""The prototype pool: pseudo-labelled windows, bounded by class and by source."""
+
+from dataclasses import dataclass
+
+from gridcls.signals.samples import Floats
+from gridcls.store import captures
+from gridcls.store.database import Store
+
+# Any word of an operator's, "unsure" and "bad data" too, outranks the model's.
+_UNLABELLED = """NOT EXISTS (
+    SELECT 1 FROM current_labels AS label WHERE label.source = pool.source
+    AND label.start_ns <= pool.end_ns AND label.end_ns >= pool.start_ns)"""
+
+
+@dataclass(frozen=True)
+class Entry:
+    item: str  # the id of its event or sample
+    name: str
+    source: str
+    start_ns: int
+    end_ns: int
+    confidence: float
+    model: str  # the version that admitted it
+    window: Floats
+    seq: int = 0  # set by the store; grows with each entry
+
+
+def add(store: Store, new: list[Entry]) -> None:
+    """Each source keeps its newest windows in turn, so that a busy one cannot crowd out the rest."""
+    limits = store.settings.learning.pool
+    with store.transaction():
+        for entry in new:
+            store.execute(
+                "INSERT OR IGNORE INTO pool "
+                "VALUES (NULL, :item, :name, :source, :start_ns, :end_ns, :confidence, :model, :window)",
+                vars(entry) | {"window": captures.to_blob(entry.window)},
+            )
+        for name in {entry.name for entry in new}:
+            store.execute(
+                """DELETE FROM pool WHERE class = ?1 AND seq NOT IN (
+                       SELECT seq FROM (
+                           SELECT seq, row_number() OVER (PARTITION BY source ORDER BY seq DESC) AS turn
+                           FROM pool WHERE class = ?1)
+                       WHERE turn <= ?2 ORDER BY turn, seq DESC LIMIT ?3)""",
+                [name, limits.per_source, limits.per_class],
+            )
+
+
+def entries(store: Store) -> list[Entry]:
+    """Oldest first, without those that a label covers."""
+    return [
+        Entry(
+            item=row["item"],
+            name=row["class"],
+            source=row["source"],
+            start_ns=row["start_ns"],
+            end_ns=row["end_ns"],
+            confidence=row["confidence"],
+            model=row["model"],
+            window=captures.from_blob(store, row["window"]),
+            seq=row["seq"],
+        )
+        for row in store.rows(f"SELECT * FROM pool WHERE {_UNLABELLED} ORDER BY seq")
+    ]
+
+
+def counts(store: Store) -> dict[str, int]:
+    """Windows held, by class."""
+    return {row[0]: row[1] for row in store.rows("SELECT class, count(*) FROM pool GROUP BY class")}
+
+
+def newest_seq(store: Store) -> int:
+    return int(store.value("SELECT max(seq) FROM pool") or 0)
+
+
+def purge(store: Store, name: str | None = None, source: str | None = None) -> int:
+    """Removes the entries that match, or all. Returns how many."""
+    sql = "DELETE FROM pool WHERE class = coalesce(?, class) AND source = coalesce(?, source)"
+    return store.execute(sql, [name, source]).rowcount
+
+
+def is_frozen(store: Store) -> bool:
+    """A frozen pool admits nothing and moves no prototype."""
+    return bool(store.fact("pool_frozen"))
+
+
+def set_frozen(store: Store, frozen: bool) -> None:
+    store.set_fact("pool_frozen", frozen)

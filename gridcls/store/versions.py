@@ -1,0 +1,210 @@
+"""Model versions: immutable files under models/, their lineage, and which one is active.
+
+A version's files are on disk before its row is, and a row is marked as pruned before its files go. So
+a crash at any point leaves every version that can be activated whole. Importing this does not import torch.
+"""
+
+import json
+import os
+import sqlite3
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+
+from gridcls.errors import UserError
+from gridcls.model.version import Manifest, ModelVersion
+from gridcls.store.database import Store
+
+Kind = Literal["first", "fine_tune", "prototypes"]
+# `rejected`: an operator rolled it back. The others are the gate's verdicts.
+Status = Literal["promoted", "held", "refused", "insufficient", "rejected"]
+
+# Beside the active version, the newest few of each sort keep their files.
+KEEP_TRAINED, KEEP_PROTOTYPES, KEEP_UNUSED = 8, 4, 4
+KEEP_ROWS = 500
+_COLUMNS = (
+    "id, kind, trained, status, replaced, labels_seq, pool_seq, pruned, created_at, reason, manifest, report"
+)
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A version before it has an id."""
+
+    weights: bytes
+    classes: list[str]
+    kind: Kind
+    parent: str | None = None
+    status: Status = "held"
+    reason: str = ""
+    labels_seq: int = 0
+    pool_seq: int = 0
+    report: dict[str, Any] = field(default_factory=dict)
+    examples: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Version:
+    id: str
+    kind: Kind
+    trained: str  # the version whose training made its weights: itself, unless only the prototypes moved
+    status: Status
+    replaced: str | None  # what a rollback returns to
+    labels_seq: int  # the newest label that it learned
+    pool_seq: int  # the newest pool entry that moved its prototypes
+    pruned: bool  # its files are gone
+    created_at: int
+    reason: str
+    manifest: Manifest
+    report: dict[str, Any]
+
+
+def active_id(store: Store) -> str | None:
+    version_id: str | None = store.value("SELECT version FROM activations ORDER BY seq DESC LIMIT 1")
+    return version_id
+
+
+def active(store: Store) -> Version | None:
+    version_id = active_id(store)
+    return None if version_id is None else get(store, version_id)
+
+
+def get(store: Store, version_id: str) -> Version:
+    rows = store.rows(f"SELECT {_COLUMNS} FROM versions WHERE id = ?", [version_id])
+    if not rows:
+        raise UserError(f"There is no model version {version_id!r}. `gridcls model list` shows them.")
+    return _version(rows[0])
+
+
+def every(store: Store) -> list[Version]:
+    """Oldest first."""
+    return [_version(row) for row in store.rows(f"SELECT {_COLUMNS} FROM versions ORDER BY seq")]
+
+
+def manifest(store: Store, version_id: str) -> Manifest:
+    return get(store, version_id).manifest
+
+
+def weights(store: Store, version_id: str) -> bytes:
+    version = get(store, version_id)
+    if version.pruned:
+        raise UserError(
+            f"Model {version.id} is old, and its files are gone. Choose from `gridcls model list`."
+        )
+    try:
+        return (_folder(store) / f"{version.id}.safetensors").read_bytes()
+    except OSError as error:
+        raise UserError(
+            f"Model {version.id} cannot be read ({error}). "
+            "Restore it from a backup, or run `gridcls model rollback`."
+        ) from None
+
+
+def load(store: Store, version_id: str) -> ModelVersion:
+    return ModelVersion.verified(manifest(store, version_id), weights(store, version_id), store.settings)
+
+
+def examples_of(store: Store, version_id: str) -> list[str]:
+    """The item of each row that its weights were fitted on, as `classifier.nearest` numbers them."""
+    text = store.value("SELECT examples FROM versions WHERE id = ?", [get(store, version_id).trained])
+    return list(json.loads(text or "[]"))
+
+
+def add(store: Store, draft: Draft) -> str:
+    """Keeps a version without activating it. The caller holds the training lock, which reserves the id."""
+    number = (store.value("SELECT seq FROM sqlite_sequence WHERE name = 'versions'") or 0) + 1
+    version_id = f"v{number}"
+    described = Manifest.describe(version_id, draft.weights, store.settings, draft.classes, draft.parent)
+    text = msgspec.json.encode(described)
+    _write(_folder(store) / f"{version_id}.safetensors", draft.weights)
+    _write(_folder(store) / f"{version_id}.json", text)
+    inherits = draft.kind == "prototypes" and draft.parent
+    store.execute(
+        "INSERT INTO versions VALUES (:seq, :id, :kind, :trained, :status, NULL, :labels_seq, :pool_seq, 0, "
+        ":created_at, :reason, :manifest, :report, :examples)",
+        vars(draft)
+        | {
+            "seq": number,
+            "id": version_id,
+            "trained": get(store, inherits).trained if inherits else version_id,
+            "created_at": time.time_ns(),
+            "manifest": text.decode(),
+            "report": json.dumps(draft.report),
+            "examples": json.dumps(draft.examples),
+        },
+    )
+    return version_id
+
+
+def prune(store: Store) -> None:
+    """Removes what nothing needs, and what a killed trainer left. The caller holds the training lock."""
+    with store.transaction():
+        whole = [version for version in every(store) if not version.pruned]
+        kept = _needed(whole, active_id(store))
+        for version in whole:
+            if version.id not in kept:
+                store.execute("UPDATE versions SET pruned = 1, examples = '[]' WHERE id = ?", [version.id])
+        # A stored event keeps the row of the version that named it, for its trace.
+        if (store.value("SELECT count(*) FROM versions WHERE pruned") or 0) > 2 * KEEP_ROWS:
+            store.execute(
+                """DELETE FROM versions WHERE pruned AND kind = 'prototypes'
+                   AND seq <= (SELECT max(seq) FROM versions) - ?
+                   AND id NOT IN (SELECT model FROM events WHERE model IS NOT NULL)""",
+                [KEEP_ROWS],
+            )
+            store.execute("DELETE FROM activations WHERE version NOT IN (SELECT id FROM versions)")
+    for file in _folder(store).glob("v[0-9]*"):
+        if file.suffix == ".part" or (file.suffix in (".safetensors", ".json") and file.stem not in kept):
+            file.unlink(missing_ok=True)
+
+
+def _needed(whole: list[Version], active_version: str | None) -> set[str]:
+    used = [version for version in whole if version.status == "promoted"]
+    unused = [version for version in whole if version.status != "promoted"]
+    kept = [
+        *[version for version in used if version.kind != "prototypes"][-KEEP_TRAINED:],
+        *[version for version in used if version.kind == "prototypes"][-KEEP_PROTOTYPES:],
+        # Apart, so that hourly updates cannot push out a fine-tune that waits for an operator.
+        *[version for version in unused if version.kind != "prototypes"][-KEEP_UNUSED:],
+        *[version for version in unused if version.kind == "prototypes"][-1:],
+        *[version for version in whole if version.id == active_version],
+    ]
+    ids = {version.id for version in kept}
+    # The step back from a trained version is to exactly what ran before it.
+    ids |= {version.replaced for version in kept if version.replaced and version.kind != "prototypes"}
+    ids |= {version.replaced for version in kept if version.replaced and version.id == active_version}
+    return ids | {version.trained for version in whole if version.id in ids}
+
+
+def _folder(store: Store) -> Path:
+    return store.path / "models"
+
+
+def _write(path: Path, content: bytes) -> None:
+    part = path.with_name(path.name + ".part")
+    try:
+        path.parent.mkdir(mode=0o770, exist_ok=True)
+        with part.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        part.replace(path)
+        for folder in (path.parent, path.parent.parent):
+            descriptor = os.open(folder, os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
+    except OSError as error:
+        raise UserError(f"Cannot write {path}: {error}. Check its permissions and the free space.") from None
+
+
+def _version(row: sqlite3.Row) -> Version:
+    columns = dict(zip(row.keys(), row, strict=True))
+    columns["pruned"] = bool(row["pruned"])
+    columns["manifest"] = msgspec.json.decode(row["manifest"], type=Manifest)
+    columns["report"] = json.loads(row["report"])
+    return Version(**columns)
