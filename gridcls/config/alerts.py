@@ -1,8 +1,31 @@
 """The sections that govern what Prometheus sees."""
 
-from pydantic import Field
+from typing import Self
+
+from pydantic import Field, model_validator
 
 from gridcls.config.section import Section
+
+
+class Severity(Section):
+    """How loud an incident is. The highest match wins, and one with no match is `info`."""
+
+    critical: list[str] = Field(default_factory=lambda: ["interruption", "*frequency"])
+    """Classes that page, whether a rule or the model gave them. `*` stands for any text."""
+    warning: list[str] = Field(
+        default_factory=lambda: ["swell", "rocof", "fault*", "line_trip", "*_loss", "oscillation"]
+    )
+    """Classes that can wait for the morning."""
+    critical_below_pu: float = Field(0.5, ge=0, le=1)
+    """An incident of any class pages if a voltage fell below this. 0 turns that off."""
+    warning_below_pu: float = Field(0.7, ge=0, le=1)
+    """Likewise for a warning."""
+
+    @model_validator(mode="after")
+    def _depths_are_in_order(self) -> Self:
+        if 0 < self.warning_below_pu < self.critical_below_pu:
+            raise ValueError("warning_below_pu would never apply: raise it to critical_below_pu or above")
+        return self
 
 
 class Metrics(Section):
@@ -12,3 +35,5 @@ class Metrics(Section):
     """The address to listen on."""
     port: int = Field(9464, ge=0, le=65535)
     """The port to listen on; 0 takes any free one."""
+    severity: Severity = Severity()
+    """Which incidents page, as `[metrics.severity]`."""

@@ -1,0 +1,179 @@
+"""The latest vitals as Prometheus metrics.
+
+Every label has a bounded number of values. Counters are exported at 0 before their first count, wherever
+their label values can be known, because `increase()` misses a counter that is born at 1.
+"""
+
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from importlib.metadata import version
+from itertools import accumulate, islice
+
+from prometheus_client.core import (
+    CounterMetricFamily,
+    GaugeMetricFamily,
+    HistogramMetricFamily,
+    Metric,
+)
+from prometheus_client.registry import Collector
+
+from gridcls.config.settings import Settings
+from gridcls.signals.samples import UNKNOWN
+from gridcls.stream.metrics.health import is_classifying, why_unready, window_patience_s
+from gridcls.stream.metrics.severity import LEVELS, severity
+from gridcls.stream.vitals import REASONS, Histogram, HubVitals, IncidentView, Vitals, WorkerVitals
+
+MAX_CLASSES = 64
+MAX_INCIDENTS = 50
+MAX_STALE_SOURCES = 20
+MAX_LABEL_LENGTH = 100
+INCIDENT_EXPIRY_S = 300.0
+OUTCOMES = ("promoted", "held", "refused", "insufficient", "failed")
+OTHER = "other"
+
+
+class VitalsCollector(Collector):
+    """`vitals` is replaced whole by the daemon's thread, and read once by each scrape."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.vitals = Vitals(taken_at=time.time(), started_at=time.time())
+        self._severity = settings.metrics.severity
+        self._patience_s = window_patience_s(settings)
+        self._version = version("gridcls")
+        # Once a class has a series it keeps it, so that no counter falls when the model changes.
+        self._classes: tuple[str, ...] = ()
+
+    def update(self, vitals: Vitals) -> None:
+        if hub := vitals.hub:
+            names = dict.fromkeys([*self._classes, *hub.classes, *hub.events, *hub.incidents, *hub.pool])
+            self._classes = tuple(islice(names, MAX_CLASSES))
+        self.vitals = vitals
+
+    def collect(self) -> Iterator[Metric]:
+        vitals, now = self.vitals, time.time()
+        yield from self._process(vitals, now)
+        if vitals.worker:
+            yield from self._worker(vitals.worker, now)
+        if hub := vitals.hub:
+            # A stuck loop must not keep an incident alive for ever.
+            expired = now - vitals.taken_at > INCIDENT_EXPIRY_S
+            yield from self._incidents([] if expired else hub.recent_incidents)
+            yield from self._hub(hub)
+            yield from self._learning(hub)
+
+    def _process(self, vitals: Vitals, now: float) -> Iterator[Metric]:
+        ready = not why_unready(vitals, now, self._patience_s)
+        yield _gauges("build_info", "The version of gridcls.", "version", {self._version: 1})
+        yield _gauges("model_info", "The model version in use.", "version", {vitals.model or "none": 1})
+        yield _gauge("start_timestamp_seconds", "When the daemon started.", vitals.started_at)
+        yield _gauge("loop_timestamp_seconds", "When the main loop last turned.", vitals.taken_at)
+        yield _gauge("ready", "1 if /readyz answers 200.", ready)
+        yield _gauge("broker_up", "1 if Kafka answers.", vitals.broker_up)
+        yield _gauge("model_refused", "1 if the active version is damaged or unfit.", vitals.model_refused)
+        yield _gauge("store_failing", "1 if the last write to the store failed.", vitals.store_failing)
+
+    def _worker(self, worker: WorkerVitals, now: float) -> Iterator[Metric]:
+        classifying = is_classifying(worker, now, self._patience_s)
+        problems = _within(REASONS, worker.problems)
+        yield _gauge("classifying", "1 if this worker's input is becoming windows.", classifying)
+        yield _gauge("partitions", "Input partitions assigned to this worker.", worker.partitions)
+        yield _gauge("worker_sources", "Sources that this worker follows.", worker.sources)
+        yield _gauge("lag_messages", "Input messages not yet read.", worker.lag_messages)
+        yield _gauge("lag_seconds", "Age of the last message read, while more wait.", worker.lag_s)
+        yield _gauge("last_message_timestamp_seconds", "When a message last came.", worker.message_at)
+        yield _gauge("last_window_timestamp_seconds", "When a window last formed.", worker.window_at)
+        yield CounterMetricFamily("gridcls_messages", "Input messages read.", worker.messages)
+        yield CounterMetricFamily("gridcls_samples", "Samples accepted.", worker.samples)
+        yield CounterMetricFamily("gridcls_windows", "Windows whole enough to classify.", worker.windows)
+        yield _counters("data_problems", "Input masked, dropped or refused.", "reason", problems)
+        yield _counters("expert_weight", "The gate's weights, summed.", "expert", worker.expert_weight)
+        yield _histogram("event_latency_seconds", "From a message to the event it decides.", worker.latency)
+        yield _histogram("confidence_ratio", "Confidence in each window's best class.", worker.confidence)
+
+    def _incidents(self, incidents: list[IncidentView]) -> Iterator[Metric]:
+        rated = [(severity(incident, self._severity), incident) for incident in incidents]
+        counts = _within(LEVELS, Counter(level for level, _ in rated))
+        yield _gauges("recent_incidents", "Incidents open or under 5 minutes old.", "severity", counts)
+
+        # The loudest first, so that a storm of small sags cannot push out the one that should page.
+        shown = sorted(rated, key=lambda pair: LEVELS.index(pair[0]))[:MAX_INCIDENTS]
+        labels = ["incident", "severity", "area", "class", "source"]
+        info = GaugeMetricFamily(
+            "gridcls_incident_info", "What and where a recent incident is.", labels=labels
+        )
+        for level, incident in shown:
+            name = next(iter(incident.names), UNKNOWN)
+            info.add_metric([_text(v) for v in (incident.id, level, incident.area, name, incident.source)], 1)
+        yield info
+        sources = {each.id: each.sources for _, each in shown}
+        depths = {each.id: each.residual_pu for _, each in shown if each.residual_pu is not None}
+        yield _gauges("incident_sources", "Sources that saw it.", "incident", sources)
+        yield _gauges("incident_residual_voltage_ratio", "Its lowest voltage, per unit.", "incident", depths)
+
+    def _hub(self, hub: HubVitals) -> Iterator[Metric]:
+        events, incidents = _within(self._classes, hub.events), _within(self._classes, hub.incidents)
+        stalest = dict(islice(hub.stalest.items(), MAX_STALE_SOURCES))
+        yield _counters("events", "Events, by their class on opening.", "class", events)
+        yield _counters("incidents", "Incidents, by their first event's class.", "class", incidents)
+        yield _gauge("sources", "Sources known to the hub.", hub.sources)
+        yield _gauge("stale_sources", "Continuous sources with no good sample lately.", hub.stale_sources)
+        yield _gauges("source_silence_seconds", "How long the stalest have been so.", "source", stalest)
+        yield _gauge("split_sources", "Sources that come on several partitions.", hub.split_sources)
+        yield _gauge("hub_lag_messages", "Workers' reports not yet read.", hub.lag_messages)
+        yield _gauge("unpublished_events", "Events waiting for the broker.", hub.unpublished)
+        yield _gauge("disk_used_bytes", "The size of the state folder.", hub.disk_bytes)
+        yield _gauge("disk_cap_bytes", "The size that retention keeps it under.", hub.disk_cap_bytes)
+        yield _gauge("disk_free_bytes", "Free space on its file system.", hub.disk_free_bytes)
+
+    def _learning(self, hub: HubVitals) -> Iterator[Metric]:
+        pool, outcomes = _within(self._classes, hub.pool), _within(OUTCOMES, hub.fine_tunes)
+        yield _gauges("pool_windows", "Windows in the prototype pool.", "class", pool)
+        yield _gauge("review_queue_items", "Items waiting for an operator.", hub.review_queue)
+        yield _gauge("labels", "Operators' labels in the store.", hub.labels)
+        yield _gauge("drifting", "1 if the input has moved from what the model knows.", hub.drifting)
+        yield _gauge("training", "1 while a fine-tune runs.", hub.training)
+        yield _counters("fine_tunes", "Finished fine-tunes.", "outcome", outcomes)
+        yield _gauge("last_fine_tune_failed", "1 if the last fine-tune crashed.", hub.last_fine_tune_failed)
+
+
+def _text(value: str) -> str:
+    """Names come from data and operators, and end up in terminals and pagers."""
+    return "".join(char if char.isprintable() else "\ufffd" for char in value[:MAX_LABEL_LENGTH])
+
+
+def _within(allowed: Iterable[str], counts: Mapping[str, float]) -> dict[str, float]:
+    """A count for each allowed value, and any others together."""
+    result = dict.fromkeys(allowed, 0.0)
+    for name, count in counts.items():
+        key = name if name in result else OTHER
+        result[key] = result.get(key, 0.0) + count
+    return result
+
+
+def _gauge(name: str, about: str, value: float) -> Metric:
+    return GaugeMetricFamily(f"gridcls_{name}", about, float(value))
+
+
+def _gauges(name: str, about: str, label: str, values: Mapping[str, float]) -> Metric:
+    return _fill(GaugeMetricFamily(f"gridcls_{name}", about, labels=[label]), values)
+
+
+def _counters(name: str, about: str, label: str, values: Mapping[str, float]) -> Metric:
+    return _fill(CounterMetricFamily(f"gridcls_{name}", about, labels=[label]), values)
+
+
+def _fill(family: GaugeMetricFamily | CounterMetricFamily, values: Mapping[str, float]) -> Metric:
+    # Two names may be the same once they are cut short, and a series may appear only once.
+    merged: dict[str, float] = {}
+    for name, value in values.items():
+        merged[_text(name)] = merged.get(_text(name), 0.0) + value
+    for name, value in merged.items():
+        family.add_metric([name], value)
+    return family
+
+
+def _histogram(name: str, about: str, histogram: Histogram) -> Metric:
+    bounds = [*map(str, histogram.bounds), "+Inf"]
+    buckets = list(zip(bounds, accumulate(histogram.counts), strict=True))
+    return HistogramMetricFamily(f"gridcls_{name}", about, buckets, histogram.total)

@@ -1,0 +1,39 @@
+"""Whether the daemon is alive, and whether it is doing its job. An empty list of reasons means yes."""
+
+from gridcls.config.settings import Settings
+from gridcls.stream.vitals import Vitals, WorkerVitals
+
+STUCK_AFTER_S = 60.0
+
+
+def window_patience_s(settings: Settings) -> float:
+    """How long a healthy worker may go without a window."""
+    return 60 + settings.quality.lateness_s + 2 * settings.window_samples / settings.signal.sample_rate_hz
+
+
+def is_classifying(worker: WorkerVitals, now: float, patience_s: float) -> bool:
+    if not worker.partitions:
+        return False
+    # Triggered sources may be silent for months, so only a message that led to no window counts against them.
+    expected_at = worker.message_at if worker.triggered_only else now
+    return expected_at - worker.window_at <= patience_s
+
+
+def why_unhealthy(vitals: Vitals, now: float) -> list[str]:
+    """Only what a restart could mend."""
+    still_s = now - vitals.taken_at
+    return [f"the main loop has not turned for {still_s:.0f} s"] if still_s > STUCK_AFTER_S else []
+
+
+def why_unready(vitals: Vitals, now: float, patience_s: float) -> list[str]:
+    worker, hub = vitals.worker, vitals.hub
+    checks = {
+        "Kafka does not answer": not vitals.broker_up,
+        "still starting": not (worker or hub),
+        "the store cannot be written": vitals.store_failing,
+        "the active model version was refused": vitals.model_refused,
+        "no partition is assigned": worker and not worker.partitions,
+        "nothing is being classified": worker and not is_classifying(worker, now, patience_s),
+        "every source is silent": hub and not worker and 0 < hub.sources == hub.stale_sources,
+    }
+    return why_unhealthy(vitals, now) + [reason for reason, applies in checks.items() if applies]

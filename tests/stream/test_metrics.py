@@ -1,0 +1,167 @@
+import re
+import subprocess
+import time
+from contextlib import closing
+from http.client import HTTPConnection
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from gridcls.config.alerts import Severity
+from gridcls.config.load import validate
+from gridcls.errors import UserError
+from gridcls.stream.metrics import Exporter
+from gridcls.stream.metrics.collector import MAX_CLASSES, MAX_INCIDENTS
+from gridcls.stream.metrics.severity import severity
+from gridcls.stream.vitals import REASONS, HubVitals, IncidentView, Vitals, WorkerVitals
+
+SIGNAL = {"kind": "phasor", "sample_rate_hz": 30, "channels": ["va_mag"]}
+
+
+@pytest.fixture
+def exporter():
+    exporter = Exporter(validate({"signal": SIGNAL, "metrics": {"port": 0}}))
+    exporter.start()
+    yield exporter
+    exporter.stop()
+
+
+def get(exporter, path):
+    with closing(HTTPConnection("127.0.0.1", exporter.port, timeout=30)) as connection:
+        connection.request("GET", path)
+        response = connection.getresponse()
+        return response.status, response.read().decode()
+
+
+def series(exporter, name, label):
+    families = text_string_to_metric_families(get(exporter, "/metrics")[1])
+    return {s.labels[label]: s.value for family in families for s in family.samples if s.name == name}
+
+
+def incident(id="i1", names=("sag",), rule_classes=("sag",), residual_pu=0.85, source="elm"):
+    return IncidentView(id, "north", list(names), list(rule_classes), source, 3, residual_pu, time.time())
+
+
+def worker(window_age_s=1, message_age_s=1, partitions=1, **fields):
+    now = time.time()
+    return WorkerVitals(partitions, window_at=now - window_age_s, message_at=now - message_age_s, **fields)
+
+
+def vitals(age_s=0, broker_up=True, **fields):
+    return Vitals(time.time() - age_s, time.time() - 9000, broker_up, **fields)
+
+
+def test_promtool_accepts_a_scrape_and_the_reference_lists_all_of_it(exporter, program, pytestconfig):
+    hub = HubVitals(["sag"], recent_incidents=[incident(source='a"\\\n{{x}}')], stalest={"oak": 70})
+    exporter.update(vitals(worker=worker(expert_weight={"0": 2.5}), hub=hub, model="v1"))
+    text = get(exporter, "/metrics")[1]
+    check = subprocess.run(
+        [program("promtool"), "check", "metrics"], input=text, capture_output=True, text=True
+    )
+    assert check.returncode == 0, check.stderr
+    reference = (pytestconfig.rootpath / "docs" / "metrics.md").read_text()
+    listed = re.findall(r"^\| `(gridcls_\w+)` \| (\w+) ", reference, re.MULTILINE)
+    assert set(listed) == set(re.findall(r"# TYPE (gridcls_\w+) (\w+)", text))
+
+
+def test_counters_exist_before_their_first_count_and_outlast_a_model(exporter):
+    exporter.update(vitals(worker=worker(), hub=HubVitals(["sag", "fault"])))
+    exporter.update(vitals(worker=worker(), hub=HubVitals(["sag"])))
+    assert series(exporter, "gridcls_incidents_total", "class") == {"sag": 0, "fault": 0}
+    assert series(exporter, "gridcls_data_problems_total", "reason") == dict.fromkeys(REASONS, 0)
+
+
+def test_label_values_are_bounded_and_nothing_goes_uncounted(exporter):
+    hub = HubVitals(events={f"class {n}": 1 for n in range(500)})
+    exporter.update(vitals(worker=worker(problems={"new": 2, "other": 1}), hub=hub))
+    events = series(exporter, "gridcls_events_total", "class")
+    assert (len(events), sum(events.values())) == (MAX_CLASSES + 1, 500)
+    assert series(exporter, "gridcls_data_problems_total", "reason")["other"] == 3
+
+
+def test_names_stay_text_of_bounded_length(exporter):
+    names = ['Süd "A" \\ {{ .x }}', "a\x1b[2J\nb\udc80", "x" * 5000]
+    exporter.update(
+        vitals(hub=HubVitals(recent_incidents=[incident(name[:1], source=name) for name in names]))
+    )
+    shown = series(exporter, "gridcls_incident_info", "source")
+    assert list(shown) == [names[0], "a\ufffd[2J\ufffdb\ufffd", "x" * 100]
+
+
+def test_a_storm_of_sags_cannot_hide_an_interruption(exporter):
+    storm = [incident(f"sag-{n}") for n in range(199)] + [incident("dark", ["interruption"])]
+    exporter.update(vitals(hub=HubVitals(recent_incidents=storm)))
+    shown = series(exporter, "gridcls_incident_info", "incident")
+    assert "dark" in shown
+    assert len(shown) == MAX_INCIDENTS
+    assert series(exporter, "gridcls_recent_incidents", "severity") == {
+        "critical": 1,
+        "warning": 0,
+        "info": 199,
+    }
+
+
+def test_incidents_expire_even_if_the_loop_is_stuck(exporter):
+    exporter.update(vitals(age_s=400, hub=HubVitals(recent_incidents=[incident()])))
+    assert series(exporter, "gridcls_incident_info", "incident") == {}
+
+
+def test_histograms_are_cumulative(exporter):
+    busy = worker()
+    busy.latency.counts[0], busy.latency.counts[3], busy.latency.counts[-1] = 2, 3, 1
+    exporter.update(vitals(worker=busy))
+    buckets = series(exporter, "gridcls_event_latency_seconds_bucket", "le")
+    assert (buckets["0.1"], buckets["0.25"], buckets["60.0"], buckets["+Inf"]) == (2, 5, 5, 6)
+
+
+@pytest.mark.parametrize(
+    ("names", "rule_classes", "residual_pu", "limits", "expected"),
+    [
+        (["sag"], ["sag"], 0.8, {}, "info"),
+        (["unknown"], [], None, {}, "info"),
+        (["sag"], ["sag"], 0.6, {}, "warning"),
+        (["sag"], ["sag"], 0.3, {}, "critical"),
+        (["fault_lg"], ["sag"], 0.8, {}, "warning"),
+        (["motor_start"], ["interruption"], None, {}, "critical"),
+        (["unknown", "underfrequency"], [], None, {}, "critical"),
+        (["sag"], ["sag"], 0.0, {"critical_below_pu": 0}, "warning"),
+        (["ferroresonance"], [], None, {"critical": ["ferro*"]}, "critical"),
+    ],
+)
+def test_severity_follows_class_and_depth(names, rule_classes, residual_pu, limits, expected):
+    assert severity(incident("i", names, rule_classes, residual_pu), Severity(**limits)) == expected
+
+
+@pytest.mark.parametrize(
+    ("state", "health", "reason"),
+    [
+        (lambda: vitals(worker=worker(), hub=HubVitals()), 200, "ok"),
+        (lambda: vitals(hub=HubVitals(sources=2, stale_sources=1)), 200, "ok"),
+        (lambda: vitals(worker=worker(8000, 8000, triggered_only=True)), 200, "ok"),
+        (lambda: vitals(worker=worker(8000, 1, triggered_only=True)), 200, "nothing is being classified"),
+        (lambda: vitals(worker=worker(200)), 200, "nothing is being classified"),
+        (lambda: vitals(worker=worker(partitions=0)), 200, "no partition"),
+        (lambda: vitals(hub=HubVitals(sources=2, stale_sources=2)), 200, "every source is silent"),
+        (lambda: vitals(worker=worker(), broker_up=False), 200, "Kafka does not answer"),
+        (lambda: vitals(worker=worker(), model_refused=True), 200, "refused"),
+        (lambda: vitals(hub=HubVitals(), store_failing=True), 200, "store"),
+        (lambda: vitals(), 200, "still starting"),
+        (lambda: vitals(age_s=90, worker=worker()), 503, "main loop"),
+    ],
+)
+def test_probes_tell_the_truth(exporter, state, health, reason):
+    exporter.update(state())
+    status, body = get(exporter, "/readyz")
+    assert (get(exporter, "/healthz")[0], status) == (health, 200 if reason == "ok" else 503)
+    assert reason in body
+
+
+def test_it_is_alive_but_not_ready_before_the_first_vitals(exporter):
+    statuses = [get(exporter, path)[0] for path in ("/metrics", "/healthz", "/readyz", "/")]
+    assert statuses == [200, 200, 503, 404]
+
+
+def test_a_taken_port_is_a_user_error(exporter):
+    second = Exporter(validate({"signal": SIGNAL, "metrics": {"port": exporter.port}}))
+    with pytest.raises(UserError, match=r"metrics\.port"):
+        second.start()
