@@ -1,0 +1,81 @@
+"""The change detector: steps well beyond a source's own recent variation."""
+
+import math
+from dataclasses import dataclass, field
+
+from gridcls.config.detection import Detector
+from gridcls.signals.meter import Summary
+
+NOISE_TIME_S = 60.0
+# A change like HABIT_COUNT others within HABIT_TIME_S is the source's habit, such as a cycling motor.
+HABIT_COUNT = 3
+HABIT_TIME_S = 180.0
+_ALIKE = 1.3
+_REMEMBERED = 32
+
+
+@dataclass(slots=True)
+class Changes:
+    """Each list has one entry for each kind of step that the meter gives."""
+
+    noise: list[float]  # the usual largest step of a hop
+    hops: list[int]
+    limits: list[float]  # infinite until the noise is known
+    voltage: float = 0.0
+    current: float = 0.0
+    recent: list[tuple[float, list[float]]] = field(default_factory=list)  # times and sizes of past changes
+
+    @classmethod
+    def unknown(cls, kinds: int) -> "Changes":
+        return cls([0.0] * kinds, [0] * kinds, [math.inf] * kinds)
+
+    def tripped(self, steps: list[float]) -> bool:
+        return any(map(float.__gt__, steps, self.limits))
+
+    def learn(
+        self, hop: Summary, settings: Detector, warm_up_hops: list[int], hop_s: float, grid: bool
+    ) -> None:
+        slowest = min(1.0, hop_s / NOISE_TIME_S)
+        floors = self._floors(hop, settings, slowest) if grid else [0.0] * len(self.noise)
+        for kind, step in enumerate(hop.steps):
+            if step != step:
+                continue
+            hops = self.hops[kind] = self.hops[kind] + 1
+            noise, limit = self.noise[kind], self.limits[kind]
+            if step > limit:
+                # One event hardly moves the noise, but a lasting rise is soon learnt.
+                noise += ((limit or step / settings.noise_factor) - noise) * slowest
+            else:
+                noise += (step - noise) * max(1 / hops, slowest)
+            self.noise[kind] = noise
+            if hops >= warm_up_hops[kind] and settings.enabled:
+                self.limits[kind] = max(floors[kind], settings.noise_factor * noise)
+
+    def _floors(self, hop: Summary, settings: Detector, slowest: float) -> list[float]:
+        voltage = 0.0
+        for mean in hop.mean:
+            if mean > voltage:
+                voltage = mean
+        if voltage:
+            self.voltage += (voltage - self.voltage) * max(1 / (self.hops[0] + 1), slowest)
+        if hop.current == hop.current:
+            self.current += (hop.current - self.current) * max(1 / (self.hops[1] + 1), slowest)
+        return [
+            settings.voltage_step * self.voltage,
+            settings.current_step * self.current,
+            settings.frequency_step_hz,
+        ]
+
+    def habitual(self, time_s: float, peaks: list[float]) -> bool:
+        """Notes a change by its largest steps, and says whether the source keeps making ones like it."""
+        self.recent = [past for past in self.recent[-_REMEMBERED:] if abs(time_s - past[0]) <= HABIT_TIME_S]
+        # Steps under their limits are noise, and so all alike.
+        alike = sum(
+            all(
+                max(a, b) <= _ALIKE * max(min(a, b), limit)
+                for a, b, limit in zip(peaks, past, self.limits, strict=True)
+            )
+            for _, past in self.recent
+        )
+        self.recent.append((time_s, peaks))
+        return alike >= HABIT_COUNT

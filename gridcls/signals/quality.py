@@ -1,0 +1,116 @@
+"""Masks bad data with NaN, so that it can be neither an event nor training data."""
+
+import itertools
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gridcls.signals.samples import Floats
+from gridcls.signals.signal import Signal
+
+REASONS = ("", "sync_lost", "sentinel", "all_zero", "stat_invalid")
+LARGEST = 1e9
+# C37.118 STAT. The other bits, the trigger above all, say nothing against the data.
+STAT_INVALID = 0xC000
+STAT_SYNC_LOST = 0x2000
+
+
+def mask(values: Floats, signal: Signal, sentinels: Sequence[float]) -> NDArray[np.uint8]:
+    """Masks, in place, what is wrong in a row by itself. Returns each row's gravest fault, from REASONS."""
+    reasons = np.zeros(len(values), np.uint8)
+    phasor = signal.kind == "phasor"
+    wrong = np.abs(values) > LARGEST
+    for sentinel in sentinels:
+        wrong |= values == sentinel
+    if phasor and (negative := values < 0).any():
+        wrong |= negative & np.array([name.endswith("_mag") for name in signal.channels])
+    flags = np.zeros(len(values), np.int64)
+    if phasor and "stat" in signal.channels:
+        column = signal.channels.index("stat")
+        # Some writers store the word as signed, so that 0x8000 reads -32768.
+        flags = np.nan_to_num(values[:, column], posinf=0, neginf=0).clip(-LARGEST, LARGEST).astype(np.int64)
+        wrong[:, column] = False
+        unsynced = flags & STAT_SYNC_LOST != 0
+        values[np.ix_(unsynced, [name.endswith("_ang") for name in signal.channels])] = np.nan
+        reasons[unsynced] = REASONS.index("sync_lost")
+    if wrong.any():
+        values[wrong] = np.nan
+        reasons[wrong.any(axis=1)] = REASONS.index("sentinel")
+    if phasor:
+        measured = np.array([name != "stat" for name in signal.channels])
+        zeros = (values == 0) & measured
+        zeroed = (
+            zeros.any(axis=1) & (zeros | np.isnan(values) | ~measured).all(axis=1) if zeros.any() else False
+        )
+        for reason, rows in (("all_zero", zeroed), ("stat_invalid", flags & STAT_INVALID != 0)):
+            values[rows] = np.nan
+            reasons[rows] = REASONS.index(reason)
+    return reasons
+
+
+def stalled(rows: Floats, before: Floats, signal: Signal) -> NDArray[np.bool_]:
+    """Which rows repeat the one before them, or are a waveform's zeros. Missing rows do neither."""
+    if signal.kind == "generic":
+        return np.zeros(len(rows), bool)
+    # Compared as bytes, so that a channel which is always missing equals itself.
+    whole_row = f"V{rows.shape[1] * rows.itemsize}"
+    these, those = (np.ascontiguousarray(part).view(whole_row)[:, 0] for part in (rows, before))
+    suspect: NDArray[np.bool_] = these == those
+    if signal.kind == "waveform":
+        suspect |= ~(np.abs(rows) > 0).any(axis=1)
+    if suspect.any():
+        suspect &= ~np.isnan(rows).all(axis=1)
+    return suspect
+
+
+@dataclass(slots=True)
+class Freeze:
+    """Masks runs of stalled rows in one unbroken stream.
+
+    A short run is chance, so rows are held back until their run has either ended or grown too long.
+    Phasors that never varied are a noise-free source, not a frozen one.
+    """
+
+    last: bytes = b""
+    varied: int = 0  # changing rows just before the run
+    run: int = 0
+    held: bytes = b""
+
+    def passes(self, rows: Floats) -> bool:
+        """Takes rows with no stall among them, unless the first goes on with one."""
+        if self.run or rows[0].tobytes() == self.last:
+            return False
+        self.varied += len(rows)
+        self.last = rows[-1].tobytes()
+        return True
+
+    def filter(self, rows: Floats, signal: Signal, problems: Counter[str]) -> Floats:
+        waveform = signal.kind == "waveform"
+        longest = max(4, round(signal.samples_per_cycle / 2 if waveform else signal.sample_rate_hz / 4))
+        previous = np.frombuffer(self.last, np.float32) if self.last else np.full_like(rows[0], np.nan)
+        suspect = stalled(rows, np.vstack([previous, rows[:-1]]), signal)
+        self.last = rows[-1].tobytes()
+        edges = [0, *(np.flatnonzero(np.diff(suspect)) + 1).tolist(), len(rows)]
+        parts = []
+        for first, end in itertools.pairwise(edges):
+            self.held += rows[first:end].tobytes()
+            if not suspect[first]:
+                self.varied = (0 if self.run else self.varied) + end - first
+                self.run = 0
+                parts.append(self.release(signal))
+                continue
+            self.run += end - first
+            if not waveform and self.varied < 4:
+                parts.append(self.release(signal))
+            elif self.run > longest:
+                frozen = self.release(signal)
+                problems["frozen" if np.nan_to_num(rows[first]).any() else "all_zero"] += len(frozen)
+                parts.append(np.full_like(frozen, np.nan))
+        return np.concatenate(parts) if parts else rows[:0]
+
+    def release(self, signal: Signal) -> Floats:
+        held, self.held = self.held, b""
+        return np.frombuffer(held, np.float32).reshape(-1, len(signal.channels))

@@ -1,0 +1,96 @@
+"""From blocks as they arrive to clean rows on the grid: masks, alignment and the count of what was wrong."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gridcls.signals import quality
+from gridcls.signals.samples import Block, Floats
+from gridcls.stream.align import Aligner, Run
+from gridcls.stream.plan import Plan
+
+
+class Screened(NamedTuple):
+    """A block with its stateless masks applied."""
+
+    block: Block
+    rows: Floats
+    reasons: NDArray[np.uint8]
+    slot: int  # of its first row
+    plain: bool  # on consecutive slots, with nothing masked or stalled
+    missing: int  # values that came as NaN
+
+
+def screen(blocks: list[Block], plan: Plan) -> list[Screened]:
+    """All blocks in one pass, since with thousands of sources each block is only a few rows."""
+    rows = np.concatenate([block.values for block in blocks], dtype=np.float32)
+    slots = plan.slots.of(np.concatenate([block.time_ns for block in blocks]))
+    ends = np.cumsum([len(block.time_ns) for block in blocks])
+    starts = np.concatenate([[0], ends[:-1]])
+    missing = np.add.reduceat(np.isnan(rows).ravel(), starts * rows.shape[1], dtype=np.int64)
+    reasons = quality.mask(rows, plan.signal, plan.settings.quality.sentinels)
+
+    odd = np.ones(len(rows), bool)
+    odd[1:] = (np.diff(slots) != 1) | quality.stalled(rows[1:], rows[:-1], plan.signal)
+    # A block's first row follows its own source's last, not the row before it here.
+    odd[starts] = quality.stalled(rows[starts], np.full_like(rows[starts], np.nan), plan.signal)
+    plain = ~np.logical_or.reduceat(odd | (reasons != 0), starts)
+    columns = (starts.tolist(), ends.tolist(), slots[starts].tolist(), plain.tolist(), missing.tolist())
+    return [
+        Screened(block, rows[start:end], reasons[start:end], *facts)
+        for block, start, end, *facts in zip(blocks, *columns, strict=True)
+    ]
+
+
+@dataclass(slots=True)
+class Intake:
+    """One source's share of that."""
+
+    aligner: Aligner
+    absent: list[int]  # channels that it has never sent, which are no fault
+    freeze: quality.Freeze = field(default_factory=quality.Freeze)
+    released: int = 0  # the slot after the last row that left the freeze filter
+
+    def passes(self, screened: Screened) -> bool:
+        """Takes a block that needs no more work, as nearly all do. It has the effect that `push` would have."""
+        _, rows, _, slot, plain, missing = screened
+        if not (plain and missing == len(rows) * len(self.absent) and self.aligner.expects(slot)):
+            return False
+        if self.aligner.shift or not self.freeze.passes(rows):
+            return False
+        self.aligner.advance(len(rows))
+        self.released += len(rows)
+        return True
+
+    def push(self, screened: Screened, plan: Plan, problems: Counter[str]) -> list[Run]:
+        block, reasons = screened.block, screened.reasons
+        for code, count in enumerate(np.bincount(reasons).tolist()):
+            if code and count:
+                problems[quality.REASONS[code]] += count
+        sent = ~np.isnan(block.values)
+        known = np.logical_or.accumulate(sent)
+        known[:, [channel for channel in range(sent.shape[1]) if channel not in self.absent]] = True
+        self.absent = np.flatnonzero(~known[-1]).tolist()
+        if lacking := int((((known & ~sent).any(axis=1) | ~sent.any(axis=1)) & (reasons == 0)).sum()):
+            problems["missing"] += lacking
+        return self._thaw(self.aligner.push(block.time_ns, screened.rows, plan, problems), plan, problems)
+
+    def flush(self, plan: Plan, problems: Counter[str]) -> list[Run]:
+        runs = self._thaw(self.aligner.flush(plan, problems), plan, problems)
+        return [*runs, self._run(self.freeze.release(plan.signal))]
+
+    def _thaw(self, runs: list[Run], plan: Plan, problems: Counter[str]) -> list[Run]:
+        thawed = []
+        for run in runs:
+            if run.after_break:
+                thawed.append(self._run(self.freeze.release(plan.signal)))
+                self.freeze, self.released = quality.Freeze(), run.slot
+            thawed.append(self._run(self.freeze.filter(run.rows, plan.signal, problems), run.after_break))
+        return thawed
+
+    def _run(self, rows: Floats, after_break: bool = False) -> Run:
+        self.released += len(rows)
+        return Run(self.released - len(rows), rows, after_break)

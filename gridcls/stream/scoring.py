@@ -1,0 +1,86 @@
+"""The model's part in the pipeline: its word on sliding windows, and the names that it gives events."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gridcls.config.settings import Settings
+from gridcls.labeling.naming import spoken
+from gridcls.model.version import ModelVersion
+from gridcls.signals.samples import NORMAL, Floats
+from gridcls.store.records import Finding, Guess
+from gridcls.stream.disturbance import Disturbance
+from gridcls.stream.lookout import Verdict
+from gridcls.stream.source import Notice
+from gridcls.stream.stretch import is_whole
+
+
+@dataclass
+class Scores:
+    """How the model behaved on sliding windows, for the metrics."""
+
+    confidence: list[NDArray[np.float64]] = field(default_factory=list)
+    expert_weight: dict[str, float] = field(default_factory=dict)
+
+
+def score_windows(windows: Floats, model: ModelVersion, settings: Settings, scores: Scores) -> list[Verdict]:
+    """One verdict a window; or none at all from a model that has never been shown what is normal."""
+    classifier = model.classifier
+    assessment = classifier.assess(windows)
+    confidence = assessment.proba.max(axis=1)
+    scores.confidence.append(confidence)
+    for name, weight in zip(
+        classifier.expert_names, assessment.expert_weights.sum(axis=0).tolist(), strict=True
+    ):
+        scores.expert_weight[name] = scores.expert_weight.get(name, 0.0) + weight
+    classes = [str(name) for name in classifier.classes_]
+    if NORMAL not in classes:
+        return []
+    abnormal = 1 - assessment.proba[:, classes.index(NORMAL)]
+    sure = (confidence >= settings.events.open_confidence) & (abnormal > 0.5) & ~assessment.unknown
+    return list(map(Verdict, abnormal.tolist(), sure.tolist()))
+
+
+def name_events(
+    notices: list[Notice], model: ModelVersion | None, settings: Settings, batch: int
+) -> list[Finding]:
+    """An event is named once, when it is first announced, and keeps that name and model version."""
+    if model:
+        new = [notice.disturbance for notice in notices if notice.first]
+        for disturbance in new:
+            disturbance.model = model.id
+        judged = [disturbance for disturbance in new if is_whole(_window(disturbance))]
+        for first in range(0, len(judged), batch):
+            _judge(judged[first : first + batch], model, settings)
+
+    findings = []
+    for disturbance, event, capture, first_notice in notices:
+        event.model, event.guess = disturbance.model, disturbance.guess
+        if disturbance.spoken and disturbance.guess:
+            event.name, event.decided_by = disturbance.spoken, "model"
+            event.confidence = disturbance.guess.proba[disturbance.spoken]
+        elif not disturbance.peak_steps:
+            event.decided_by = "model"  # it opened this one, though it then had no name for it
+        if first_notice and event.state != "open":
+            findings.append(Finding(replace(event, state="open"), _window(disturbance), capture))
+        findings.append(Finding(event, _window(disturbance), capture))
+    return findings
+
+
+def _judge(disturbances: list[Disturbance], model: ModelVersion, settings: Settings) -> None:
+    classifier = model.classifier
+    assessment = classifier.assess(np.array([_window(disturbance) for disturbance in disturbances]))
+    classes = [str(name) for name in classifier.classes_]
+    for index, name in enumerate(spoken(assessment, classes, settings)):
+        disturbances[index].spoken = name
+        disturbances[index].guess = Guess(
+            dict(zip(classes, assessment.proba[index].tolist(), strict=True)),
+            float(assessment.novelty[index]),
+            dict(zip(classifier.expert_names, assessment.expert_weights[index].tolist(), strict=True)),
+        )
+
+
+def _window(disturbance: Disturbance) -> Floats:
+    assert disturbance.window is not None  # cut when it was announced
+    return disturbance.window

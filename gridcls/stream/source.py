@@ -1,0 +1,180 @@
+"""All that the pipeline remembers of one source, and what it does with each hop of it."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from gridcls.signals.samples import Block, stable_id
+from gridcls.store.records import Capture, Event, Health, Sample
+from gridcls.stream.align import Aligner, Run
+from gridcls.stream.disturbance import Disturbance
+from gridcls.stream.intake import Intake
+from gridcls.stream.lookout import Lookout, Verdict
+from gridcls.stream.plan import Plan
+from gridcls.stream.stretch import Stretch
+from gridcls.stream.tracker import Tracker
+
+_MAX_MARKS = 512
+
+
+class Hop(NamedTuple):
+    """A hop that is ready to be read."""
+
+    source: "Source"
+    stretch: Stretch
+    end: int
+    last: bool = False  # its stretch ends in it
+
+
+class Notice(NamedTuple):
+    """A disturbance to report, as it stood at that moment. The model has yet to have its say."""
+
+    disturbance: Disturbance
+    event: Event
+    capture: Capture
+    first: bool
+
+
+@dataclass(slots=True)
+class Source:
+    health: Health
+    intake: Intake
+    tracker: Tracker
+    lookout: Lookout = field(default_factory=Lookout)
+    stretch: Stretch | None = None
+    ended_at: int = 0  # the slot after its last finished stretch
+    marks: list[tuple[int, int, str, int, int]] = field(
+        default_factory=list
+    )  # times, origin and offsets of blocks
+
+    @classmethod
+    def named(cls, name: str, plan: Plan) -> Self:
+        settings = plan.settings
+        intake = Intake(Aligner(settings.is_triggered(name)), list(range(len(plan.signal.channels))))
+        return cls(Health(name), intake, Tracker.fresh(plan, settings.source(name).base_voltage))
+
+    def mark(self, block: Block) -> None:
+        times = block.time_ns
+        self.marks.append(
+            (times.item(0), times.item(-1), block.origin, block.first_offset, block.last_offset)
+        )
+
+    def extend(self, run: Run, hops: list[Hop], plan: Plan, flawless: bool = False) -> None:
+        """Adds rows, and the hops that they complete to `hops`."""
+        slot, rows, after_break = run
+        if after_break:
+            self.end_stretch(hops, plan)
+            self.stretch = Stretch(slot, slot, rows[:0], slot - slot % plan.hop)
+        stretch = self.stretch
+        if stretch is None or not len(rows):
+            return
+        stretch.rows = np.concatenate((stretch.rows, rows))
+        end, good, last_good = slot + len(rows), len(rows), slot + len(rows) - 1
+        if not flawless and (masked := np.isnan(rows).all(axis=1)).any():
+            stretch.flawed_until = end
+            good, last_good = good - int(masked.sum()), last_good - int(masked[::-1].argmin())
+        if good:
+            health = self.health
+            health.samples += good
+            health.last_ns = plan.slots.time_ns(last_good)
+            health.first_ns = health.first_ns or plan.slots.time_ns(stretch.first)
+        while stretch.read + plan.hop <= end:
+            stretch.read += plan.hop
+            hops.append(Hop(self, stretch, stretch.read))
+
+    def end_stretch(self, hops: list[Hop], plan: Plan) -> None:
+        if self.stretch:
+            hops.append(Hop(self, self.stretch, self.stretch.read + plan.hop, last=True))
+            self.stretch = None
+
+    def begin(self, stretch: Stretch, plan: Plan) -> None:
+        stretch.begun = True
+        if self.intake.aligner.triggered:
+            # Records stand alone: what one shows must not depend on which came before it.
+            self.tracker = Tracker.fresh(plan, plan.settings.source(self.health.source).base_voltage)
+        self.tracker.resume(stretch.first, stretch.first - self.ended_at, plan)
+
+    def look_out(
+        self,
+        hop: Hop,
+        whole: bool,
+        verdict: Verdict | None,
+        sample_gap: int,
+        notices: list[Notice],
+        plan: Plan,
+    ) -> Sample | None:
+        """Shows the lookout the window that ends with this hop."""
+        tracker, lookout, first = self.tracker, self.lookout, hop.end - plan.window
+        if not whole or tracker.disturbances or tracker.voltage.dead or first < tracker.quiet_since:
+            onset = tracker.disturbances[0].onset if tracker.disturbances else None
+            if ended := lookout.disturbed(onset):
+                notices.append(self._notice(ended, hop, plan))
+            return None
+        if hunch := lookout.watch(hop.end, verdict, plan):
+            notices.append(self._notice(hunch, hop, plan))
+            return None
+        first, end = first - plan.hop, hop.end - plan.hop
+        if first < tracker.quiet_since or not (kind := lookout.sample(end, verdict, sample_gap, plan)):
+            return None
+        window = hop.stretch.cut(first, end).copy()
+        missing = np.isnan(window)
+        if missing.all() or (missing.any(axis=0) & ~missing.all(axis=0)).any():
+            return None
+        name, start_ns = self.health.source, plan.slots.time_ns(first)
+        return Sample(stable_id("w", name, start_ns), name, start_ns, plan.slots.time_ns(end), window, kind)
+
+    def report(self, hop: Hop, notices: list[Notice], plan: Plan) -> None:
+        """Announces each disturbance once its window is whole, and again when its rule changes or it ends."""
+        tracker = self.tracker
+        for disturbance in list(tracker.disturbances):
+            if hop.end < disturbance.onset + plan.tail and not hop.last:
+                break
+            if disturbance.state != "open":
+                tracker.disturbances.pop(0)
+            elif disturbance.announced and disturbance.announced_rule == disturbance.rule_class:
+                continue
+            notices.append(self._notice(disturbance, hop, plan))
+
+    def keep_captures(self, hop: Hop, plan: Plan) -> None:
+        """Copies out the capture of a long event, so that its samples need not be kept."""
+        for disturbance in self._unfinished():
+            if disturbance.capture is None and hop.end >= disturbance.onset + plan.capture_tail:
+                disturbance.capture = self._capture(disturbance, hop, plan)
+
+    def trim(self, plan: Plan) -> None:
+        if stretch := self.stretch:
+            needed = stretch.read - plan.history
+            for disturbance in self._unfinished():
+                if disturbance.capture is None:
+                    needed = min(needed, disturbance.onset - plan.window)
+            stretch.forget_before(needed)
+            oldest_ns, marks = plan.slots.time_ns(stretch.base), self.marks
+            while marks and marks[0][1] < oldest_ns:
+                del marks[0]
+        del self.marks[:-_MAX_MARKS]
+
+    def _unfinished(self) -> list[Disturbance]:
+        hunch = self.lookout.hunch
+        return [*self.tracker.disturbances, hunch] if hunch else self.tracker.disturbances
+
+    def _notice(self, disturbance: Disturbance, hop: Hop, plan: Plan) -> Notice:
+        first = not disturbance.announced
+        disturbance.announced, disturbance.announced_rule = True, disturbance.rule_class
+        if disturbance.window is None:
+            disturbance.window = hop.stretch.anchored(disturbance.onset, hop.end, plan.window)
+        capture = disturbance.capture or self._capture(disturbance, hop, plan)
+        return Notice(disturbance, disturbance.unnamed(self.health.source, plan), capture, first)
+
+    def _capture(self, disturbance: Disturbance, hop: Hop, plan: Plan) -> Capture:
+        stretch = hop.stretch
+        first = max(stretch.first, disturbance.onset - plan.window)
+        end = max(first + 1, min(stretch.end, hop.end, disturbance.onset + plan.capture_tail))
+        start_ns, end_ns = plan.slots.time_ns(first), plan.slots.time_ns(end)
+        marks = [mark for mark in self.marks if mark[1] >= start_ns and mark[0] < end_ns]
+        disturbance.trace = {"config": plan.config_id}
+        if marks:
+            origin = marks[-1][2]
+            offsets = [offset for mark in marks if mark[2] == origin for offset in mark[3:]]
+            disturbance.trace |= {"origin": origin, "first_offset": min(offsets), "last_offset": max(offsets)}
+        return Capture(start_ns, stretch.cut(first, end).copy())

@@ -1,0 +1,29 @@
+"""Values as bytes, for checkpoints and for the topics between workers and hub."""
+
+from typing import Any, TypeVar
+
+import msgspec
+import numpy as np
+
+T = TypeVar("T")
+
+
+def pack(value: Any) -> bytes:
+    return msgspec.msgpack.encode(value, enc_hook=_from_array)
+
+
+def unpack(data: bytes, kind: type[T]) -> T:
+    """Raises ValueError for bytes that are not a value of this kind."""
+    try:
+        return msgspec.msgpack.decode(data, type=kind, dec_hook=_to_array)
+    except msgspec.DecodeError as error:
+        raise ValueError(str(error)) from None
+
+
+def _from_array(array: Any) -> tuple[int, bytes]:
+    return array.shape[1], array.astype("<f4", copy=False).tobytes()
+
+
+def _to_array(_: Any, value: Any) -> Any:
+    columns, data = value
+    return np.frombuffer(data, "<f4").reshape(-1, columns)
