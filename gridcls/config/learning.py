@@ -44,8 +44,10 @@ class Drift(Section):
     """ADWIN's significance. Lower is slower and surer."""
     voltage_change: float = Field(0.03, gt=0)
     """The smallest lasting step in a source's voltage that counts, as a share of it."""
-    current_change: float = Field(0.3, gt=0)
+    current_change: float = Field(0.2, gt=0)
     """The same for its current."""
+    angle_change_deg: float = Field(8.0, gt=0, le=180)
+    """The same for the angle between its voltage and current."""
     confidence_change: float = Field(0.15, gt=0, le=1)
     """The smallest fall in the model's mean confidence that counts."""
 

@@ -88,7 +88,7 @@ def _train(store: Store, data: Dataset, progress: Progress) -> Outcome:
         "checks": [asdict(check) for check in checks],
         "confusion": evidence.confusion(held_out),
         "parent_confusion": evidence.confusion(before),
-        "incidents": dict(labelled),
+        "parent_classes": parent.manifest.classes if parent else [],
         "new_incidents": dict(evidence.incidents_by_class(new)),
         "labelled_windows": len(data.examples),
         "presumed_normal_windows": sum(row.target != dataset.UNLABELLED for row in data.rest),

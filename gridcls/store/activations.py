@@ -36,6 +36,10 @@ def promote(store: Store, version_id: str, how: How = "gate", who: str = "gridcl
             "UPDATE versions SET status = 'promoted', replaced = ? WHERE id = ?", [before, version_id]
         )
         _activate(store, version_id, how, who)
+        # Drift asks for labels. A model trained since then is the answer to it.
+        drift = store.fact("drift")
+        if drift and version.kind != "prototypes" and version.created_at >= drift["since_at"]:
+            store.set_fact("drift", None)
 
 
 def rollback(store: Store, who: str, to: str | None = None) -> str | None:

@@ -1,0 +1,187 @@
+"""`gridcls model`: the versions, their reports, and the choice among them."""
+
+import getpass
+import os
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from rich.table import Table
+
+from gridcls.cli.common import ConfigPath, JsonFlag, out, plain, print_json
+from gridcls.config.load import DEFAULT_PATH, load
+from gridcls.errors import UserError
+
+if TYPE_CHECKING:
+    from gridcls.store.database import Store
+
+app = typer.Typer(help="List, inspect, promote and roll back model versions.", no_args_is_help=True)
+
+_NONE_YET = "No model has been trained. Give some labels with `gridcls label`, then run `gridcls train`."
+_KINDS = {"first": "first model", "fine_tune": "fine-tune", "prototypes": "prototype update"}
+
+
+@app.command("list")
+def list_versions(
+    config: ConfigPath = DEFAULT_PATH,
+    everything: Annotated[bool, typer.Option("--all", help="Include those whose files are gone.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """List the versions, oldest first."""
+    from gridcls.labeling.report import summary
+    from gridcls.store import versions
+
+    with _open(config) as store:
+        active = versions.active_id(store)
+        rows = [
+            summary(version, active) for version in versions.every(store) if everything or not version.pruned
+        ]
+    if as_json:
+        for row in rows:
+            print_json(row)
+    elif rows:
+        table = Table("version", "kind", "status", "created", "parent", "classes", box=None, pad_edge=False)
+        for row in rows:
+            when, classes = _when(row["created"]), str(len(row["classes"]))
+            table.add_row(row["id"], _KINDS[row["kind"]], _status(row), when, row["parent"] or "", classes)
+        out.print(table)
+    else:
+        out.print(_NONE_YET)
+
+
+@app.command()
+def show(
+    version: Annotated[
+        str | None, typer.Argument(help="By default the active one, or else the newest.")
+    ] = None,
+    config: ConfigPath = DEFAULT_PATH,
+    as_json: JsonFlag = False,
+) -> None:
+    """Show a version's checks, recall by class, confusion matrix, and what changed."""
+    from gridcls.labeling.report import describe
+    from gridcls.store import versions
+
+    with _open(config) as store:
+        newest = next((each.id for each in reversed(versions.every(store))), None)
+        chosen = version or versions.active_id(store) or newest
+        if chosen is None:
+            raise UserError(_NONE_YET)
+        report = describe(store, chosen)
+    if as_json:
+        print_json(report)
+        return
+    origin = f" of {report['parent']}" if report["parent"] else ""
+    out.print(
+        f"{report['id']}: {_KINDS[report['kind']]}{origin}, {_status(report)}, {_when(report['created'])}"
+    )
+    out.print(plain(report["reason"]))
+    _section("What changed", report["changes"])
+    _section(
+        "Checks", [f"{check['name']}, {check['state']}: {check['detail']}" for check in report["checks"]]
+    )
+    _recall(report)
+    _confusion(report["confusion"])
+    _section("Activated", [f"{_when(a['at'])} by {a['who']} ({a['how']})" for a in report["activations"]])
+
+
+@app.command()
+def promote(
+    version: Annotated[str, typer.Argument(help="Its id, such as v3.")],
+    config: ConfigPath = DEFAULT_PATH,
+    force: Annotated[bool, typer.Option("--force", help="Even if it did not pass the gate.")] = False,
+) -> None:
+    """Make a version the active one. A running daemon takes it up by itself."""
+    from gridcls.store import activations, versions
+
+    with _open(config) as store:
+        chosen = versions.get(store, version)
+        if chosen.status in ("refused", "insufficient") and not force:
+            raise UserError(
+                f"Model {chosen.id} did not pass the gate. {chosen.reason} To promote it anyway, add --force."
+            )
+        activations.promote(store, chosen.id, "promote", _operator())
+    out.print(f"Model {chosen.id} is now active. `gridcls model rollback` undoes this.")
+
+
+@app.command()
+def rollback(
+    version: Annotated[
+        str | None, typer.Argument(help="Where to return to; by default one step back.")
+    ] = None,
+    config: ConfigPath = DEFAULT_PATH,
+) -> None:
+    """Restore an earlier version's weights and prototypes, and reject those that followed it."""
+    from gridcls.store import activations, versions
+
+    with _open(config) as store:
+        left = versions.active_id(store)
+        now = activations.rollback(store, _operator(), version)
+    state = f"Model {now} is active again." if now else "No model is active: the rules name events."
+    out.print(f"Model {left} is rejected. {state}")
+
+
+def _open(config: ConfigPath) -> "Store":
+    from gridcls.store.database import Store
+
+    return Store(load(config))
+
+
+def _operator() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return f"uid {os.getuid()}"
+
+
+def _status(row: dict[str, Any]) -> str:
+    status = "active" if row["active"] else {"promoted": "replaced"}.get(row["status"], row["status"])
+    return f"{status} (pruned)" if row["pruned"] else str(status)
+
+
+def _when(moment: str) -> str:
+    return f"{moment[:19]}Z"
+
+
+def _section(title: str, lines: list[str]) -> None:
+    if lines:
+        out.print(f"\n{title}", style="bold")
+        table = Table.grid("", "", padding=(0, 1))
+        for line in lines:
+            table.add_row(" -", plain(line))
+        out.print(table)
+
+
+def _recall(report: dict[str, Any]) -> None:
+    measured = "" if report["trained"] == report["id"] else f", as measured for {report['trained']}"
+    out.print(f"\nRecall on held-out incidents{measured}", style="bold")
+    table = Table("class", "right", "recall", "95 % interval", box=None)
+    compared = any(row["parent_right"] is not None for row in report["recall"].values())
+    if compared:
+        table.add_column("right before")
+    for name, row in report["recall"].items():
+        if not row["incidents"]:
+            table.add_row(plain(name), "", "not measured")
+            continue
+        cells = [
+            _count(row["right"], row),
+            f"{row['recall']:.0%}",
+            "{:.0%} to {:.0%}".format(*row["interval"]),
+        ]
+        table.add_row(plain(name), *cells, *([_count(row["parent_right"], row)] if compared else []))
+    out.print(table)
+
+
+def _count(right: float, row: dict[str, Any]) -> str:
+    return f"{round(right, 1):g} of {row['incidents']}"
+
+
+def _confusion(confusion: dict[str, dict[str, float]]) -> None:
+    """Columns go by number, so that a dozen classes fit 80 columns."""
+    names = sorted({*confusion, *(answer for row in confusion.values() for answer in row)})
+    out.print("\nConfusion: labels down, answers across (`normal` includes no answer)", style="bold")
+    table = Table("", box=None, padding=(0, 0, 0, 1))
+    for number in range(1, len(names) + 1):
+        table.add_column(str(number), justify="right", min_width=3)
+    for number, name in enumerate(names, 1):
+        counts = [round(confusion.get(name, {}).get(answer, 0), 1) for answer in names]
+        table.add_row(f"{number:2} {plain(name)}", *(f"{count:g}" if count else "." for count in counts))
+    out.print(table)

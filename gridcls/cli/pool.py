@@ -1,0 +1,116 @@
+"""`gridcls pool`: the windows that move the prototypes between fine-tunes."""
+
+from statistics import fmean
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich.table import Table
+
+from gridcls.cli.common import ConfigPath, JsonFlag, out, plain, print_json
+from gridcls.config.load import DEFAULT_PATH, load
+
+if TYPE_CHECKING:
+    from gridcls.store.pool import Entry
+
+app = typer.Typer(help="Inspect, freeze and purge the prototype pool.", no_args_is_help=True)
+
+ClassOption = Annotated[str | None, typer.Option("--class", help="Only windows of this class.")]
+SourceOption = Annotated[str | None, typer.Option("--source", help="Only windows from this source.")]
+
+
+@app.command()
+def show(config: ConfigPath = DEFAULT_PATH, as_json: JsonFlag = False) -> None:
+    """Count the pool's windows by class."""
+    from gridcls.store import pool
+    from gridcls.store.database import Store
+
+    with Store(load(config)) as store:
+        entries, frozen = pool.entries(store), pool.is_frozen(store)
+    by_class: dict[str, list[Entry]] = {}
+    for entry in sorted(entries, key=lambda entry: entry.name):
+        by_class.setdefault(entry.name, []).append(entry)
+    classes = {
+        name: {
+            "windows": len(own),
+            "sources": len({entry.source for entry in own}),
+            "confidence": round(fmean(entry.confidence for entry in own), 3),
+        }
+        for name, own in by_class.items()
+    }
+    if as_json:
+        print_json({"frozen": frozen, "classes": classes})
+        return
+    table = Table("class", "windows", "sources", "mean confidence", box=None, pad_edge=False)
+    for name, row in classes.items():
+        table.add_row(plain(name), *map(str, row.values()))
+    out.print(table if classes else "The pool is empty. It fills while a model is active.")
+    if frozen:
+        out.print("It is frozen; `gridcls pool unfreeze` lets it work again.")
+
+
+@app.command("list")
+def list_windows(
+    config: ConfigPath = DEFAULT_PATH,
+    name: ClassOption = None,
+    source: SourceOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """List the pool's windows, oldest first. To overrule one, label its event."""
+    from gridcls.signals.samples import iso
+    from gridcls.store import pool
+    from gridcls.store.database import Store
+
+    with Store(load(config)) as store:
+        entries = [e for e in pool.entries(store) if name in (None, e.name) and source in (None, e.source)]
+    table = Table("id", "source", "start", "class", "confidence", "model", box=None, pad_edge=False)
+    for entry in entries:
+        start, confidence = iso(entry.start_ns), round(entry.confidence, 3)
+        row: dict[str, object] = {
+            "id": entry.item,
+            "source": entry.source,
+            "start": start,
+            "class": entry.name,
+        }
+        row |= {"confidence": confidence, "model": entry.model}
+        if as_json:
+            print_json(row)
+        else:
+            table.add_row(*map(plain, (row | {"start": f"{start[:19]}Z"}).values()))
+    if not as_json:
+        out.print(table if entries else "No window in the pool matches.")
+
+
+@app.command()
+def freeze(config: ConfigPath = DEFAULT_PATH) -> None:
+    """Stop admitting windows and moving prototypes. Fine-tunes go on."""
+    _set_frozen(config, True)
+    out.print("The pool is frozen.")
+
+
+@app.command()
+def unfreeze(config: ConfigPath = DEFAULT_PATH) -> None:
+    """Let a frozen pool work again."""
+    _set_frozen(config, False)
+    out.print("The pool admits windows again.")
+
+
+@app.command()
+def purge(config: ConfigPath = DEFAULT_PATH, name: ClassOption = None, source: SourceOption = None) -> None:
+    """Remove windows from the pool: all of them, or those that match."""
+    from gridcls.store import pool
+    from gridcls.store.database import Store
+
+    with Store(load(config)) as store:
+        removed = pool.purge(store, name, source)
+    out.print(
+        f"Removed {removed} windows. The active prototypes stay until the next update; "
+        "`gridcls model rollback` restores earlier ones now."
+    )
+
+
+def _set_frozen(config: ConfigPath, frozen: bool) -> None:
+    from gridcls.store import pool
+    from gridcls.store.database import Store
+
+    with Store(load(config)) as store:
+        pool.set_frozen(store, frozen)

@@ -1,0 +1,38 @@
+"""`gridcls train`."""
+
+from dataclasses import asdict
+
+from gridcls.cli.common import ConfigPath, JsonFlag, err, out, plain, print_json
+from gridcls.config.load import DEFAULT_PATH, load
+
+_HEADLINES = {
+    "promoted": "Model {} is now active.",
+    "held": "Model {} is ready, but not active.",
+    "refused": "Model {} was not promoted.",
+    "insufficient": "Model {} was not promoted.",
+}
+
+
+def train(config: ConfigPath = DEFAULT_PATH, as_json: JsonFlag = False) -> None:
+    """Fine-tune on the labels now, and promote the result if it passes the gate."""
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+    from gridcls.labeling import training
+    from gridcls.store.database import Store
+
+    columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
+    bar = Progress(*columns, console=err, transient=True, disable=not err.is_terminal)
+    with Store(load(config)) as store, bar:
+        task = bar.add_task("Reading the labels", total=1.0)
+        outcome = training.train(
+            store, lambda stage, done: bar.update(task, description=stage, completed=done)
+        )
+    if as_json:
+        print_json(asdict(outcome))
+        return
+    out.print(
+        _HEADLINES[outcome.result].format(outcome.version) if outcome.version else "Nothing was trained."
+    )
+    out.print(plain(outcome.reason))
+    if outcome.version:
+        out.print(f"`gridcls model show {outcome.version}` gives its report.")
