@@ -1,0 +1,346 @@
+# promtool test rules deploy/prometheus/rules.test.yml
+# Series have one sample a minute, unless a test says otherwise.
+rule_files: [rules.yml]
+evaluation_interval: 30s
+
+tests:
+  - name: a 100 ms fault between two 30 s scrapes fires once, however it grows, and then expires
+    interval: 30s
+    input_series:
+      - series: 'gridcls_incident_info{job="gridcls", instance="a", incident="i1", area="north", severity="critical", class="sag", source="elm"}'
+        values: _ _ 1 stale
+      - series: 'gridcls_incident_info{job="gridcls", instance="a", incident="i1", area="north", severity="critical", class="fault_lg", source="oak"}'
+        values: _ _ _ 1x8 stale
+      - {series: 'gridcls_incident_sources{job="gridcls", instance="a", incident="i1"}', values: _ _ 2 40x8 stale}
+      - series: 'gridcls_incident_residual_voltage_ratio{job="gridcls", instance="a", incident="i1"}'
+        values: _ _ 0.4 0.25x8 stale
+    alert_rule_test:
+      - {eval_time: 30s, alertname: GridIncident, exp_alerts: []}
+      - eval_time: 1m
+        alertname: GridIncident
+        exp_alerts:
+          - exp_labels: {job: gridcls, kind: grid, severity: critical, incident: i1, area: north}
+            exp_annotations:
+              summary: "sag at elm in area north, down to 0.40 pu, seen by 2 source(s)"
+              runbook_url: docs/runbook.md#gridincident
+      - eval_time: 2m
+        alertname: GridIncident
+        exp_alerts:
+          - exp_labels: {job: gridcls, kind: grid, severity: critical, incident: i1, area: north}
+            exp_annotations:
+              summary: "fault_lg at oak in area north, down to 0.25 pu, seen by 40 source(s)"
+              runbook_url: docs/runbook.md#gridincident
+      - {eval_time: 11m, alertname: GridIncident, exp_alerts: []}
+
+  - name: an incident in the first scrape after a restart fires, and stays firing through the next restart
+    interval: 1m
+    input_series:
+      - {series: 'up{job="gridcls", instance="a"}', values: 0 0 1 0 0 1}
+      - series: 'gridcls_incident_info{job="gridcls", instance="a", incident="i1", area="north", severity="warning", class="swell", source="{{ $value }}"}'
+        values: _ _ 1 stale _ 1
+    alert_rule_test:
+      - {eval_time: 1m, alertname: GridIncident, exp_alerts: []}
+      - eval_time: 2m
+        alertname: GridIncident
+        exp_alerts:
+          - exp_labels: {job: gridcls, kind: grid, severity: warning, incident: i1, area: north}
+            exp_annotations:
+              summary: "swell at {{ $value }} in area north"
+              runbook_url: docs/runbook.md#gridincident
+      - eval_time: 4m
+        alertname: GridIncident
+        exp_alerts:
+          - exp_labels: {job: gridcls, kind: grid, severity: warning, incident: i1, area: north}
+            exp_annotations:
+              summary: "swell at {{ $value }} in area north"
+              runbook_url: docs/runbook.md#gridincident
+      - {eval_time: 10m30s, alertname: GridIncident, exp_alerts: []}
+
+  - name: a dropout is a data alert, and no grid alert
+    interval: 1m
+    input_series:
+      - {series: 'gridcls_stale_sources{job="gridcls", instance="a"}', values: 0x4 1x15}
+      - {series: 'gridcls_source_silence_seconds{job="gridcls", instance="a", source="elm"}', values: _x5 60+60x15}
+      - {series: 'gridcls_samples_total{job="gridcls", instance="a"}', values: 0+1000x20}
+      - {series: 'gridcls_data_problems_total{job="gridcls", instance="a", reason="all_zero"}', values: 0x4 100+100x15}
+      - {series: 'gridcls_data_problems_total{job="gridcls", instance="a", reason="late"}', values: 0+5x20}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: SourcesSilent, exp_alerts: []}
+      - eval_time: 10m
+        alertname: SourcesSilent
+        exp_alerts:
+          - exp_labels: {job: gridcls, instance: a, kind: data, severity: warning}
+            exp_annotations:
+              summary: "1 source(s) send no good data; elm for 6m 0s"
+              runbook_url: docs/runbook.md#sourcessilent
+      - {eval_time: 14m, alertname: BadSamples, exp_alerts: []}
+      - eval_time: 16m
+        alertname: BadSamples
+        exp_alerts:
+          - exp_labels: {job: gridcls, reason: all_zero, kind: data, severity: warning}
+            exp_annotations:
+              summary: "Over 1 % of the samples of gridcls are bad: all_zero"
+              runbook_url: docs/runbook.md#badsamples
+      - {eval_time: 16m, alertname: GridIncident, exp_alerts: []}
+
+  - name: one stray message is no alert, but a stream of them is
+    interval: 1m
+    input_series:
+      - series: 'gridcls_data_problems_total{job="gridcls", instance="a", reason="undecodable"}'
+        values: 0 1x19 2+1x15
+    alert_rule_test:
+      - {eval_time: 11m, alertname: InputRefused, exp_alerts: []}
+      - eval_time: 32m
+        alertname: InputRefused
+        exp_alerts:
+          - exp_labels: {job: gridcls, reason: undecodable, kind: data, severity: warning}
+            exp_annotations:
+              summary: "gridcls keeps refusing input: undecodable"
+              runbook_url: docs/runbook.md#inputrefused
+
+  - name: a source on several partitions
+    interval: 1m
+    input_series:
+      - {series: 'gridcls_split_sources{job="gridcls", instance="a"}', values: 0x10 2x15}
+    alert_rule_test:
+      - {eval_time: 15m, alertname: SourcesSplit, exp_alerts: []}
+      - eval_time: 22m
+        alertname: SourcesSplit
+        exp_alerts:
+          - exp_labels: {job: gridcls, kind: data, severity: warning}
+            exp_annotations:
+              summary: "Sources of gridcls are spread over partitions, and cannot be windowed"
+              runbook_url: docs/runbook.md#sourcessplit
+
+  - name: input lost before the first scrape, and again later
+    interval: 1m
+    input_series:
+      - {series: 'gridcls_data_problems_total{job="gridcls", instance="a", reason="offsets_lost"}', values: 5x39 9x9}
+    alert_rule_test:
+      - eval_time: 1m
+        alertname: InputLost
+        exp_alerts:
+          - exp_labels: {job: gridcls, instance: a, reason: offsets_lost, kind: data, severity: warning}
+            exp_annotations:
+              summary: "Kafka deleted input before a read it"
+              runbook_url: docs/runbook.md#inputlost
+      - {eval_time: 35m, alertname: InputLost, exp_alerts: []}
+      - eval_time: 41m
+        alertname: InputLost
+        exp_alerts:
+          - exp_labels: {job: gridcls, instance: a, reason: offsets_lost, kind: data, severity: warning}
+            exp_annotations:
+              summary: "Kafka deleted input before a read it"
+              runbook_url: docs/runbook.md#inputlost
+
+  - name: a restart is no alert, and a death is exactly one
+    interval: 1m
+    input_series:
+      - {series: 'up{job="gridcls", instance="a"}', values: 1 0 1 1 1 0x10}
+      - {series: 'gridcls_sources{job="gridcls", instance="a"}', values: 8 stale 8 8 8 stale}
+      - {series: 'gridcls_classifying{job="gridcls", instance="a"}', values: 1 stale 0 1 1 stale}
+    alert_rule_test:
+      - {eval_time: 3m, alertname: MonitorDown, exp_alerts: []}
+      - eval_time: 7m
+        alertname: MonitorDown
+        exp_alerts:
+          - exp_labels: {job: gridcls, instance: a, kind: monitor, severity: critical}
+            exp_annotations:
+              summary: "gridcls at a does not answer"
+              runbook_url: docs/runbook.md#monitordown
+      - {eval_time: 14m, alertname: HubMissing, exp_alerts: []}
+      - {eval_time: 14m, alertname: ClassifyingNothing, exp_alerts: []}
+
+  - name: workers without a hub
+    interval: 1m
+    input_series:
+      - {series: 'up{job="gridcls", instance="a"}', values: 1x20}
+      - {series: 'gridcls_sources{job="gridcls", instance="a"}', values: 8x9 stale}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: HubMissing, exp_alerts: []}
+      - eval_time: 15m
+        alertname: HubMissing
+        exp_alerts:
+          - exp_labels: {job: gridcls, kind: monitor, severity: critical}
+            exp_annotations:
+              summary: "Prometheus sees no hub of gridcls, so no incident can alert"
+              runbook_url: docs/runbook.md#hubmissing
+
+  - name: nothing is scraped at all
+    interval: 1m
+    input_series: []
+    alert_rule_test:
+      - eval_time: 5m
+        alertname: HubMissing
+        exp_alerts:
+          - exp_labels: {kind: monitor, severity: critical}
+            exp_annotations:
+              summary: "Prometheus sees no hub of gridcls, so no incident can alert"
+              runbook_url: docs/runbook.md#hubmissing
+
+  - name: a loop that stops turning
+    interval: 1m
+    input_series:
+      - {series: 'gridcls_loop_timestamp_seconds{job="gridcls", instance="a"}', values: 0+60x5 300x10}
+    alert_rule_test:
+      - {eval_time: 7m, alertname: MonitorStuck, exp_alerts: []}
+      - eval_time: 9m
+        alertname: MonitorStuck
+        exp_alerts:
+          - exp_labels: {job: gridcls, instance: a, kind: monitor, severity: critical}
+            exp_annotations:
+              summary: "gridcls at a has stood still for 4m 0s"
+              runbook_url: docs/runbook.md#monitorstuck
+
+  - name: a broker restart is no alert, but an outage is
+    interval: 1m
+    input_series:
+      - {series: 'gridcls_broker_up{job="gridcls", instance="a"}', values: 1 0 1 0x5}
+    alert_rule_test:
+      - {eval_time: 2m, alertname: BrokerUnreachable, exp_alerts: []}
+      - eval_time: 5m
+        alertname: BrokerUnreachable
+        exp_alerts:
+          - exp_labels: {job: gridcls, instance: a, kind: monitor, severity: critical}
+            exp_annotations:
+              summary: "gridcls at a cannot reach Kafka"
+              runbook_url: docs/runbook.md#brokerunreachable
+
+  - name: a spare worker is no alert, but all workers idle is
+    interval: 1m
+    input_series:
+      - {series: 'up{job="gridcls", instance="a"}', values: 1x20}
+      - {series: 'gridcls_classifying{job="gridcls", instance="a"}', values: 1x9 0x10}
+      - {series: 'gridcls_classifying{job="gridcls", instance="spare"}', values: 0x20}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: ClassifyingNothing, exp_alerts: []}
+      - eval_time: 13m
+        alertname: ClassifyingNothing
+        exp_alerts:
+          - exp_labels: {job: gridcls, kind: monitor, severity: critical}
+            exp_annotations:
+              summary: "gridcls is running, but classifies nothing"
+              runbook_url: docs/runbook.md#classifyingnothing
+
+  - name: catching up is no alert, but staying behind is
+    interval: 1m
+    input_series:
+      - {series: 'gridcls_lag_seconds{job="gridcls", instance="a"}', values: 900 600 300 0 0 0 90x10}
+      - {series: 'gridcls_hub_lag_messages{job="gridcls", instance="hub"}', values: 0x5 20000x10}
+    alert_rule_test:
+      - {eval_time: 5m, alertname: MonitorBehind, exp_alerts: []}
+      - eval_time: 11m
+        alertname: MonitorBehind
+        exp_alerts:
+          - exp_labels: {job: gridcls, instance: a, kind: monitor, severity: critical}
+            exp_annotations:
+              summary: "gridcls at a is behind its input"
+              runbook_url: docs/runbook.md#monitorbehind
+          - exp_labels: {job: gridcls, instance: hub, kind: monitor, severity: critical}
+            exp_annotations:
+              summary: "gridcls at hub is behind its input"
+              runbook_url: docs/runbook.md#monitorbehind
+
+  - name: a disk that fills until writes fail
+    interval: 1m
+    input_series:
+      - {series: 'gridcls_disk_cap_bytes{job="gridcls", instance="a"}', values: 2e9x90}
+      - {series: 'gridcls_disk_used_bytes{job="gridcls", instance="a"}', values: 1e9x90}
+      - {series: 'gridcls_disk_free_bytes{job="gridcls", instance="a"}', values: 5e9x39 5e8x39 0x10}
+      - {series: 'gridcls_store_failing{job="gridcls", instance="a"}', values: 0x79 1x10}
+    alert_rule_test:
+      - {eval_time: 39m, alertname: DiskFilling, exp_alerts: []}
+      - eval_time: 70m
+        alertname: DiskFilling
+        exp_alerts:
+          - exp_labels: {job: gridcls, instance: a, kind: monitor, severity: warning}
+            exp_annotations:
+              summary: "The state folder at a is running out of room"
+              runbook_url: docs/runbook.md#diskfilling
+      - {eval_time: 79m, alertname: StoreFailing, exp_alerts: []}
+      - eval_time: 81m
+        alertname: StoreFailing
+        exp_alerts:
+          - exp_labels: {job: gridcls, instance: a, kind: monitor, severity: critical}
+            exp_annotations:
+              summary: "gridcls at a cannot write to its store"
+              runbook_url: docs/runbook.md#storefailing
+
+  - name: a store that rests at its cap is no alert, but one that outgrows it is
+    interval: 1m
+    input_series:
+      - {series: 'gridcls_disk_cap_bytes{job="gridcls", instance="a"}', values: 2e9x80}
+      - {series: 'gridcls_disk_used_bytes{job="gridcls", instance="a"}', values: 2e9x39 3e9x40}
+      - {series: 'gridcls_disk_free_bytes{job="gridcls", instance="a"}', values: 9e9x80}
+    alert_rule_test:
+      - {eval_time: 39m, alertname: DiskFilling, exp_alerts: []}
+      - eval_time: 70m
+        alertname: DiskFilling
+        exp_alerts:
+          - exp_labels: {job: gridcls, instance: a, kind: monitor, severity: warning}
+            exp_annotations:
+              summary: "The state folder at a is running out of room"
+              runbook_url: docs/runbook.md#diskfilling
+
+  - name: events that wait for the broker
+    interval: 1m
+    input_series:
+      - {series: 'gridcls_unpublished_events{job="gridcls", instance="a"}', values: 3 0x10 7x15}
+    alert_rule_test:
+      - {eval_time: 11m, alertname: EventsUnpublished, exp_alerts: []}
+      - eval_time: 22m
+        alertname: EventsUnpublished
+        exp_alerts:
+          - exp_labels: {job: gridcls, instance: a, kind: monitor, severity: warning}
+            exp_annotations:
+              summary: "7 event(s) at a have not reached the events topic"
+              runbook_url: docs/runbook.md#eventsunpublished
+
+  - name: a model in trouble
+    interval: 1m
+    input_series:
+      - {series: 'gridcls_model_refused{job="gridcls", instance="a"}', values: 0x19 1x20}
+      - {series: 'gridcls_last_fine_tune_failed{job="gridcls", instance="a"}', values: 0x19 1x20}
+      - {series: 'gridcls_drifting{job="gridcls", instance="a"}', values: 0x19 1x20}
+    alert_rule_test:
+      - {eval_time: 19m, alertname: ModelRefused, exp_alerts: []}
+      - {eval_time: 19m, alertname: TrainingFailed, exp_alerts: []}
+      - {eval_time: 19m, alertname: InputDrifting, exp_alerts: []}
+      - eval_time: 22m
+        alertname: ModelRefused
+        exp_alerts:
+          - exp_labels: {job: gridcls, instance: a, kind: monitor, severity: warning}
+            exp_annotations:
+              summary: "gridcls at a refuses the active model version"
+              runbook_url: docs/runbook.md#modelrefused
+      - eval_time: 25m
+        alertname: TrainingFailed
+        exp_alerts:
+          - exp_labels: {job: gridcls, instance: a, kind: monitor, severity: warning}
+            exp_annotations:
+              summary: "The last fine-tune at a crashed"
+              runbook_url: docs/runbook.md#trainingfailed
+      - eval_time: 35m
+        alertname: InputDrifting
+        exp_alerts:
+          - exp_labels: {job: gridcls, instance: a, kind: monitor, severity: warning}
+            exp_annotations:
+              summary: "The input of gridcls has moved away from what the model knows: it needs labels"
+              runbook_url: docs/runbook.md#inputdrifting
+
+  - name: a favourite expert is no alert, but a sole one is
+    interval: 1m
+    input_series:
+      - series: 'gridcls_expert_weight_total{job="gridcls", instance="a", expert="spectral"}'
+        values: 0+80x100 8098+98x100
+      - series: 'gridcls_expert_weight_total{job="gridcls", instance="a", expert="trend"}'
+        values: 0+20x100 2002+2x100
+    alert_rule_test:
+      - {eval_time: 100m, alertname: ExpertCollapse, exp_alerts: []}
+      - eval_time: 200m
+        alertname: ExpertCollapse
+        exp_alerts:
+          - exp_labels: {job: gridcls, expert: spectral, kind: monitor, severity: warning}
+            exp_annotations:
+              summary: "The spectral expert of gridcls takes 98% of the gate's weight"
+              runbook_url: docs/runbook.md#expertcollapse

@@ -1,0 +1,197 @@
+# The label `kind` keeps three things apart: the grid, the data, and the monitor itself.
+groups:
+  - name: gridcls-grid
+    rules:
+      # Class, source and depth change as an incident grows. As labels they would make each change a new
+      # alert, so the summary looks them up. The look-back carries the alert across a restart of the daemon.
+      - alert: GridIncident
+        expr: max by (job, incident, area, severity) (max_over_time(gridcls_incident_info[5m]))
+        for: 0s # it has already happened
+        labels: {kind: grid}
+        annotations:
+          summary: >-
+            {{- $id := printf "{job=%q,incident=%q}" $labels.job $labels.incident -}}
+            {{- with printf "gridcls_incident_info%s or last_over_time(gridcls_incident_info%s[5m])" $id $id | query -}}
+            {{ . | first | label "class" }} at {{ . | first | label "source" }}
+            {{- end }} in area {{ $labels.area }}
+            {{- with printf "last_over_time(gridcls_incident_residual_voltage_ratio%s[5m])" $id | query -}}
+            , down to {{ . | first | value | printf "%.2f" }} pu
+            {{- end }}
+            {{- with printf "last_over_time(gridcls_incident_sources%s[5m])" $id | query -}}
+            , seen by {{ . | first | value }} source(s)
+            {{- end }}
+          runbook_url: docs/runbook.md#gridincident
+
+  - name: gridcls-data
+    rules:
+      - alert: SourcesSilent
+        expr: gridcls_stale_sources > 0
+        for: 5m
+        labels: {kind: data, severity: warning}
+        annotations:
+          summary: >-
+            {{ $value }} source(s) send no good data
+            {{- range printf "topk(3, gridcls_source_silence_seconds{job=%q})" $labels.job | query -}}
+            ; {{ .Labels.source }} for {{ .Value | humanizeDuration }}
+            {{- end }}
+          runbook_url: docs/runbook.md#sourcessilent
+
+      - alert: BadSamples
+        expr: |
+          sum by (job, reason) (rate(gridcls_data_problems_total{
+            reason=~"missing|sentinel|all_zero|frozen|stat_invalid|sync_lost|gap|dropped_frame|duplicate|late|clock_jump|other"
+          }[5m]))
+          > on (job) group_left 0.01 * sum by (job) (rate(gridcls_samples_total[5m]))
+        for: 10m
+        labels: {kind: data, severity: warning}
+        annotations:
+          summary: "Over 1 % of the samples of {{ $labels.job }} are bad: {{ $labels.reason }}"
+          runbook_url: docs/runbook.md#badsamples
+
+      # The hold is longer than the range, so one stray message is no alert.
+      - alert: InputRefused
+        expr: |
+          sum by (job, reason) (rate(gridcls_data_problems_total{
+            reason=~"undecodable|too_large|too_deep|bad_time|bad_source|no_channels|wrong_rate|too_many_sources"
+          }[5m])) > 0
+        for: 10m
+        labels: {kind: data, severity: warning}
+        annotations:
+          summary: "{{ $labels.job }} keeps refusing input: {{ $labels.reason }}"
+          runbook_url: docs/runbook.md#inputrefused
+
+      - alert: SourcesSplit
+        expr: |
+          max by (job) (gridcls_split_sources) > 0
+          or sum by (job) (rate(gridcls_data_problems_total{reason="split_source"}[5m])) > 0
+        for: 10m
+        labels: {kind: data, severity: warning}
+        annotations:
+          summary: "Sources of {{ $labels.job }} are spread over partitions, and cannot be windowed"
+          runbook_url: docs/runbook.md#sourcessplit
+
+      # The loss is usually found at start-up, before the first scrape, where increase() cannot see it.
+      - alert: InputLost
+        expr: |
+          increase(gridcls_data_problems_total{reason="offsets_lost"}[30m]) > 0
+          or gridcls_data_problems_total{reason="offsets_lost"} > 0
+            unless gridcls_data_problems_total{reason="offsets_lost"} offset 30m > 0
+        for: 0s # it has already happened
+        labels: {kind: data, severity: warning}
+        annotations:
+          summary: "Kafka deleted input before {{ $labels.instance }} read it"
+          runbook_url: docs/runbook.md#inputlost
+
+  - name: gridcls-monitor
+    rules:
+      - alert: MonitorDown
+        expr: up{job=~"gridcls.*"} == 0
+        for: 1m # a restart is over by then
+        labels: {kind: monitor, severity: critical}
+        annotations:
+          summary: "gridcls at {{ $labels.instance }} does not answer"
+          runbook_url: docs/runbook.md#monitordown
+
+      - alert: HubMissing
+        expr: |
+          max by (job) (up{job=~"gridcls.*"}) == 1 unless on (job) gridcls_sources
+          or absent(up{job=~"gridcls.*"})
+        for: 5m
+        labels: {kind: monitor, severity: critical}
+        annotations:
+          summary: 'Prometheus sees no hub of {{ or $labels.job "gridcls" }}, so no incident can alert'
+          runbook_url: docs/runbook.md#hubmissing
+
+      - alert: MonitorStuck
+        expr: time() - gridcls_loop_timestamp_seconds > 120
+        for: 1m
+        labels: {kind: monitor, severity: critical}
+        annotations:
+          summary: "gridcls at {{ $labels.instance }} has stood still for {{ $value | humanizeDuration }}"
+          runbook_url: docs/runbook.md#monitorstuck
+
+      - alert: BrokerUnreachable
+        expr: gridcls_broker_up == 0
+        for: 2m
+        labels: {kind: monitor, severity: critical}
+        annotations:
+          summary: "gridcls at {{ $labels.instance }} cannot reach Kafka"
+          runbook_url: docs/runbook.md#brokerunreachable
+
+      - alert: ClassifyingNothing
+        expr: max by (job) (up{job=~"gridcls.*"}) == 1 unless on (job) gridcls_classifying == 1
+        for: 3m
+        labels: {kind: monitor, severity: critical}
+        annotations:
+          summary: "{{ $labels.job }} is running, but classifies nothing"
+          runbook_url: docs/runbook.md#classifyingnothing
+
+      # Critical, because incidents that are found late enough count as backlog and never page.
+      - alert: MonitorBehind
+        expr: gridcls_lag_seconds > 60 or gridcls_hub_lag_messages > 10000
+        for: 5m
+        labels: {kind: monitor, severity: critical}
+        annotations:
+          summary: "gridcls at {{ $labels.instance }} is behind its input"
+          runbook_url: docs/runbook.md#monitorbehind
+
+      - alert: StoreFailing
+        expr: gridcls_store_failing == 1
+        for: 1m
+        labels: {kind: monitor, severity: critical}
+        annotations:
+          summary: "gridcls at {{ $labels.instance }} cannot write to its store"
+          runbook_url: docs/runbook.md#storefailing
+
+      - alert: EventsUnpublished
+        expr: gridcls_unpublished_events > 0
+        for: 10m
+        labels: {kind: monitor, severity: warning}
+        annotations:
+          summary: "{{ $value }} event(s) at {{ $labels.instance }} have not reached the events topic"
+          runbook_url: docs/runbook.md#eventsunpublished
+
+      - alert: DiskFilling
+        expr: |
+          gridcls_disk_free_bytes < 256 * 2^20
+          or gridcls_disk_free_bytes < gridcls_disk_cap_bytes - gridcls_disk_used_bytes
+          or gridcls_disk_used_bytes > 1.2 * gridcls_disk_cap_bytes
+        for: 30m
+        labels: {kind: monitor, severity: warning}
+        annotations:
+          summary: "The state folder at {{ $labels.instance }} is running out of room"
+          runbook_url: docs/runbook.md#diskfilling
+
+      - alert: ModelRefused
+        expr: gridcls_model_refused == 1
+        for: 2m
+        labels: {kind: monitor, severity: warning}
+        annotations:
+          summary: "gridcls at {{ $labels.instance }} refuses the active model version"
+          runbook_url: docs/runbook.md#modelrefused
+
+      - alert: TrainingFailed
+        expr: gridcls_last_fine_tune_failed == 1
+        for: 5m
+        labels: {kind: monitor, severity: warning}
+        annotations:
+          summary: "The last fine-tune at {{ $labels.instance }} crashed"
+          runbook_url: docs/runbook.md#trainingfailed
+
+      - alert: InputDrifting
+        expr: gridcls_drifting == 1
+        for: 15m
+        labels: {kind: monitor, severity: warning}
+        annotations:
+          summary: "The input of {{ $labels.job }} has moved away from what the model knows: it needs labels"
+          runbook_url: docs/runbook.md#inputdrifting
+
+      - alert: ExpertCollapse
+        expr: |
+          sum by (job, expert) (rate(gridcls_expert_weight_total[30m]))
+          / on (job) group_left sum by (job) (rate(gridcls_expert_weight_total[30m])) > 0.95
+        for: 1h
+        labels: {kind: monitor, severity: warning}
+        annotations:
+          summary: "The {{ $labels.expert }} expert of {{ $labels.job }} takes {{ $value | humanizePercentage }} of the gate's weight"
+          runbook_url: docs/runbook.md#expertcollapse
