@@ -1,0 +1,165 @@
+"""Arrow IPC messages as blocks.
+
+Each call into pyarrow costs about as much as a small message is worth, so messages with one schema are
+read as one stream. If that fails it is halved, until the bad message stands alone.
+"""
+
+import struct
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+
+from gridcls.config.mapping import Input
+from gridcls.signals.samples import SECOND, Block, Ints
+from gridcls.stream.inputs.arrow_framing import Outline, outline
+from gridcls.stream.inputs.channels import Mapping
+from gridcls.stream.inputs.names import shown, source_name
+from gridcls.stream.inputs.parsed import MARK, Parsed, Record, Refused
+from gridcls.stream.inputs.times import BAD, BadTime
+
+MAX_COLUMNS = 2048
+_STEPS_TO_JUDGE = 8
+_OPTIONS = pa.ipc.IpcReadOptions(use_threads=False)
+
+Message = tuple[Record, Outline]
+
+
+class ArrowReader:
+    def __init__(self, mapping: Mapping, rate_hz: float | None, max_bytes: int) -> None:
+        self._mapping, self._native = mapping, Mapping(Input(), mapping.channels)
+        self._rate_hz, self._max_bytes = rate_hz, max_bytes
+
+    def read(self, records: Sequence[Record], parsed: Parsed) -> None:
+        groups: dict[bytes, list[Message]] = {}
+        for record in records:
+            try:
+                shape = outline(record.value)
+            except (ValueError, struct.error) as error:
+                parsed.refuse(record, "undecodable", f"broken Arrow: {error}"[:120])
+                continue
+            if max(shape.size, shape.rows * len(self._mapping.channels)) > self._max_bytes:
+                parsed.refuse(record, "too_large", f"it expands to {shape.size} bytes in {shape.rows} rows")
+            else:
+                groups.setdefault(shape.schema, []).append((record, shape))
+        for group in groups.values():
+            self._read_together(group, parsed)
+
+    def _read_together(self, group: list[Message], parsed: Parsed) -> None:
+        try:
+            try:
+                if len(group) == 1 or sum(shape.size for _, shape in group) <= self._max_bytes:
+                    parsed.blocks += self._blocks(group)
+                    return
+            except (pa.ArrowException, OSError, ValueError) as error:
+                raise Refused("undecodable", f"broken Arrow: {shown(str(error))}") from None
+        except Refused as refusal:
+            if len(group) == 1:
+                parsed.refuse(group[0][0], refusal.reason, refusal.detail)
+                return
+        self._read_together(group[: len(group) // 2], parsed)
+        self._read_together(group[len(group) // 2 :], parsed)
+
+    def _blocks(self, group: list[Message]) -> list[Block]:
+        if len(group) > 1 and any(shape.has_dictionary for _, shape in group):
+            raise Refused("undecodable", "in one stream, a message could use another's dictionary")
+        stream = b"".join([group[0][1].schema, *(shape.batches for _, shape in group)])
+        reader = pa.ipc.open_stream(stream, options=_OPTIONS)
+        names = reader.schema.names
+        if len(names) > MAX_COLUMNS:
+            raise Refused("too_large", f"it has {len(names)} columns, and the limit is {MAX_COLUMNS}")
+        marked = MARK.encode() in (reader.schema.metadata or {})
+        mapping = self._native if marked else self._mapping
+        table = reader.read_all()
+        counts = np.array([shape.rows for _, shape in group])
+        if not (channels := mapping.match(names)) or not counts.all():
+            raise Refused("no_channels", "it has no rows, or none of signal.channels: check input.channels")
+
+        values = np.full((table.num_rows, len(mapping.channels)), np.nan, np.float32)
+        for column, (places, factor) in channels.items():
+            cells = _checked(table, places[0], "bad_value", ("int", "uint", "float", "double", "null"))
+            cells = cells.cast(pa.float64(), safe=False) if cells.null_count else cells
+            values[:, column] = mapping.scaled(cells.to_numpy(zero_copy_only=False), factor)
+        times = _times(table, mapping)
+        owner = np.repeat(np.arange(len(group)), counts)
+        sources, codes = _sources(table, mapping.input, [record for record, _ in group], owner)
+
+        key = owner * len(sources) + codes
+        if (np.diff(key) < 0).any():
+            order = np.argsort(key, kind="stable")
+            key, codes, times, values = key[order], codes[order], times[order], values[order]
+        starts = np.flatnonzero(np.diff(key, prepend=-1))
+        if self._rate_hz and not marked:
+            _check_rate(times, starts, self._rate_hz)
+        offsets = [group[at][0].offset for at in owner[starts].tolist()]
+        spans = pairwise([*starts.tolist(), len(times)])
+        return [
+            Block(sources[code], times[start:end], values[start:end], "", offset, offset)
+            for (start, end), code, offset in zip(spans, codes[starts].tolist(), offsets, strict=True)
+        ]
+
+
+def _checked(table: pa.Table, at: int, reason: str, kinds: tuple[str, ...]) -> pa.Array:
+    column = table.column(at)
+    kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+    if not str(kind).startswith(kinds) or pa.types.is_interval(kind):
+        raise Refused(reason, f"the column {shown(table.schema.names[at])} has the type {shown(str(kind))}")
+    column.validate(full=True)
+    return column.combine_chunks()
+
+
+def _position(table: pa.Table, *names: str) -> int | None:
+    return next((table.schema.names.index(name) for name in names if name in table.schema.names), None)
+
+
+def _times(table: pa.Table, mapping: Mapping) -> Ints:
+    if (at := _position(table, mapping.input.time, "time")) is None:
+        raise Refused("bad_time", "it has no time column: check input.time")
+    column = _checked(table, at, "bad_time", ("timestamp", "int", "uint", "double", "string", "large_string"))
+    if pa.types.is_dictionary(column.type):
+        raise Refused("bad_time", "the time column is dictionary-encoded")
+    try:
+        times = mapping.clock.column(column)
+    except BadTime as error:
+        raise Refused("bad_time", f"a time {error}") from None
+    if (times == BAD).any():
+        raise Refused("bad_time", "not every row has a time between 1970 and 2200")
+    return times
+
+
+def _sources(table: pa.Table, given: Input, records: list[Record], owner: Ints) -> tuple[list[str], Ints]:
+    """The names, and for each row its position among them."""
+    at = _position(table, given.source, "source") if given.source_from == "field" else None
+    if at is None:
+        raw = [record.topic if given.source_from == "topic" else record.key for record in records]
+        codes = owner
+    else:
+        column = _checked(table, at, "bad_source", ("string", "large_string", "int", "uint"))
+        if column.null_count:
+            raise Refused("bad_source", "a row has no source")
+        if pa.types.is_dictionary(column.type):
+            used, codes = np.unique(column.indices.to_numpy(), return_inverse=True)
+            raw = column.dictionary.take(used).to_pylist()
+        else:
+            column = column.dictionary_encode()
+            raw, codes = column.dictionary.to_pylist(), column.indices.to_numpy()
+    numbers: dict[str, int] = {}
+    renumbered = []
+    for one in raw:
+        if (name := source_name(one)) is None:
+            raise Refused("bad_source", f"the source {shown(one)} is not text of 1 to 200 characters")
+        renumbered.append(numbers.setdefault(name, len(numbers)))
+    return list(numbers), np.array(renumbered, np.int64)[codes]
+
+
+def _check_rate(times: Ints, starts: Ints, rate_hz: float) -> None:
+    """Refuses a run of samples in which no step at all is the configured one."""
+    period = SECOND / rate_hz
+    steps = np.diff(times, prepend=0)
+    steps[starts] = 0
+    rounded = (steps % 1_000_000 == 0) & (np.abs(steps - period) < 1_000_000)
+    fitting = np.add.reduceat(((np.abs(steps - period) < 0.1 * period) | rounded) & (steps > 0), starts)
+    judged = np.add.reduceat(steps > 0, starts) >= _STEPS_TO_JUDGE
+    if (judged & (fitting == 0)).any():
+        raise Refused("wrong_rate", f"its rows are not 1/{rate_hz:g} s apart, as the config has it")

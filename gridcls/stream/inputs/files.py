@@ -1,0 +1,148 @@
+"""Recordings in files and folders as blocks at the configured rate, read in pieces."""
+
+import logging
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+import pyarrow as pa
+
+from gridcls.config.mapping import Input
+from gridcls.config.settings import Settings
+from gridcls.errors import UserError
+from gridcls.signals.samples import Block
+from gridcls.stream.inputs import records
+from gridcls.stream.inputs.channels import Mapping
+from gridcls.stream.inputs.layout import OtherFile
+from gridcls.stream.inputs.names import find
+from gridcls.stream.inputs.rates import Rate
+from gridcls.stream.inputs.retime import Retimer
+from gridcls.stream.inputs.sheets import PARQUET_SUFFIXES, CsvSheet, ParquetSheet, Sheet
+from gridcls.stream.inputs.tables import Table
+
+log = logging.getLogger(__name__)
+
+_SUFFIXES = (*PARQUET_SUFFIXES, *records.SUFFIXES, ".csv", ".tsv", ".csv.gz")
+_PAPERS = re.compile(r"(?i)(licen[cs]e|readme|copying|notice)(\.(txt|md))?|.*\.(hdr|inf)")
+_HOPELESS_ROWS = 200_000  # refused with none accepted
+
+
+def read_files(
+    paths: Sequence[Path],
+    settings: Settings,
+    rejected: Counter[str],
+    progress: Callable[[float], None] | None = None,
+) -> Iterator[Block]:
+    """`progress` gets the share that is done. In a folder, tables of something else are passed over."""
+    mapping, files = Mapping.of(settings), recordings(paths)
+    # Headings first, so that a wrong file stops the work before it starts.
+    passed_over = []
+    for path in list(files):
+        try:
+            opened = open_file(path, settings.input)
+            if isinstance(opened, records.Record):
+                opened.columns(mapping)
+            elif not files[path] and holds_labels(opened):
+                del files[path]
+            else:
+                Table(opened, mapping, rejected)
+        except OtherFile as error:
+            if files.pop(path):
+                raise
+            passed_over.append(error)
+    if not files:
+        raise passed_over[0] if passed_over else _nothing_in(paths)
+    for other in passed_over:
+        log.warning("Passed over: %s", other)
+
+    sizes = [path.stat().st_size + 1 for path in files]
+    before, total = 0, sum(sizes)
+    for path, size in zip(files, sizes, strict=True):
+
+        def report(share: float, before: int = before, size: int = size) -> None:
+            if progress:
+                progress((before + size * min(share, 1.0)) / total)
+
+        yield from _retimed(path, settings, mapping, rejected, report)
+        report(1.0)
+        before += size
+
+
+def recordings(paths: Sequence[Path]) -> dict[Path, bool]:
+    """The files to read, in order, and whether each was named rather than found in a folder."""
+    files: dict[Path, bool] = {}
+    for path in paths:
+        if path.is_dir():
+            for found in sorted(path.rglob("*")):
+                hidden = any(part.startswith((".", "~$")) for part in found.relative_to(path).parts)
+                if found.name.lower().endswith(_SUFFIXES) and found.is_file() and not hidden:
+                    files.setdefault(found, False)
+        elif not path.is_file():
+            what = "is not a regular file" if path.exists() else "does not exist"
+            raise UserError(f"{path} {what}. Give a CSV, Parquet or COMTRADE file, or a folder of them.")
+        elif not _PAPERS.fullmatch(path.name):
+            described = path.suffix.lower() == ".dat" and records.companion(path, ".cfg")
+            files[described or path] = True
+    if not files:
+        raise _nothing_in(paths)
+    return files
+
+
+def open_file(path: Path, given: Input) -> Sheet | records.Record:
+    suffix = path.suffix.lower()
+    if suffix in records.SUFFIXES:
+        return records.Record(path, given.encoding)
+    if suffix in PARQUET_SUFFIXES:
+        return ParquetSheet(path)
+    if suffix in (".xls", ".xlsx", ".ods", ".zip", ".json", ".jsonl", ".mat", ".h5", ".npz"):
+        raise UserError(f"{path} is not CSV, Parquet or COMTRADE. Save it as one of these.")
+    expected = [given.time, given.source, *(name for role in given.channels for name in given.names(role))]
+    return CsvSheet(path, given.encoding, "input.encoding (--encoding for init)", expected)
+
+
+def holds_labels(sheet: Sheet) -> bool:
+    return find(sheet.headings, "start") is not None and find(sheet.headings, "label", "end") is not None
+
+
+def as_recorded(
+    opened: Table | records.Record, mapping: Mapping, rejected: Counter[str], report: Callable[[float], None]
+) -> Iterator[tuple[Block, Rate | None]]:
+    """Blocks with the file's own stamps, and their rate where the file states it."""
+    if isinstance(opened, records.Record):
+        yield from opened.blocks(mapping, rejected)
+        return
+    try:
+        for block in opened.blocks(report):
+            yield block, None
+    except (pa.ArrowException, UnicodeError) as error:
+        raise UserError(
+            f"{opened.path} has a column that cannot be read ({error}). Export it again."
+        ) from None
+
+
+def _retimed(
+    path: Path, settings: Settings, mapping: Mapping, rejected: Counter[str], report: Callable[[float], None]
+) -> Iterator[Block]:
+    opened = open_file(path, settings.input)
+    reader = opened if isinstance(opened, records.Record) else Table(opened, mapping, rejected)
+    retimer, refused_before, accepted = Retimer(settings, rejected), rejected.total(), False
+    for block, rate in as_recorded(reader, mapping, rejected, report):
+        for output in retimer.push(block, rate):
+            accepted = True
+            yield output
+        if retimer.problem and not accepted and rejected.total() - refused_before > _HOPELESS_ROWS:
+            break
+    for output in retimer.finish():
+        accepted = True
+        yield output
+    if not accepted and retimer.problem:
+        raise UserError(f"{path}: {retimer.problem}.")
+    if not accepted and rejected.total() > refused_before:
+        raise UserError(f"No row of {path} has both a time and a source. Check input.time and input.source.")
+    if not accepted:
+        log.warning("%s has no samples", path)
+
+
+def _nothing_in(paths: Sequence[Path]) -> UserError:
+    return UserError(f"There is no CSV, Parquet or COMTRADE recording in {', '.join(map(str, paths))}.")

@@ -1,0 +1,81 @@
+"""Puts values that come one a message together into frames."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from gridcls.signals.samples import Ints
+from gridcls.stream.inputs.parsed import Samples
+
+
+@dataclass(slots=True)
+class Frame:
+    time_ns: int
+    offset: int
+    present: int  # a bit for each channel
+    values: list[float]
+
+
+@dataclass(slots=True)
+class Open:
+    """One source's unfinished frames, by grid slot, in the order of their first values."""
+
+    frames: dict[int, Frame] = field(default_factory=dict)
+    seen: int = 0  # a bit for each channel that the source has ever sent
+    settled: bool = False  # whether it has had the time to send all that it has
+
+
+class Assembler:
+    """A frame leaves when it and all before it are whole, or when `patience` newer ones are waiting.
+
+    Counting frames rather than seconds keeps a wrong clock from flushing or stalling a source.
+    """
+
+    def __init__(self, channels: int, patience: int, max_sources: int) -> None:
+        self._channels, self._patience, self._max_sources = channels, patience, max_sources
+        self.open: dict[str, Open] = {}
+
+    def add(self, samples: Samples, slots: Ints) -> Samples:
+        assert samples.columns is not None
+        everything = 2**self._channels - 1
+        done: list[tuple[str, Frame]] = []
+        numbers = (slots, samples.time_ns, samples.offsets, samples.values[:, 0])
+        for source, column, slot, time_ns, offset, value in zip(
+            samples.sources, samples.columns, *(array.tolist() for array in numbers), strict=True
+        ):
+            if (waiting := self.open.get(source)) is None:
+                if len(self.open) >= self._max_sources:
+                    done += self._unfinished(list(self.open))
+                    self.open.clear()
+                waiting = self.open[source] = Open()
+            frames = waiting.frames
+            if (frame := frames.get(slot)) is None:
+                frame = frames[slot] = Frame(time_ns, offset, 0, [math.nan] * self._channels)
+            frame.values[column] = value
+            frame.present |= 1 << column
+            waiting.seen |= 1 << column
+            while frames:
+                first = next(iter(frames))
+                if len(frames) > self._patience:
+                    waiting.settled = True
+                elif frames[first].present != (waiting.seen if waiting.settled else everything):
+                    break
+                # It takes the offset of the message that let it go, to keep its place among the others.
+                frames[first].offset = offset
+                done.append((source, frames.pop(first)))
+        return self._samples(done)
+
+    def unfinished(self, sources: list[str]) -> Samples:
+        return self._samples(self._unfinished(sources))
+
+    def _unfinished(self, sources: list[str]) -> list[tuple[str, Frame]]:
+        return [(name, f) for name in sources if name in self.open for f in self.open[name].frames.values()]
+
+    def _samples(self, frames: list[tuple[str, Frame]]) -> Samples:
+        return Samples(
+            np.array([frame.offset for _, frame in frames], np.int64),
+            [source for source, _ in frames],
+            np.array([frame.time_ns for _, frame in frames], np.int64),
+            np.array([frame.values for _, frame in frames], np.float32).reshape(-1, self._channels),
+        )

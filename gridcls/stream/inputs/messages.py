@@ -1,0 +1,236 @@
+"""The messages of one partition as blocks.
+
+- Nothing raises, and a bad message changes nothing for any other.
+- A source's rows come out in the order that they arrived, the same however the records are batched.
+- Single rows are held until their hop is whole, because a block for each would cost more than all else.
+"""
+
+from bisect import bisect_right
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from operator import attrgetter
+
+import msgspec
+import numpy as np
+
+from gridcls.config.mapping import Input
+from gridcls.config.settings import Settings
+from gridcls.signals.samples import Block
+from gridcls.stream.inputs.arrow_framing import CONTINUE
+from gridcls.stream.inputs.arrow_messages import ArrowReader
+from gridcls.stream.inputs.channels import Mapping
+from gridcls.stream.inputs.frames import Assembler, Frame, Open
+from gridcls.stream.inputs.json_messages import JsonReader
+from gridcls.stream.inputs.json_shapes import too_deep
+from gridcls.stream.inputs.parsed import JSON_MARK, Failure, Parsed, Record, Samples
+from gridcls.stream.inputs.rates import slots
+
+__all__ = ["Decoded", "Decoder", "Failure"]
+
+MAX_HELD_ROWS = 4096
+_RECORDS_AT_ONCE = 2048  # keeps the values of a large poll in the processor's cache
+
+Released = dict[str, list[bytearray | Block]]
+
+
+@dataclass(slots=True)
+class Decoded:
+    blocks: list[Block]
+    failures: list[Failure]
+
+
+class _Held(msgspec.Struct, array_like=True, gc=False):
+    hop: int
+    rows: bytearray
+
+
+class _State(msgspec.Struct):
+    channels: list[str]
+    origin: str
+    held: dict[str, _Held]
+    # Channel bits are text, since they can outgrow msgpack's integers.
+    frames: dict[str, tuple[str, bool, list[tuple[int, int, int, str, list[float]]]]]
+
+
+class Decoder:
+    def __init__(self, settings: Settings, *, check_rate: bool = True) -> None:
+        signal, self._limits = settings.signal, settings.limits
+        self._rate_hz, self._hop, self._channels = (
+            signal.sample_rate_hz,
+            settings.hop_samples,
+            signal.channels,
+        )
+        mapping, size = Mapping.of(settings), settings.limits.message_bytes
+        self._json = self._marked = JsonReader(mapping, self._rate_hz, size)
+        if settings.input != Input():
+            self._marked = JsonReader(Mapping(Input(), signal.channels), self._rate_hz, size)
+        self._arrow = ArrowReader(mapping, self._rate_hz if check_rate else None, size)
+        patience = min(max(2, round(settings.quality.lateness_s * self._rate_hz)), MAX_HELD_ROWS)
+        self._assembler = Assembler(len(signal.channels), patience, settings.limits.sources)
+        self._row = np.dtype([("time", "<i8"), ("offset", "<i8"), ("values", "<f4", (len(signal.channels),))])
+        self._held: dict[str, _Held] = {}
+        self._origin = ""
+
+    def decode(self, records: Sequence[Record], origin: str) -> Decoded:
+        self._origin = origin
+        released: Released = {}
+        failures: dict[int, Failure] = {}
+        for start in range(0, len(records), _RECORDS_AT_ONCE):
+            with np.errstate(over="ignore", invalid="ignore"):  # a huge value becomes infinite
+                parsed = self._parse(records[start : start + _RECORDS_AT_ONCE])
+            for failure in parsed.failures:
+                failures.setdefault(failure.offset, failure)
+            self._pass_on(parsed, released)
+        return Decoded(self._blocks(released), [failures[offset] for offset in sorted(failures)])
+
+    def pending(self, sources: Iterable[str] | None = None) -> list[Block]:
+        """What is held back, of all sources by default. It stays held."""
+        names = list(dict.fromkeys([*self._held, *self._assembler.open] if sources is None else sources))
+        waiting: Released = {name: [self._held[name].rows] for name in names if name in self._held}
+        frames = self._assembler.unfinished(names)
+        for name, row in zip(frames.sources, self._pack(frames), strict=True):
+            waiting.setdefault(name, []).append(bytearray(row))
+        return self._blocks(waiting)
+
+    def flush(self, sources: Iterable[str] | None = None) -> list[Block]:
+        """Lets go of what is held back, as for a source that has fallen silent."""
+        names = [*self._held, *self._assembler.open] if sources is None else list(sources)
+        blocks = self.pending(names)
+        for name in names:
+            self._held.pop(name, None)
+            self._assembler.open.pop(name, None)
+        return blocks
+
+    def state(self) -> bytes:
+        frames = {
+            name: (
+                hex(waiting.seen),
+                waiting.settled,
+                [(slot, f.time_ns, f.offset, hex(f.present), f.values) for slot, f in waiting.frames.items()],
+            )
+            for name, waiting in self._assembler.open.items()
+        }
+        return msgspec.msgpack.encode(_State(self._channels, self._origin, self._held, frames))
+
+    def restore(self, state: bytes) -> None:
+        """Raises ValueError if the state is damaged, or was saved with other channels."""
+        saved = msgspec.msgpack.decode(state, type=_State)
+        if saved.channels != self._channels:
+            raise ValueError(f"the decoder's state has the channels {saved.channels}")
+        self._origin, self._held, self._assembler.open = saved.origin, saved.held, {}
+        for name, (seen, settled, rows) in saved.frames.items():
+            frames = {
+                slot: Frame(at, offset, int(bits, 16), values) for slot, at, offset, bits, values in rows
+            }
+            self._assembler.open[name] = Open(frames, int(seen, 16), settled)
+
+    def _parse(self, records: Sequence[Record]) -> Parsed:
+        parsed = Parsed()
+        texts, values, arrows = records, [record.value for record in records], []
+        size = self._limits.message_bytes
+        if not all(values) or max(map(len, values)) > size or max(values) >= CONTINUE:
+            texts = []
+            for record in records:
+                if not record.value:
+                    parsed.refuse(record, "undecodable", "the message is empty")
+                elif len(record.value) > size:
+                    parsed.refuse(
+                        record, "too_large", f"{len(record.value)} bytes, over limits.message_bytes"
+                    )
+                else:
+                    (arrows if record.value.startswith(CONTINUE) else texts).append(record)
+            values = [record.value for record in texts]
+        if deep := set(too_deep(values, self._limits.nesting)):
+            for at in deep:
+                parsed.refuse(texts[at], "too_deep", f"over limits.nesting, {self._limits.nesting} levels")
+            texts = [record for at, record in enumerate(texts) if at not in deep]
+        if self._marked is not self._json:
+            self._marked.read([record for record in texts if record.value.startswith(JSON_MARK)], parsed)
+            texts = [record for record in texts if not record.value.startswith(JSON_MARK)]
+        self._json.read(texts, parsed)
+        self._arrow.read(arrows, parsed)
+        return parsed
+
+    def _pass_on(self, parsed: Parsed, released: Released) -> None:
+        """Takes single rows and blocks in the order of their messages."""
+        parts = [
+            part if part.columns is None else self._assembler.add(part, slots(part.time_ns, self._rate_hz))
+            for part in parsed.samples
+        ]
+        offsets: list[int] = []
+        rows: Iterable[tuple[str, bytes, int, bool]] = iter(())
+        if parts:
+            samples = parts[0] if len(parts) == 1 else _in_order(parts)
+            hops, places = np.divmod(slots(samples.time_ns, self._rate_hz), self._hop)
+            ends = (places == self._hop - 1).tolist()
+            rows = zip(samples.sources, self._pack(samples), hops.tolist(), ends, strict=True)
+            offsets = samples.offsets.tolist() if parsed.blocks else []
+        taken = 0
+        for block in sorted(parsed.blocks, key=attrgetter("first_offset")):
+            if (before := bisect_right(offsets, block.first_offset)) > taken:
+                self._hold(islice(rows, before - taken), released)
+                taken = before
+            ready = released.setdefault(block.source, [])
+            if held := self._held.pop(block.source, None):
+                ready.append(held.rows)
+            ready.append(block)
+        self._hold(rows, released)
+
+    def _hold(self, rows: Iterable[tuple[str, bytes, int, bool]], released: Released) -> None:
+        holding = self._held
+        most = min(2 * self._hop, MAX_HELD_ROWS) * self._row.itemsize
+        for source, row, hop, ends_hop in rows:
+            held = holding.get(source)
+            if held is None:
+                if len(holding) >= self._limits.sources:
+                    for name, other in holding.items():
+                        released.setdefault(name, []).append(other.rows)
+                    holding.clear()
+                held = holding[source] = _Held(hop, bytearray())
+            packed = held.rows
+            packed += row
+            if ends_hop or hop != held.hop or len(packed) >= most:
+                released.setdefault(source, []).append(packed)
+                del holding[source]
+
+    def _pack(self, samples: Samples) -> list[bytes]:
+        rows = np.empty(len(samples.sources), self._row)
+        rows["time"], rows["offset"], rows["values"] = samples.time_ns, samples.offsets, samples.values
+        packed: list[bytes] = rows.view(f"V{self._row.itemsize}").tolist()
+        return packed
+
+    def _blocks(self, released: Released) -> list[Block]:
+        """One block for each source."""
+        packed = b"".join([part for parts in released.values() for part in parts if type(part) is bytearray])
+        rows = np.frombuffer(packed, self._row)
+        times, offsets, values = rows["time"].copy(), rows["offset"], rows["values"].copy()
+        blocks, start = [], 0
+        for source, parts in released.items():
+            pieces = []
+            for part in parts:
+                if isinstance(part, bytearray):
+                    end = start + len(part) // self._row.itemsize
+                    first, last = offsets.item(start), offsets.item(end - 1)
+                    part, start = Block(source, times[start:end], values[start:end], "", first, last), end
+                pieces.append(part)
+            block = pieces[0]
+            if len(pieces) > 1:
+                block.time_ns = np.concatenate([piece.time_ns for piece in pieces])
+                block.values = np.concatenate([piece.values for piece in pieces])
+                block.last_offset = pieces[-1].last_offset
+            block.origin = self._origin
+            blocks.append(block)
+        return blocks
+
+
+def _in_order(parts: list[Samples]) -> Samples:
+    offsets = np.concatenate([part.offsets for part in parts])
+    order = np.argsort(offsets, kind="stable")
+    sources = [source for part in parts for source in part.sources]
+    return Samples(
+        offsets[order],
+        [sources[at] for at in order.tolist()],
+        np.concatenate([part.time_ns for part in parts])[order],
+        np.concatenate([part.values for part in parts])[order],
+    )

@@ -1,0 +1,123 @@
+"""Label files and outage logs as spans. A row that cannot be read stops the import, since each is someone's word."""
+
+import unicodedata
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from gridcls.config.mapping import DateOrder, Input
+from gridcls.errors import UserError
+from gridcls.signals.samples import SECOND, Span
+from gridcls.stream.inputs.layout import clock_for, listed
+from gridcls.stream.inputs.names import SOURCES, find, shown, source_name
+from gridcls.stream.inputs.sheets import CsvSheet
+from gridcls.stream.inputs.times import AmbiguousDate, AmbiguousTime, BadTime, Clock, date_order
+
+_STARTS = ("start", "starttime", "begin", "from", "onset", "time", "timestamp", "datetime")
+_ENDS = ("end", "endtime", "stop", "to", "until")
+_LABELS = ("label", "class", "cause", "type", "eventtype")
+_GUARDED = tuple(f"'{sign}" for sign in "=+-@\t\r")
+_SPREADSHEET_DAYS = range(20_000 * SECOND, 80_000 * SECOND)
+
+
+def read_spans(
+    path: Path,
+    zone: str | None = None,
+    order: DateOrder | None = None,
+    encoding: str = "utf-8-sig",
+    *,
+    need_source: bool = False,
+) -> list[Span]:
+    """Messages name the options as --time-zone, --date-order and --encoding."""
+    _check(zone, order, encoding)
+    sheet = CsvSheet(path, encoding, "--encoding", [*_STARTS, *_ENDS, *_LABELS])
+    headings = sheet.headings
+    source, start, end, label = (find(headings, *names) for names in (SOURCES, _STARTS, _ENDS, _LABELS))
+    if start is None or label is None or (need_source and source is None):
+        missing = "start" if start is None else "label" if label is None else "source"
+        raise UserError(
+            f"{path} has no {missing} column, only {listed(headings)}. Use source,start,end,label."
+        )
+    rows = []
+    for line, cells, _ in sheet.rows():
+        if len(cells) > len(headings) and not sheet.overhangs_harmlessly(cells):
+            raise sheet.misfit(line, cells)
+        rows.append((line, [_unguarded(cell) for cell in cells] + [""] * len(headings)))
+    times = [at for at in (start, end) if at is not None]
+    clock = Clock(zone=zone, order=order or date_order(cells[at] for _, cells in rows for at in times))
+    clocks = {at: clock_for(sheet, at, clock, "--time-zone") for at in times}
+
+    spans = []
+    for line, cells in rows:
+        place = f"{path}, line {line}"
+        start_ns = end_ns = _time(cells[start], clocks[start], f"{place}: the start")
+        if end is not None and cells[end]:
+            end_ns = _time(cells[end], clocks[end], f"{place}: the end")
+        if end_ns < start_ns:
+            raise UserError(
+                f"{place}: the end lies before the start, {shown(cells[start])}. Correct one of them."
+            )
+        name = "" if source is None or not cells[source] else source_name(cells[source])
+        if name is None or (need_source and not name):
+            raise UserError(f"{place}: the source must have 1 to 200 characters.")
+        if not cells[label]:
+            raise UserError(f"{place}: the label is empty. Fill it in, or remove the row.")
+        spans.append(Span(name, start_ns, end_ns, cells[label]))
+    return _one_spelling(spans)
+
+
+def parse_time(text: str, zone: str | None = None, order: DateOrder | None = None) -> int:
+    """For a command's option."""
+    _check(zone, order, "utf-8")
+    try:
+        return Clock(zone=zone, order=order).one(text)
+    except BadTime as error:
+        raise UserError(f"{shown(text)} {error}. Write it as ISO-8601, as in 2026-03-01T08:00:00Z.") from None
+
+
+def _check(zone: str | None, order: DateOrder | None, encoding: str) -> None:
+    try:
+        Input(time_zone=zone, date_order=order, encoding=encoding)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise UserError(
+            f"{shown(problem['input'])}: {problem['msg'].removeprefix('Value error, ')}."
+        ) from None
+
+
+def _time(text: str, clock: Clock, place: str) -> int:
+    try:
+        time_ns = clock.one(text)
+    except AmbiguousDate as error:
+        raise UserError(f"{place}, {shown(text)}, {error}. Give --date-order dmy or mdy.") from None
+    except AmbiguousTime as error:
+        raise UserError(f"{place}, {shown(text)}, {error}.") from None
+    except BadTime as error:
+        raise UserError(
+            f"{place}, {shown(text)}, {error}. Write it as ISO-8601, or remove the row."
+        ) from None
+    if time_ns in _SPREADSHEET_DAYS and ":" not in text:
+        raise UserError(
+            f"{place}, {shown(text)}, looks like a spreadsheet's count of days. Format it as a date."
+        )
+    return time_ns
+
+
+def _unguarded(cell: str) -> str:
+    """Without the apostrophe that an export puts before what a spreadsheet would take for a formula."""
+    cell = unicodedata.normalize("NFC", cell).strip().strip("\0")
+    return cell[1:].strip() if cell.startswith(_GUARDED) else cell
+
+
+def _one_spelling(spans: list[Span]) -> list[Span]:
+    """`Sag`, `sag` and `sag.` are one class, under the spelling that the file uses most."""
+
+    def key(label: str) -> str:
+        return unicodedata.normalize("NFKC", label).casefold().rstrip(".")
+
+    usual: dict[str, str] = {}
+    for label, _ in Counter(span.label for span in spans).most_common():
+        usual.setdefault(key(label), label)
+    return [replace(span, label=usual[key(span.label)]) for span in spans]
