@@ -50,6 +50,11 @@ def current(store: Store) -> list[Label]:
     return [_label(row) for row in store.rows("SELECT * FROM current_labels ORDER BY seq")]
 
 
+def every(store: Store) -> list[Label]:
+    """Corrections and withdrawals too, oldest first."""
+    return [_label(row) for row in store.rows("SELECT * FROM labels ORDER BY seq")]
+
+
 def history(store: Store, item: str) -> list[Label]:
     return [_label(row) for row in store.rows("SELECT * FROM labels WHERE item = ? ORDER BY seq", [item])]
 

@@ -1,0 +1,211 @@
+"""`gridcls label`: the review screen, and labels without it."""
+
+import math
+import sys
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gridcls.cli.common import ConfigPath, JsonFlag, err, out, plain, print_json
+from gridcls.cli.options import Force, Output, Zone, settings_for
+from gridcls.config.load import DEFAULT_PATH
+from gridcls.errors import UserError
+from gridcls.labeling import exporting, importing, labels
+from gridcls.labeling.text import one_line
+from gridcls.signals.samples import SECOND, iso
+from gridcls.store import events
+from gridcls.store.database import Store
+
+app = typer.Typer(help="Review events on a screen, or give labels without it.")
+
+Who = Annotated[
+    str | None,
+    typer.Option(envvar="GRIDCLS_WHO", help="The name recorded with each label.", show_default="your login"),
+]
+EventId = Annotated[str, typer.Argument(metavar="ID", help="An event's id, or the start of one.")]
+WholeIncident = Annotated[bool, typer.Option("--incident", help="At every source of the event's incident.")]
+MAX_TOLERANCE_S = 86_400
+
+
+@app.callback(invoke_without_command=True)
+def screen(context: typer.Context, who: Who = None, config: ConfigPath = DEFAULT_PATH) -> None:
+    """Review events on a screen, or give labels without it."""
+    if context.invoked_subcommand:
+        return
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        raise UserError(
+            "The review screen needs a terminal (over SSH, use `ssh -t`). Without one, list events with "
+            "`gridcls events`, then use `gridcls label set ID CLASS` or `gridcls label import FILE`."
+        )
+    from gridcls.labeling.screen.app import ReviewApp  # no other command needs Textual
+
+    with Store(settings_for(context, config)) as store:
+        review = ReviewApp(store, who)
+        review.run()
+    out.print(f"Answers saved: {review.sitting.answers}.")
+    raise typer.Exit(review.return_code or 0)
+
+
+@app.command("set")
+def set_label(
+    context: typer.Context,
+    event_id: EventId,
+    name: Annotated[str, typer.Argument(metavar="CLASS", help="A class, 'unsure' or 'bad data'.")],
+    incident: WholeIncident = False,
+    note: Annotated[str, typer.Option(help="Kept with the label.")] = "",
+    who: Who = None,
+    config: ConfigPath = DEFAULT_PATH,
+) -> None:
+    """Label one event. A later label corrects an earlier one."""
+    with Store(settings_for(context, config)) as store:
+        with store.transaction():
+            known = labels.classes(store)
+            given = [
+                labels.give(store, subject, name, "set", _who(context, who), note)
+                for subject in _subjects(store, event_id, incident)
+            ]
+        for label in given:
+            new = " (a new class)" if label.name and label.name not in known else ""
+            out.print(f"{label.item} at {one_line(label.source)}: {labels.word(label)}{new}", soft_wrap=True)
+            if not importing.has_samples(store, label.item):
+                err.print(
+                    "Its samples are gone, so the model cannot learn from it. `label import --data` can."
+                )
+
+
+@app.command()
+def withdraw(
+    context: typer.Context,
+    event_id: EventId,
+    incident: WholeIncident = False,
+    who: Who = None,
+    config: ConfigPath = DEFAULT_PATH,
+) -> None:
+    """Take a label back. Its record stays in the history."""
+    with Store(settings_for(context, config)) as store, store.transaction():
+        labelled = [one for one in _subjects(store, event_id, incident) if labels.holding(store, one.id)]
+        for subject in labelled:
+            labels.withdraw(store, subject, "set", _who(context, who))
+    out.print(f"Labels withdrawn: {len(labelled)}.")
+
+
+@app.command("import")
+def import_labels(
+    context: typer.Context,
+    file: Annotated[Path, typer.Argument(help="A table with the columns source, start, end and label.")],
+    data: Annotated[
+        list[Path] | None, typer.Option(help="A recording to cut the spans from. May be repeated.")
+    ] = None,
+    zone: Zone = None,
+    tolerance: Annotated[
+        float | None,
+        typer.Option(
+            metavar="SECONDS", help="How far a row may be off the onset.", show_default="half a window"
+        ),
+    ] = None,
+    who: Who = None,
+    as_json: JsonFlag = False,
+    config: ConfigPath = DEFAULT_PATH,
+) -> None:
+    """Take labels from a file or an outage log. Repeating it changes nothing."""
+    from gridcls.stream.inputs.spans import read_spans  # the readers are slow to import
+
+    if tolerance is not None and not (math.isfinite(tolerance) and 0 <= tolerance <= MAX_TOLERANCE_S):
+        raise UserError(f"--tolerance is {tolerance:g}. Give seconds between 0 and {MAX_TOLERANCE_S}.")
+    if absent := [str(path) for path in data or [] if not path.exists()]:
+        raise UserError(f"No such recording: {', '.join(absent)}. Check the path given to --data.")
+    settings = settings_for(context, config)
+    spans = read_spans(file, zone=zone)
+    tolerance_ns = importing.usual_tolerance_ns(settings) if tolerance is None else round(tolerance * SECOND)
+    cut = None
+    if data:
+        from gridcls.stream.cutting import cut_spans
+
+        cut = partial(cut_spans, data, settings=settings, tolerance_ns=tolerance_ns)
+    with Store(settings) as store:
+        outcome = importing.import_spans(store, spans, tolerance_ns, _who(context, who), cut)
+    (_print_outcome_json if as_json else _print_outcome)(outcome)
+    if spans and len(outcome.unmatched) == len(spans):
+        raise UserError(
+            "No row matched anything. Check the source names and --timezone, widen --tolerance, "
+            "or name the recording with --data."
+        )
+
+
+@app.command()
+def export(
+    context: typer.Context,
+    file: Annotated[
+        Path | None, typer.Argument(help="Where to write.", show_default="standard output")
+    ] = None,
+    output: Output = None,
+    history: Annotated[
+        bool, typer.Option("--history", help="Every record, corrections too, with who, when, how and notes.")
+    ] = False,
+    force: Force = False,
+    config: ConfigPath = DEFAULT_PATH,
+) -> None:
+    """Write the labels as CSV, in the columns that `label import` reads."""
+    with Store(settings_for(context, config)) as store:
+        rows = exporting.label_rows(store, history)
+    with exporting.text_output(file or output, force) as text:
+        exporting.write_csv(text, exporting.HISTORY_COLUMNS if history else exporting.LABEL_COLUMNS, rows)
+    if file or output:
+        err.print(plain(f"Wrote {len(rows)} rows to {file or output}."), soft_wrap=True)
+
+
+@app.command()
+def accuracy(context: typer.Context, as_json: JsonFlag = False, config: ConfigPath = DEFAULT_PATH) -> None:
+    """How often the system was right on the events picked by chance and labelled blind."""
+    from gridcls.labeling.accuracy import blind_score  # river is slow to import
+
+    with Store(settings_for(context, config)) as store:
+        score = blind_score(store)
+    if as_json:
+        print_json(score)
+    elif not score["total"]:
+        out.print("Not measured: no event that a model has seen was labelled blind yet. Run `gridcls label`.")
+    else:
+        for name, part in [("all classes", score), *score["per_class"].items()]:
+            low, high = part["interval"]
+            out.print(
+                f"{name}: {part['right']} of {part['total']} right (95% interval {low:.0%} to {high:.0%})"
+            )
+        out.print(f"macro-F1: {score['macro_f1']:.2f}")
+
+
+def _who(context: typer.Context, own: str | None) -> str | None:
+    return own or (context.parent.params.get("who") if context.parent else None)
+
+
+def _subjects(store: Store, start_of_id: str, whole_incident: bool) -> list[labels.Subject]:
+    if not events.get(store, start_of_id) and (span := labels.stretch(store, start_of_id)):
+        return [span]
+    event = events.find(store, start_of_id)
+    return list(events.select(store, events.Filter(incident=event.incident))) if whole_incident else [event]
+
+
+def _print_outcome(outcome: importing.Outcome) -> None:
+    out.print(
+        f"Labels added: {outcome.added}. Already there: {outcome.unchanged}. "
+        f"Matched nothing: {len(outcome.unmatched)}."
+    )
+    for span, reason in outcome.unmatched:
+        row = f"  {span.source or 'any source'}  {iso(span.start_ns)}  {span.label}: {reason}"
+        out.print(one_line(row), soft_wrap=True)
+    if outcome.corrected:
+        out.print(f"Left as an operator has corrected them since: {outcome.corrected}.")
+    if outcome.without_samples:
+        out.print(
+            f"Without samples to learn from: {outcome.without_samples}. Name their recording with --data."
+        )
+
+
+def _print_outcome_json(outcome: importing.Outcome) -> None:
+    unmatched = [
+        {"source": span.source, "start": iso(span.start_ns), "label": span.label, "reason": reason}
+        for span, reason in outcome.unmatched
+    ]
+    print_json(vars(outcome) | {"unmatched": unmatched})

@@ -1,0 +1,24 @@
+"""What `label` and `events` share: options, and a --config on either side of the subcommand."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gridcls.config.load import load
+from gridcls.config.settings import Settings
+
+Output = Annotated[Path | None, typer.Option("--output", "-o", help="Write to this file.")]
+Force = Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")]
+Zone = Annotated[
+    str | None,
+    typer.Option(
+        "--timezone", "--tz", metavar="ZONE", help="Of times that name none, such as Europe/Berlin."
+    ),
+]
+
+
+def settings_for(context: typer.Context, config: Path) -> Settings:
+    typed_here = getattr(context.get_parameter_source("config"), "name", "") == "COMMANDLINE"
+    group = context.parent.params if context.parent else {}
+    return load(config if typed_here else Path(group.get("config", config)))

@@ -1,0 +1,76 @@
+"""Lets the active model look at everything that waits, since an event's own guess is of an older model.
+
+The screen runs this as a process of its own: importing torch in a thread would freeze the keys for seconds.
+"""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+
+from gridcls.config.settings import Settings
+from gridcls.errors import UserError
+from gridcls.model.version import ModelVersion
+from gridcls.store import captures, review, versions
+from gridcls.store.database import Store
+from gridcls.store.records import Guess
+from gridcls.store.review import Advice
+
+BATCH = 128
+NEAREST = 3
+
+
+def advise(store: Store, version: ModelVersion, examples: list[str]) -> None:
+    """`examples` names the item of each row that the version was fitted on."""
+    classifier = version.classifier
+    names = [str(name) for name in classifier.classes_]
+    items = review.unadvised(store, version.id)
+    for first in range(0, len(items), BATCH):
+        loaded = {item: captures.window(store, item) for item in items[first : first + BATCH]}
+        windows = {item: window for item, window in loaded.items() if window is not None}
+        if not windows:
+            continue
+        batch = np.stack(list(windows.values()))
+        # More than are shown, since some will be presumed-normal windows that nobody has labelled.
+        seen, nearest = classifier.assess(batch), classifier.nearest(batch, k=4 * NEAREST)
+        with store.transaction():
+            for row, item in enumerate(windows):
+                guess = Guess(
+                    dict(zip(names, seen.proba[row].tolist(), strict=True)),
+                    float(seen.novelty[row]),
+                    dict(zip(classifier.expert_names, seen.expert_weights[row].tolist(), strict=True)),
+                )
+                alike = [examples[at] for at in nearest[row] if at < len(examples)]
+                review.advise(store, item, Advice(version.id, guess, alike))
+
+
+def start(settings: Settings) -> "subprocess.Popen[str]":
+    """Does `advise` in a child, whose standard output says why if it fails."""
+    # Only what opening the store takes: the Kafka section may hold a password.
+    needed = settings.model_dump_json(include={"signal", "window", "store", "review"})
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", __name__, needed],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        text=True,
+        env=os.environ | {"OMP_NUM_THREADS": "1"},  # the daemon needs the other cores
+    )
+
+
+def _main(settings_json: str) -> int:
+    if hasattr(os, "nice"):
+        os.nice(10)
+    try:
+        with Store(Settings.model_validate_json(settings_json)) as store:
+            if active := versions.active_id(store):
+                advise(store, versions.load(store, active), versions.examples_of(store, active))
+    except UserError as error:
+        print(error)
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(_main(sys.argv[1]))

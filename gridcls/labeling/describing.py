@@ -1,0 +1,53 @@
+"""An event in words, for the screen and for `events show`."""
+
+from typing import Any
+
+from gridcls.config.settings import Settings
+from gridcls.labeling.labels import Subject
+from gridcls.labeling.plot import Timeline
+from gridcls.labeling.text import one_line
+from gridcls.signals.samples import SECOND, iso
+from gridcls.store.records import Capture, Guess
+
+_MEASURES = {
+    "category": "{}",
+    "residual_pu": "down to {:.2f} pu",
+    "peak_pu": "up to {:.2f} pu",
+    "phases": "on {}",
+    "frequency_hz": "{:.3f} Hz",
+    "rocof_hz_per_s": "{:+.2f} Hz/s",
+    "changed": "step in {}",
+}
+
+
+def moment(time_ns: int) -> str:
+    return iso(time_ns)[:23] + "Z"
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:.1f} s"
+
+
+def measures(values: dict[str, Any]) -> str:
+    parts = [duration(values["duration_s"])] if values.get("duration_s") is not None else []
+    for name, form in _MEASURES.items():
+        if (value := values.get(name)) not in (None, "", []):
+            parts.append(form.format(" ".join(map(str, value)) if isinstance(value, list) else value))
+    return one_line(", ".join(parts))
+
+
+def shares(values: dict[str, float], most: int = 3) -> str:
+    """The largest, without those that round to nothing."""
+    largest = sorted(values.items(), key=lambda pair: -pair[1])[:most]
+    return ", ".join(f"{one_line(name)} {share:.0%}" for name, share in largest if share >= 0.005)
+
+
+def guessed(guess: Guess) -> str:
+    return shares(guess.proba) + ("; far from every class" if guess.novelty > 1 else "")
+
+
+def whole(subject: Subject, capture: Capture, settings: Settings) -> Timeline:
+    """All of a capture, with the subject's place in it."""
+    rate_hz = settings.signal.sample_rate_hz
+    onset, finish = ((at - capture.start_ns) / SECOND * rate_hz for at in (subject.start_ns, subject.end_ns))
+    return Timeline(0, len(capture.values), onset, max(onset, finish), rate_hz)

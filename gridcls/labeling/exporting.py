@@ -1,0 +1,121 @@
+"""Writes labels, events and captures as tables."""
+
+import contextlib
+import csv
+import io
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from gridcls.config.settings import Settings
+from gridcls.errors import UserError
+from gridcls.labeling.text import cell, plain
+from gridcls.signals.samples import SECOND, iso
+from gridcls.store import labels
+from gridcls.store.database import Store
+from gridcls.store.records import Capture, Event
+
+LABEL_COLUMNS = ("source", "start", "end", "label")
+HISTORY_COLUMNS = (*LABEL_COLUMNS, "verdict", "id", "who", "when", "how", "note")
+EVENT_COLUMNS = (
+    *("id", "incident", "source", "start", "end", "state", "class", "confidence", "decided_by", "rule_class"),
+    *("model", "label", "backlog", "residual_pu", "peak_pu", "phases", "duration_s", "category"),
+    *("frequency_hz", "rocof_hz_per_s", "changed"),
+)
+
+
+@contextlib.contextmanager
+def created(path: Path, overwrite: bool) -> Iterator[IO[bytes]]:
+    try:
+        with path.open("wb" if overwrite else "xb") as file:
+            yield file
+    except FileExistsError:
+        raise UserError(f"{path} exists. Choose another name, or give --force to replace it.") from None
+    except OSError as error:
+        raise UserError(
+            f"Cannot write {path}: {error.strerror}. Check the folder and its permissions."
+        ) from None
+
+
+@contextlib.contextmanager
+def text_output(path: Path | None, overwrite: bool) -> Iterator[IO[str]]:
+    """The file, or standard output where there is none."""
+    if path is None or str(path) == "-":
+        yield sys.stdout
+        return
+    with created(path, overwrite) as file, io.TextIOWrapper(file, encoding="utf-8", newline="") as text:
+        yield text
+
+
+def label_rows(store: Store, history: bool) -> list[dict[str, Any]]:
+    """The classes that hold, in order of time; or every record, in the order given."""
+    if history:
+        found = labels.every(store)
+    else:
+        found = sorted((label for label in labels.current(store) if label.name), key=lambda one: one.start_ns)
+    return [
+        {
+            "source": label.source,
+            "start": iso(label.start_ns),
+            "end": iso(label.end_ns),
+            "label": label.name,
+            "verdict": label.verdict,
+            "id": label.item,
+            "who": label.who,
+            "when": iso(label.given_at),
+            "how": label.how,
+            "note": label.note,
+        }
+        for label in found
+    ]
+
+
+def write_events(file: IO[str], events: Iterable[Event]) -> int:
+    return write_csv(file, EVENT_COLUMNS, (event.to_json() for event in events))
+
+
+def write_csv(file: IO[str], columns: Iterable[str], rows: Iterable[dict[str, Any]]) -> int:
+    def shown(value: Any) -> Any:
+        value = " ".join(map(str, value)) if isinstance(value, list) else value
+        if not isinstance(value, str):
+            return value
+        return cell(plain(value) if file.isatty() else value)
+
+    names, count = list(columns), 0
+    writer = csv.writer(file, lineterminator="\n")
+    writer.writerow(map(shown, names))
+    for row in rows:
+        writer.writerow(shown(row.get(name)) for name in names)
+        count += 1
+    return count
+
+
+def write_capture(path: Path, overwrite: bool, source: str, capture: Capture, settings: Settings) -> None:
+    """In the native layout, so that `gridcls replay` reads it."""
+    suffix = path.suffix.lower()
+    if suffix not in (".csv", ".parquet"):
+        raise UserError(f"The name {path.name} does not tell the format. End it in .csv or .parquet.")
+    signal, count = settings.signal, len(capture.values)
+    since_ns = np.rint(np.arange(count) * (SECOND / signal.sample_rate_hz)).astype(np.int64)
+    times = (capture.start_ns + since_ns).astype("datetime64[ns]")
+    if suffix == ".csv":
+        rows = (
+            {"source": source, "time": f"{time}Z"}
+            | {name: value for name, value in zip(signal.channels, values, strict=True) if np.isfinite(value)}
+            for time, values in zip(times, capture.values, strict=True)
+        )
+        with text_output(path, overwrite) as text:
+            write_csv(text, ["source", "time", *signal.channels], rows)
+        return
+
+    import pyarrow as pa  # slow to import, and nothing else here needs it
+    import pyarrow.parquet as pq
+
+    columns = {"source": pa.repeat(source, count), "time": pa.array(times, pa.timestamp("ns", "UTC"))}
+    for name, values in zip(signal.channels, capture.values.T, strict=True):
+        columns[name] = pa.array(np.ascontiguousarray(values), mask=np.isnan(values))
+    with created(path, overwrite) as file:
+        pq.write_table(pa.table(columns), file)

@@ -1,0 +1,229 @@
+"""Turns the rows of a labels file or an outage log into labels.
+
+A row goes to the first of these that it finds: what it went to before, the nearest stored event, the
+recording, a stored capture that covers it. No two rows go to the same event.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import numpy as np
+
+from gridcls.config.settings import Settings
+from gridcls.errors import UserError
+from gridcls.labeling.labels import Stretch, classes, give, holding, interpret, stretch
+from gridcls.signals.anchor import anchored, lead
+from gridcls.signals.samples import SECOND, Floats, Span, iso, stable_id
+from gridcls.store import captures, labels
+from gridcls.store.database import Store
+from gridcls.store.records import Capture
+
+HOW = "import"
+NEAREST = 8  # candidates kept for each row, in case nearer rows take some
+
+
+class Cut(Protocol):
+    @property
+    def item(self) -> str: ...
+    @property
+    def window(self) -> Floats: ...
+    @property
+    def capture(self) -> Capture: ...
+
+
+Cutter = Callable[[list[Span]], Sequence[Cut | None]]
+
+
+@dataclass(frozen=True)
+class _Piece:
+    item: str
+    window: Floats
+    capture: Capture
+
+
+@dataclass
+class Outcome:
+    added: int = 0
+    unchanged: int = 0
+    corrected: int = 0  # an operator has answered otherwise since this row was imported, and that stands
+    without_samples: int = 0  # labelled, but retention had dropped the capture
+    unmatched: list[tuple[Span, str]] = field(default_factory=list)  # with the reason
+
+
+def usual_tolerance_ns(settings: Settings) -> int:
+    """Half a window: the model would see much the same signal."""
+    return round(settings.window_samples / 2 / settings.signal.sample_rate_hz * SECOND)
+
+
+def import_spans(
+    store: Store,
+    spans: Sequence[Span],
+    tolerance_ns: int | None = None,
+    who: str | None = None,
+    cut: Cutter | None = None,
+) -> Outcome:
+    """All or nothing. `cut` takes spans out of a recording."""
+    tolerance_ns = usual_tolerance_ns(store.settings) if tolerance_ns is None else tolerance_ns
+    outcome = Outcome()
+    rows = _distinct(spans, classes(store), outcome)
+    targets, refusals = _match(store, rows, tolerance_ns)
+
+    # Cutting can take minutes, so it is done before the store is locked.
+    wanting = [row for row in rows if row not in targets or not has_samples(store, targets[row].id)]
+    pieces = dict(zip(wanting, cut(wanting), strict=True)) if cut and wanting else {}
+    taken = {target.id for target in targets.values()}
+    for row in wanting:
+        if row in targets or row in refusals:
+            continue
+        piece = pieces[row] = pieces.get(row) or _from_capture(store, row)
+        if piece is None:
+            refusals[row] = _why_not(store, row, cut is not None)
+        elif piece.item in taken:
+            refusals[row] = f"another row has its event, {piece.item}"
+        else:
+            taken.add(piece.item)
+            source = getattr(piece, "source", row.source)
+            targets[row] = stretch(store, piece.item) or Stretch(piece.item, source, row.start_ns, row.end_ns)
+
+    with store.transaction():
+        known = classes(store)
+        for row in rows:
+            if row in targets:
+                _apply(store, row, targets[row], pieces.get(row), who, known, outcome)
+            else:
+                outcome.unmatched.append((row, refusals[row]))
+    return outcome
+
+
+def _distinct(spans: Sequence[Span], known: list[str], outcome: Outcome) -> list[Span]:
+    """Checks every class name before anything is stored, and sets repeated rows aside."""
+    first: dict[tuple[str, int], Span] = {}
+    problems: dict[str, str] = {}
+    for span in spans:
+        try:
+            meaning = interpret(span.label, known)
+        except UserError as error:
+            problems.setdefault(span.label, f"  at {iso(span.start_ns)}: {error}")
+            continue
+        earlier = first.get((span.source, span.start_ns))
+        if earlier is None:
+            first[span.source, span.start_ns] = span
+        elif interpret(earlier.label, known) == meaning:
+            outcome.unchanged += 1
+        else:
+            outcome.unmatched.append((span, f"an earlier row calls the same moment {earlier.label!r}"))
+    if problems:
+        raise UserError(
+            "Nothing was imported. Correct these labels:\n" + "\n".join([*problems.values()][:10])
+        )
+    return list(first.values())
+
+
+def _match(store: Store, rows: list[Span], tolerance_ns: int) -> tuple[dict[Span, Stretch], dict[Span, str]]:
+    """The closest pairs are joined first, so the order of the rows does not matter."""
+    targets: dict[Span, Stretch] = {}
+    pairs = []
+    for row in rows:
+        sql = "SELECT item FROM imported_rows WHERE source = ? AND start_ns = ?"
+        earlier = store.value(sql, [row.source, row.start_ns])
+        if earlier and (target := stretch(store, earlier)):
+            pairs.append((-1, row, target))
+        else:
+            pairs += [
+                (abs(near.start_ns - row.start_ns), row, near) for near in _near(store, row, tolerance_ns)
+            ]
+    taken = set()
+    refusals: dict[Span, str] = {}
+    for _, row, target in sorted(pairs, key=lambda pair: (pair[0], pair[1].start_ns, pair[1].source)):
+        if row in targets:
+            continue
+        if target.id in taken:
+            refusals.setdefault(row, f"a nearer row has its event, {target.id}")
+        else:
+            targets[row] = target
+            taken.add(target.id)
+    return targets, refusals
+
+
+def _near(store: Store, row: Span, tolerance_ns: int) -> list[Stretch]:
+    """Events, and spans that are labelled without being one."""
+    test = f"{'source = :source AND' if row.source else ''} start_ns BETWEEN :at - :off AND :at + :off"
+    found = store.rows(
+        f"""SELECT * FROM (
+                SELECT id, source, start_ns, end_ns FROM events WHERE {test} UNION
+                SELECT item, source, start_ns, end_ns FROM current_labels WHERE {test}
+                AND NOT EXISTS (SELECT 1 FROM events WHERE id = item))
+            ORDER BY abs(start_ns - :at), id LIMIT {NEAREST}""",
+        # A microsecond more, since exported times are rounded to one.
+        {"source": row.source, "at": row.start_ns, "off": tolerance_ns + 1000},
+    )
+    return [Stretch(*near) for near in found]
+
+
+def has_samples(store: Store, item: str) -> bool:
+    return bool(store.value("SELECT 1 FROM captures WHERE item = ?", [item]))
+
+
+def _from_capture(store: Store, row: Span) -> Cut | None:
+    """A window from the capture of an event on either side, if one has the signal around the row's start."""
+    settings = store.settings
+    length, rate_hz = settings.window_samples, settings.signal.sample_rate_hz
+    for side in ("start_ns <= ? ORDER BY start_ns DESC", "start_ns > ? ORDER BY start_ns"):
+        item = store.value(
+            f"SELECT id FROM events WHERE source = ? AND {side} LIMIT 1", [row.source, row.start_ns]
+        )
+        if not item or not (capture := captures.load(store, item)):
+            continue
+        onset = round((row.start_ns - capture.start_ns) / SECOND * rate_hz)
+        if not 0 <= onset <= len(capture.values) - lead(length):
+            continue
+        window = anchored(capture.values, onset, length)
+        if np.isfinite(window).any(axis=1).mean() > 0.5:
+            return _Piece(stable_id("s", row.source, row.start_ns), window, capture)
+    return None
+
+
+def _why_not(store: Store, row: Span, tried_recording: bool) -> str:
+    test = "source = :source AND" if row.source else ""
+    starts = [
+        store.value(
+            f"SELECT {which} FROM events WHERE {test} start_ns {side} :at",
+            {"source": row.source, "at": row.start_ns},
+        )
+        for which, side in (("max(start_ns)", "<="), ("min(start_ns)", ">"))
+    ]
+    offsets = [(start - row.start_ns) / SECOND for start in starts if start is not None]
+    if offsets:
+        offset = min(offsets, key=abs)
+        reason = f"the nearest event starts {abs(offset):.6g} s {'later' if offset > 0 else 'earlier'}"
+    else:
+        reason = "no event is stored" + (" for this source" if row.source else "")
+    return reason + (", and the recording has no good samples there" if tried_recording else "")
+
+
+def _apply(
+    store: Store,
+    row: Span,
+    target: Stretch,
+    piece: Cut | None,
+    who: str | None,
+    known: list[str],
+    outcome: Outcome,
+) -> None:
+    if piece and not has_samples(store, target.id):
+        captures.save(store, target.id, piece.window, piece.capture)
+    store.execute(
+        "INSERT OR REPLACE INTO imported_rows VALUES (?, ?, ?)", [row.source, row.start_ns, target.id]
+    )
+    meaning = interpret(row.label, known)
+    now = holding(store, target.id)
+    imported = [label for label in labels.history(store, target.id) if label.how == HOW]
+    if now and (now.verdict, now.name) == meaning:
+        outcome.unchanged += 1
+    elif imported and (imported[-1].verdict, imported[-1].name) == meaning:
+        outcome.corrected += 1
+    else:
+        give(store, target, row.label, HOW, who, known=known)
+        outcome.added += 1
+    outcome.without_samples += not has_samples(store, target.id)

@@ -1,0 +1,159 @@
+"""Chooses what an operator is asked next. It never prompts: the screen does.
+
+A share of incidents is set aside by a hash of the id, before anything is known about them. Only chance
+orders those, and the ranking never takes one, so the answers to them measure accuracy without its bias.
+"""
+
+import hashlib
+import uuid
+from dataclasses import dataclass
+
+import numpy as np
+
+from gridcls.labeling import ranking
+from gridcls.labeling.sketch import sketches
+from gridcls.store import captures, review
+from gridcls.store.database import Store
+from gridcls.store.records import Finding
+from gridcls.store.review import Advice, Entry
+
+SLACK = 1.25  # trimming compares every pair, so it waits until there is a batch to trim
+
+_NEW_DOUBTS = """FROM samples JOIN captures ON item = id
+                 WHERE kind = 'doubt' AND NOT EXISTS (SELECT 1 FROM review WHERE item = id)"""
+
+
+@dataclass(frozen=True)
+class Pick:
+    item: str
+    incident: str
+    reason: str
+    blind: bool = False
+
+
+def offer(store: Store, findings: list[Finding]) -> None:
+    """Lets stored events into the queue. Offering one again is harmless."""
+    settings = store.settings
+    limit = SLACK * settings.review.capacity
+    step = int(limit) - settings.review.capacity
+    with store.transaction():
+        for first in range(0, len(findings), step):
+            batch = findings[first : first + step]
+            for finding, sketch in zip(
+                batch, sketches(np.stack([finding.window for finding in batch]), settings), strict=True
+            ):
+                event = finding.event
+                incident = store.value("SELECT incident FROM events WHERE id = ?", [event.id]) or event.id
+                review.add(
+                    store, event.id, incident, _chance(incident) < settings.review.random_share, sketch
+                )
+                if event.guess:
+                    review.advise(store, event.id, Advice(event.model, event.guess))
+            unanswered = (
+                "SELECT count(*) FROM review WHERE answered = 0 AND item NOT IN (SELECT id FROM samples)"
+            )
+            if store.value(unanswered) > limit:
+                _trim(store)
+
+
+def waiting(store: Store) -> int:
+    """Incidents and doubtful windows that have no answer."""
+    return int(
+        store.value(f"SELECT (SELECT count(DISTINCT incident) FROM review_waiting) + count(*) {_NEW_DOUBTS}")
+    )
+
+
+def running_accuracy(store: Store) -> tuple[int, int]:
+    """How many of the newest blind answers the system had right, and of how many."""
+    checks = review.blind_checks(store)
+    return sum(true == said for true, said in checks), len(checks)
+
+
+class Queue:
+    """One operator's way through the queue."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.skipped: set[str] = set()
+        self._screen = uuid.uuid4().hex
+
+    def next(self) -> Pick | None:
+        """The best thing to ask now, which is then kept from other operators."""
+        with self.store.transaction():
+            _admit_doubts(self.store)
+            pick = self._choose()
+            self.hold(pick)
+        return pick
+
+    def hold(self, pick: Pick | None) -> None:
+        review.claim(self.store, self._screen, pick.incident if pick else None)
+
+    def skip(self, pick: Pick, undo: bool = False) -> None:
+        """Not again in this sitting, and later than others in the next."""
+        review.skip(self.store, pick.incident, -1 if undo else 1)
+        (self.skipped.discard if undo else self.skipped.add)(pick.incident)
+
+    def _choose(self) -> Pick | None:
+        taken = self.skipped | review.claimed(self.store, self._screen)
+        entries = review.waiting(self.store)
+        free = [entry for entry in entries if entry.incident not in taken]
+        blind, ranked = [entry for entry in free if entry.blind], [entry for entry in free if not entry.blind]
+        if blind and (not ranked or self._blind_is_due()):
+            entry = min(blind, key=lambda one: (one.skips, _chance(one.incident), _chance(one.item)))
+            return Pick(entry.item, entry.incident, "random", blind=True)
+        if not ranked:
+            return None
+        # What was skipped, or is on another screen, stands for its twins just as a label does.
+        seen = [(answer.name, answer.sketch) for answer in review.answered(self.store)]
+        seen += [(None, entry.sketch) for entry in entries if entry.incident in taken]
+        width = len(ranked[0].sketch) // 4
+        worth, reasons = ranking.rank(
+            ranked,
+            review.stack([entry.sketch for entry in ranked], width),
+            review.stack([sketch for _, sketch in seen], width),
+            [name for name, _ in seen],
+        )
+        best = int(worth.argmax())
+        return Pick(ranked[best].item, ranked[best].incident, reasons[best])
+
+    def _blind_is_due(self) -> bool:
+        """Counted over all sittings, or an operator who gives five labels a day would never get one."""
+        blind, total = self.store.rows(
+            "SELECT total(how = 'blind'), count(*) FROM labels WHERE seq IN "
+            "(SELECT seq FROM current_labels WHERE how IN ('screen', 'blind') ORDER BY seq DESC LIMIT 99)"
+        )[0]
+        return bool(blind + 1 <= self.store.settings.review.random_share * (total + 1) + 1e-9)
+
+
+def _admit_doubts(store: Store) -> None:
+    if rows := store.rows(f"SELECT id, window {_NEW_DOUBTS}"):
+        windows = np.stack([captures.from_blob(store, row["window"]) for row in rows])
+        for row, sketch in zip(rows, sketches(windows, store.settings), strict=True):
+            review.add(store, row["id"], row["id"], False, sketch)
+
+
+def _trim(store: Store) -> None:
+    """Doubtful windows are left alone: their own stock is bounded."""
+    review.remove_settled(store)
+    settings = store.settings.review
+    doubts = {row[0] for row in store.rows("SELECT id FROM samples WHERE kind = 'doubt'")}
+    entries = [entry for entry in review.waiting(store) if entry.item not in doubts]
+
+    # The random share is cut by age and chance alone, to one event for each of the newest incidents.
+    drawn: dict[str, Entry] = {}
+    for entry in entries:
+        if entry.blind and _chance(entry.item) <= _chance(drawn.get(entry.incident, entry).item):
+            drawn[entry.incident] = entry
+    room = max(1, round(settings.capacity * settings.random_share))
+    kept = {entry.item for entry in list(drawn.values())[-room:]}
+    review.remove(store, [entry.item for entry in entries if entry.blind and entry.item not in kept])
+
+    ranked = [entry for entry in entries if not entry.blind]
+    if (surplus := len(ranked) + len(kept) - settings.capacity) > 0:
+        stacked = review.stack([entry.sketch for entry in ranked], len(ranked[0].sketch) // 4)
+        review.remove(store, [ranked[row].item for row in ranking.redundant(stacked, surplus)])
+
+
+def _chance(name: str) -> float:
+    """Uniform in [0, 1), and the same on every host."""
+    return int.from_bytes(hashlib.blake2b(name.encode(), digest_size=6).digest()) / 2**48

@@ -1,0 +1,69 @@
+"""The two things that open over the page: a line to type in, and the help."""
+
+from typing import ClassVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import BindingType
+from textual.containers import VerticalScroll
+from textual.screen import ModalScreen
+from textual.widgets import Input, Static
+
+from gridcls.labeling.screen.page import CLASS_KEYS, KEY
+from gridcls.labeling.text import one_line
+
+KEYS = {
+    "1 2 …": "give that class, and go on",
+    "enter a": "accept the guess",
+    "s": "skip: not again in this sitting",
+    "x": "unsure: never asked again, and never trained on",
+    "b": "bad data: a fault of the measurement, never trained on",
+    "n": "name a new class, and give it",
+    "t": "write a note, saved with the answer",
+    "i": "give the next answer to the whole incident",
+    "tab": "the incident's next source; shift+tab goes back",
+    "u": "undo the last answer or skip",
+    "z": "zoom: everything, the event, its onset",
+    "c": "the other plots, where not all fit",
+    "?": "this help",
+    "q": "quit; every answer is already on disk",
+}
+
+
+class Prompt(ModalScreen[str | None]):
+    DEFAULT_CSS = "Prompt { background: transparent; } Prompt Input { dock: bottom; }"
+    BINDINGS: ClassVar[list[BindingType]] = [("escape", "dismiss")]
+
+    def __init__(self, question: str, text: str, most: int) -> None:
+        super().__init__()
+        self._line = Input(text, max_length=most, select_on_focus=False)
+        self._line.border_title = f"{question} (enter keeps it, esc goes back)"
+
+    def compose(self) -> ComposeResult:
+        yield self._line
+
+    def on_input_submitted(self, message: Input.Submitted) -> None:
+        self.dismiss(message.value)
+
+
+class Help(ModalScreen[None]):
+    DEFAULT_CSS = """
+    Help { align: center middle; }
+    Help VerticalScroll { width: 76; max-width: 100%; height: auto; max-height: 100%; border: round $primary; }
+    """
+    BINDINGS: ClassVar[list[BindingType]] = [("escape,q,question_mark,enter", "dismiss")]
+
+    def __init__(self, classes: list[str]) -> None:
+        super().__init__()
+        self._classes = classes
+
+    def compose(self) -> ComposeResult:
+        text = Text()
+        for key, meaning in KEYS.items():
+            text.append(f"{key:>8}  ", KEY).append(f"{meaning}\n")
+        text.append("\nThe heavy part of the time axis is the event, and ░ marks missing samples.\n")
+        for key, name in zip(CLASS_KEYS, self._classes, strict=False):
+            text.append(f"\n{key:>8}  ", KEY).append(one_line(name))
+        box = VerticalScroll(Static(text))
+        box.border_title = "Keys (arrows scroll, esc closes)"
+        yield box

@@ -1,0 +1,201 @@
+"""Lays a sitting out as lines of text. Names from data and operators are never read as markup."""
+
+import dataclasses
+import string
+from dataclasses import dataclass
+
+from rich.text import Text
+
+from gridcls.config.settings import Settings
+from gridcls.labeling import describing, plot
+from gridcls.labeling.labels import Stretch
+from gridcls.labeling.panels import panels
+from gridcls.labeling.screen.case import Case
+from gridcls.labeling.screen.sitting import Sitting
+from gridcls.labeling.text import one_line
+from gridcls.signals.anchor import lead
+from gridcls.signals.samples import SECOND
+
+CLASS_KEYS = "1234567890" + string.ascii_uppercase
+ZOOMS = ("all", "event", "onset")
+MIN_WIDTH, MIN_HEIGHT = 60, 18
+SIDE_FROM_WIDTH, SIDE_WIDTH = 130, 46  # a wide terminal also plots the nearest examples
+ROOMY_PANEL_ROWS = 8
+
+KEY, BAR, WARNING = "bold #61afef", "on #2c3440", "#e5c07b"
+_ACTIONS = "s skip,x unsure,b bad data,t note,n new,u undo,z zoom,? help,q quit"
+_REASONS = {
+    "random": "picked by chance",
+    "typical": "typical of many",
+    "novel": "unlike any label",
+    "uncertain": "model is unsure",
+    "rare": "seems a rare class",
+}
+
+
+@dataclass
+class View:
+    zoom: int = 0
+    sheet: int = 0  # which of the panels, where they do not all fit
+    message: str = ""
+    warning: bool = False
+
+
+def page(sitting: Sitting, view: View, width: int, height: int) -> list[Text]:
+    if width < MIN_WIDTH or height < MIN_HEIGHT:
+        return [Text("The terminal is too small."), Text(f"It needs {MIN_WIDTH}×{MIN_HEIGHT}. q quits.")]
+    shown = sitting.case
+    top = [_header(sitting)]
+    bottom = [_status(sitting, view), _keys(_ACTIONS.split(","), BAR)]
+    if shown is None:
+        middle = [Text(), Text(" Nothing to review. New events show here as they are stored.")]
+        if skipped := len(sitting.queue.skipped):
+            middle.append(Text(f" The {skipped} that you skipped come back next time."))
+    else:
+        top.append(_title(shown))
+        bottom = [*_facts(shown), *_legend(sitting.classes, width, height // 8), *bottom]
+        middle = _plots(shown, sitting.store.settings, view, width, height - len(top) - len(bottom))
+    lines = top + middle + [Text() for _ in range(height - len(top) - len(middle) - len(bottom))] + bottom
+    for line in lines:
+        line.truncate(width, overflow="ellipsis", pad=True)
+    return lines
+
+
+def _header(sitting: Sitting) -> Text:
+    now = sitting.standing
+    parts = [
+        f"{now.waiting} waiting",
+        f"{sitting.answers} done",
+        f"model {now.model}" if now.model else "no model yet",
+    ]
+    if now.checked:
+        parts.append(f"right on {now.right} of {now.checked} blind")
+    return Text.assemble((" gridcls label", "bold"), "  ", " · ".join(parts), style=BAR)
+
+
+def _title(shown: Case) -> Text:
+    subject = shown.subject
+    source = Text(one_line(subject.source), "bold")
+    source.truncate(28, overflow="ellipsis")
+    reason = _REASONS[shown.pick.reason] if subject.id == shown.pick.item else "same incident"
+    return Text.assemble(
+        " ",
+        source,
+        f"  {describing.moment(subject.start_ns)}  ",
+        (subject.id, "dim"),
+        "  ",
+        (reason, WARNING),
+    )
+
+
+def _facts(shown: Case) -> list[Text]:
+    event, blind = shown.event, shown.pick.blind
+    rule = Text("no event: the model alone had doubts about this window")
+    if event:
+        rule = Text("" if blind else f"{event.rule_class or 'no limit passed'}: ")
+        rule.append(describing.measures(event.measures))
+        rule.append("" if event.state == "closed" else f" ({event.state})")
+    guess = Text("hidden, so that your answer measures its accuracy" if blind else "none yet", "dim")
+    if shown.advice:
+        guess = Text(describing.guessed(shown.advice.guess)).append(f" ({shown.advice.model})", "dim")
+    if shown.suggestion:
+        guess = Text.assemble(("enter", KEY), " ", (one_line(shown.suggestion), "bold"), "  ").append(
+            guess if shown.advice else Text("by the rule; no model has seen it", "dim")
+        )
+    alike = Text("hidden" if blind else "no labels yet", "dim")
+    if shown.alike:
+        alike = Text(", ".join(one_line(f"{one.label.name} at {one.label.source}") for one in shown.alike))
+        alike.append("" if shown.alike_by_model else " (by features)", "dim")
+    rows = {"rule": rule, "guess": guess, "nearest": alike, "also at": _others(shown)}
+    return [Text.assemble((f"{name:>8} ", "dim"), text) for name, text in rows.items()]
+
+
+def _others(shown: Case) -> Text:
+    if shown.incident_size <= 1:
+        return Text("no other source", "dim")
+    line = _keys(["tab next", f"i label all {shown.incident_size}"]).append("  ")
+    line = line[1:]
+    parts = []
+    for other in [event for event in shown.incident if event.id != shown.subject.id][:12]:
+        part = f"{other.source} {(other.start_ns - shown.subject.start_ns) / SECOND:+z.2f} s"
+        if (residual := other.measures.get("residual_pu")) is not None:
+            part += f" {residual:.2f} pu"
+        parts.append(part + (f" = {other.label}" if other.label else ""))
+    return line.append(one_line(", ".join(parts)))
+
+
+def _legend(classes: list[str], width: int, most_rows: int) -> list[Text]:
+    lines = [Text()]
+    for key, name in zip(CLASS_KEYS, classes, strict=False):
+        entry = _keys([f"{key} {one_line(name)}"]).append(" ")
+        if lines[-1].cell_len + entry.cell_len > width - (len(lines) == most_rows) * len(" ? more"):
+            if len(lines) == most_rows:
+                lines[-1].append(_keys(["? more"]))
+                break
+            lines.append(Text())
+        lines[-1].append(entry)
+    return lines
+
+
+def _status(sitting: Sitting, view: View) -> Text:
+    if view.warning:
+        return Text(" " + one_line(view.message), WARNING)
+    if sitting.case and (sitting.whole_incident or sitting.note):
+        scope = f"Your answer goes to all {sitting.case.incident_size} events. " * sitting.whole_incident
+        return Text(f" {scope}{sitting.note and 'Note: '}{one_line(sitting.note)}", WARNING)
+    line = Text(view.message and " " + one_line(view.message), "#98c379")
+    return line.append(" The signal has drifted: new labels help." * sitting.standing.drifting, WARNING)
+
+
+def _keys(entries: list[str], style: str = "") -> Text:
+    parts = (entry.split(" ", 1) for entry in entries)
+    return Text(" ", style).append(
+        Text("  ").join(Text.assemble((key, KEY), f" {rest}") for key, rest in parts)
+    )
+
+
+def _plots(shown: Case, settings: Settings, view: View, width: int, height: int) -> list[Text]:
+    if not (shown.capture and shown.panels):
+        return [Text(), Text(" No samples are stored for this event.", "dim")]
+    side = SIDE_WIDTH if width >= SIDE_FROM_WIDTH and shown.alike else 0
+    fit = max((height - 2) // ROOMY_PANEL_ROWS, min(2, (height - 2) // 4), 1)
+    sheets = -(-len(shown.panels) // fit)
+    sheet = view.sheet % sheets
+    timeline = zoomed(
+        describing.whole(shown.subject, shown.capture, settings), view.zoom, settings.window_samples
+    )
+    lines = plot.draw(shown.panels[sheet * fit : (sheet + 1) * fit], timeline, width - side - 1, height)
+
+    hints = _keys([f"z {ZOOMS[view.zoom]}"] + [f"c plots {sheet + 1}/{sheets}"] * (sheets > 1))
+    lines[0].truncate(width - side - 1 - hints.cell_len, overflow="ellipsis", pad=True)
+    lines[0].append(hints)
+    if side:
+        for line, beside in zip(lines, _examples(shown, settings, side, height), strict=False):
+            line.truncate(width - side, pad=True)
+            line.append(beside)
+    return lines
+
+
+def _examples(shown: Case, settings: Settings, width: int, height: int) -> list[Text]:
+    lines, rows = [], min(height // len(shown.alike), 14) - 1
+    for example in shown.alike:
+        label = example.label
+        about = f"  {one_line(label.source)}  {describing.moment(label.start_ns)[:10]}"
+        lines.append(Text.assemble(("  near ", "dim"), (one_line(label.name), "bold"), (about, "dim")))
+        if example.capture and rows >= 5 and (drawn := panels(example.capture.values, settings.signal)):
+            timeline = zoomed(
+                describing.whole(Stretch.of(label), example.capture, settings), 1, settings.window_samples
+            )
+            lines += plot.draw(drawn[: 1 + (rows >= 10)], timeline, width - 1, rows)
+    return lines
+
+
+def zoomed(whole: plot.Timeline, zoom: int, window_samples: int) -> plot.Timeline:
+    before = lead(window_samples)
+    first, end = [
+        (whole.first, whole.end),
+        (whole.onset - before, whole.finish + before),
+        (whole.onset - before / 2, whole.onset + before),
+    ][zoom]
+    first = min(max(0, round(first)), max(0, whole.end - 2))
+    return dataclasses.replace(whole, first=first, end=min(whole.end, max(first + 2, round(end))))

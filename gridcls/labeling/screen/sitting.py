@@ -1,0 +1,143 @@
+"""One operator's sitting: what is in front of them, and what each action does to the store.
+
+An answer is committed before the next item is chosen, so nothing that follows can lose it.
+"""
+
+from dataclasses import dataclass
+
+from gridcls.errors import UserError
+from gridcls.labeling import labels
+from gridcls.labeling.queue import Pick, Queue, running_accuracy, waiting
+from gridcls.labeling.screen import case
+from gridcls.store import events, review, versions
+from gridcls.store.database import Store
+from gridcls.store.labels import Label
+
+
+@dataclass(frozen=True)
+class Standing:
+    waiting: int
+    right: int
+    checked: int
+    model: str | None
+    drifting: bool
+
+
+@dataclass(frozen=True)
+class _Step:
+    pick: Pick
+    changes: list[tuple[Label | None, Label]]  # each item's label before and after; empty for a skip
+
+
+class Sitting:
+    def __init__(self, store: Store, who: str | None = None) -> None:
+        self.store, self.who = store, who
+        self.queue = Queue(store)
+        self.case: case.Case | None = None
+        self.classes: list[str] = []
+        self.answers = 0
+        self.note = ""
+        self.whole_incident = False
+        self._steps: list[_Step] = []
+        self.standing = self.take_stock()
+
+    def take_stock(self) -> Standing:
+        # Only ever appended to, so that no key changes its meaning under the operator's fingers.
+        known = {name.casefold() for name in self.classes}
+        self.classes += [name for name in labels.classes(self.store) if name.casefold() not in known]
+        store = self.store
+        self.standing = Standing(
+            waiting(store), *running_accuracy(store), versions.active_id(store), bool(store.fact("drift"))
+        )
+        return self.standing
+
+    def advance(self) -> None:
+        self._show(None)
+        while (pick := self.queue.next()) and not self._show(pick):
+            self.queue.skipped.add(pick.incident)
+        self.take_stock()
+
+    def reload(self, step: int = 0) -> None:
+        """Reads the item again, or the one that many further on in its incident."""
+        if not (shown := self.case):
+            return
+        items = [event.id for event in shown.incident]
+        items += [item for item in {shown.pick.item, shown.subject.id} if item not in items]
+        item = items[(items.index(shown.subject.id) + step) % len(items)]
+        self.case = case.load(self.store, shown.pick, item) or shown
+
+    def answer(self, word: str) -> str:
+        """Returns what was done, in words."""
+        if not (shown := self.case):
+            return ""
+        store = self.store
+        with store.transaction():
+            subjects = [shown.subject]
+            if self.whole_incident:
+                joined = events.select(store, events.Filter(incident=shown.pick.incident))
+                subjects += [event for event in joined if event.id != shown.subject.id]
+            known, changes = labels.classes(store), []
+            for subject in subjects:
+                how = (
+                    "incident" if subject is not shown.subject else "blind" if shown.pick.blind else "screen"
+                )
+                before = labels.holding(store, subject.id)
+                changes.append((before, labels.give(store, subject, word, how, self.who, self.note, known)))
+            if shown.pick.blind and shown.event and shown.event.model:
+                review.note_blind_check(store, shown.event.id, shown.event.name)
+        self._steps.append(_Step(shown.pick, changes))
+        self.answers += 1
+        self.advance()
+        where = f"{len(subjects)} events" if len(subjects) > 1 else shown.subject.source
+        return f"Saved {labels.word(changes[0][1])} for {where}."
+
+    def accept(self) -> str:
+        if not self.case:
+            return ""
+        if not self.case.suggestion:
+            raise UserError("There is no guess to accept. Press a class's key, or n for a new class.")
+        return self.answer(self.case.suggestion)
+
+    def skip(self) -> str:
+        if not (shown := self.case):
+            return ""
+        if self.note:
+            raise UserError("A note is saved only with an answer. Press x for unsure, or t to clear it.")
+        self.queue.skip(shown.pick)
+        self._steps.append(_Step(shown.pick, []))
+        self.advance()
+        return "Skipped."
+
+    def undo(self) -> str:
+        """Steps back. Nothing is erased: what held before is recorded again."""
+        if not self._steps:
+            return "Nothing to undo."
+        step, store, overruled = self._steps[-1], self.store, False
+        with store.transaction():
+            for before, given in step.changes:
+                now, subject = labels.holding(store, given.item), labels.Stretch.of(given)
+                if now is None or now.given_at != given.given_at:
+                    overruled = True
+                elif before:
+                    labels.give(store, subject, labels.word(before), "undo", self.who, before.note)
+                else:
+                    labels.withdraw(store, subject, "undo", self.who)
+            if not step.changes:
+                self.queue.skip(step.pick, undo=True)
+            self.queue.hold(step.pick)
+        self._steps.pop()
+        self.answers -= bool(step.changes)
+        if not self._show(step.pick):
+            self.advance()
+        self.take_stock()
+        if overruled:
+            return "Someone has answered this since, and their label stands."
+        return f"Took back {labels.word(step.changes[0][1]) if step.changes else 'the skip'}."
+
+    def close(self) -> None:
+        self.queue.hold(None)
+
+    def _show(self, pick: Pick | None) -> bool:
+        self.case = case.load(self.store, pick) if pick else None
+        self.note, self.whole_incident = "", False
+        return self.case is not None

@@ -1,0 +1,131 @@
+"""Keeps the state folder under `store.max_megabytes`.
+
+Whatever has ever been labelled stays, with its capture and its event. So does an event that is still open.
+"""
+
+import contextlib
+import logging
+from collections.abc import Callable
+
+from gridcls.store.database import Store
+
+log = logging.getLogger(__name__)
+
+BATCH_ROWS = 1000
+BATCH_BYTES = 8 * 2**20  # one transaction, so operators' commands wait no longer than this takes
+MAX_BATCHES = 64
+EVENT_BYTES = 1000  # a generous guess at a row with its index entries; the result is measured
+# Going a little below the cap leaves room for what arrives before the next call.
+HEADROOM = 0.05
+# The newest captures outlast the oldest events. Otherwise rows alone would fill the folder in the end, and
+# nothing new could be reviewed.
+FRESH_SHARE = 0.1
+
+_UNLABELLED = "NOT EXISTS (SELECT 1 FROM labels WHERE labels.item = {})"
+
+
+def used_bytes(store: Store) -> int:
+    total = 0
+    for path in store.path.rglob("*"):
+        with contextlib.suppress(FileNotFoundError):  # a journal comes and goes
+            total += path.stat().st_size if path.is_file() else 0
+    return total
+
+
+def enforce(store: Store) -> None:
+    """Drops at most MAX_BATCHES batches; a later call goes on from there."""
+    cap = store.settings.store.max_megabytes * 2**20
+    if used_bytes(store) <= cap:
+        return
+    fresh = _first_fresh_capture(store, FRESH_SHARE * cap)
+    steps: list[Callable[[float], int]] = [
+        lambda excess: _drop_captures(store, excess, before=fresh),
+        lambda excess: _drop_events(store, excess),
+        lambda excess: _drop_captures(store, excess, before=2**63 - 1),
+        lambda excess: _drop_samples(store, excess),
+    ]
+    for _ in range(MAX_BATCHES):
+        _shrink(store)
+        excess = used_bytes(store) - (1 - HEADROOM) * cap
+        if excess <= 0:
+            return
+        with store.transaction():
+            if not any(step(min(excess, BATCH_BYTES)) for step in steps):
+                break
+    else:
+        _shrink(store)
+        return
+    if excess > HEADROOM * cap:
+        log.warning(
+            "%s holds %.1f MB of labels, models and other things that are never dropped. "
+            "Raise store.max_megabytes: until then, new events are dropped as they come.",
+            store.path,
+            used_bytes(store) / 2**20,
+        )
+
+
+def _shrink(store: Store) -> None:
+    """Gives free pages back to the file system."""
+    if not (free := store.value("PRAGMA freelist_count")):
+        return
+    with store.transaction():
+        # Python's driver may stop the pragma after its first page.
+        for _ in range(min(free, 4 * BATCH_BYTES // store.value("PRAGMA page_size"))):
+            store.rows("PRAGMA incremental_vacuum(1)")
+
+
+def _first_fresh_capture(store: Store, room: float) -> int:
+    sql = "SELECT rowid, length(window) + length(samples) FROM captures ORDER BY rowid DESC LIMIT ?"
+    first = 2**63 - 1
+    for rowid, size in store.rows(sql, [BATCH_ROWS]):
+        room -= size
+        if room < 0:
+            break
+        first = rowid
+    return first
+
+
+def _drop_captures(store: Store, excess: float, before: int) -> int:
+    rows = store.rows(
+        f"""SELECT item, length(window) + length(samples) FROM captures
+            WHERE rowid < ? AND {_UNLABELLED.format("captures.item")}
+            AND NOT EXISTS (SELECT 1 FROM samples WHERE id = captures.item)
+            AND NOT EXISTS (SELECT 1 FROM events WHERE id = captures.item AND state = 'open')
+            ORDER BY rowid LIMIT ?""",
+        [before, BATCH_ROWS],
+    )
+    for item, size in rows:
+        store.execute("DELETE FROM captures WHERE item = ?", [item])
+        if (excess := excess - size) <= 0:
+            break
+    return len(rows)
+
+
+def _drop_events(store: Store, excess: float) -> int:
+    rows = store.rows(
+        f"""SELECT id, incident FROM events WHERE state != 'open' AND {_UNLABELLED.format("events.id")}
+            AND NOT EXISTS (SELECT 1 FROM captures WHERE item = events.id) ORDER BY seq LIMIT ?""",
+        [min(BATCH_ROWS, 16 + int(excess / EVENT_BYTES))],
+    )
+    for event, incident in rows:
+        store.execute("DELETE FROM events WHERE id = ?", [event])
+        store.execute(
+            "DELETE FROM incidents WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM events WHERE incident = ?1)",
+            [incident],
+        )
+    return len(rows)
+
+
+def _drop_samples(store: Store, excess: float) -> int:
+    """Last, since training and the gate need quiet windows."""
+    rows = store.rows(
+        f"""SELECT id, length(window) FROM samples JOIN captures ON item = id
+            WHERE {_UNLABELLED.format("samples.id")} ORDER BY seq LIMIT ?""",
+        [BATCH_ROWS],
+    )
+    for item, size in rows:
+        store.execute("DELETE FROM samples WHERE id = ?", [item])
+        store.execute("DELETE FROM captures WHERE item = ?", [item])
+        if (excess := excess - size) <= 0:
+            break
+    return len(rows)

@@ -1,0 +1,147 @@
+"""The review queue's rows: what waits, who is looking at what, and the blind answers."""
+
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from gridcls.signals.samples import SECOND, Floats
+from gridcls.store.database import Store
+from gridcls.store.records import Guess
+
+ANSWERS_PER_CLASS = 150
+
+
+class Entry(NamedTuple):
+    item: str
+    incident: str
+    blind: bool
+    skips: int
+    best: str | None  # this and the next two are None until a model has seen the item
+    margin: float | None  # between its two likeliest classes
+    novelty: float | None
+    sketch: bytes
+
+
+class Answer(NamedTuple):
+    item: str
+    name: str | None  # None for `unsure` and `bad data`
+    sketch: bytes
+
+
+@dataclass(frozen=True)
+class Advice:
+    """What the newest model to have seen an item makes of it."""
+
+    model: str | None
+    guess: Guess
+    nearest: list[str] | None = None  # labelled items, nearest first
+
+
+def add(store: Store, item: str, incident: str, blind: bool, sketch: Floats) -> None:
+    store.execute(
+        """INSERT INTO review (item, incident, blind, answered, sketch)
+           VALUES (?1, ?2, ?3, EXISTS (SELECT 1 FROM current_labels WHERE item = ?1), ?4)
+           ON CONFLICT (item) DO UPDATE SET incident = ?2, blind = ?3, sketch = ?4""",
+        [item, incident, blind, sketch.astype("<f4").tobytes()],
+    )
+
+
+def sketch_of(store: Store, item: str) -> bytes | None:
+    sketch: bytes | None = store.value("SELECT sketch FROM review WHERE item = ?", [item])
+    return sketch
+
+
+def remove(store: Store, items: Iterable[str]) -> None:
+    for item in items:
+        store.execute("DELETE FROM review WHERE item = ? AND answered = 0", [item])
+
+
+def remove_settled(store: Store) -> None:
+    """Drops the other sources of incidents that have been answered."""
+    store.execute("DELETE FROM review WHERE answered = 0 AND seq NOT IN (SELECT seq FROM review_waiting)")
+
+
+def waiting(store: Store) -> list[Entry]:
+    """Oldest first."""
+    return [
+        Entry(*row)
+        for row in store.rows(f"SELECT {', '.join(Entry._fields)} FROM review_waiting ORDER BY seq")
+    ]
+
+
+def answered(store: Store) -> list[Answer]:
+    """The newest of each class."""
+    rows = store.rows(
+        """SELECT item, class, sketch FROM (
+               SELECT item, class, row_number() OVER (PARTITION BY class ORDER BY seq DESC) AS age
+               FROM current_labels)
+           JOIN review USING (item) WHERE age <= ?""",
+        [ANSWERS_PER_CLASS],
+    )
+    return [Answer(*row) for row in rows]
+
+
+def stack(sketches: Sequence[bytes], width: int) -> Floats:
+    return np.frombuffer(b"".join(sketches), "<f4").reshape(-1, width)
+
+
+def advise(store: Store, item: str, advice: Advice) -> None:
+    guess = advice.guess
+    first, second, *_ = *sorted(guess.proba.values(), reverse=True), 0.0
+    nearest = None if advice.nearest is None else msgspec.json.encode(advice.nearest)
+    store.execute(
+        "UPDATE review SET (model, best, margin, novelty, guess, nearest) = (?, ?, ?, ?, ?, ?) WHERE item = ?",
+        [advice.model, guess.best, first - second, guess.novelty, msgspec.json.encode(guess), nearest, item],
+    )
+
+
+def advice(store: Store, item: str) -> Advice | None:
+    for row in store.rows("SELECT * FROM review WHERE item = ? AND guess IS NOT NULL", [item]):
+        nearest = row["nearest"] and msgspec.json.decode(row["nearest"])
+        return Advice(row["model"], msgspec.json.decode(row["guess"], type=Guess), nearest)
+    return None
+
+
+def unadvised(store: Store, model: str) -> list[str]:
+    """Waiting items that lack this model's guess or its nearest examples."""
+    sql = "SELECT item FROM review_waiting WHERE blind = 0 AND (model IS NOT ? OR nearest IS NULL)"
+    return [row[0] for row in store.rows(sql, [model])]
+
+
+def skip(store: Store, incident: str, times: int) -> None:
+    store.execute("UPDATE review SET skips = max(0, skips + ?) WHERE incident = ?", [times, incident])
+
+
+def claimed(store: Store, by_other_than: str) -> set[str]:
+    sql = "SELECT incident FROM claims WHERE screen != ? AND expires_at > ?"
+    return {row[0] for row in store.rows(sql, [by_other_than, time.time_ns()])}
+
+
+def claim(store: Store, screen: str, incident: str | None) -> None:
+    """Gives up the screen's earlier claim."""
+    now = time.time_ns()
+    with store.transaction():
+        store.execute("DELETE FROM claims WHERE screen = ? OR expires_at <= ?", [screen, now])
+        if incident is not None:
+            expires_at = now + round(store.settings.review.claim_s * SECOND)
+            store.execute("INSERT INTO claims VALUES (?, ?, ?)", [screen, incident, expires_at])
+
+
+def note_blind_check(store: Store, item: str, name: str) -> None:
+    """The first answer stands: a later model may have learnt from the label."""
+    store.execute("INSERT OR IGNORE INTO blind_checks (item, class) VALUES (?, ?)", [item, name])
+
+
+def blind_checks(store: Store) -> list[tuple[str, str]]:
+    """The operator's class and the system's, for the newest blind answers, oldest first."""
+    rows = store.rows(
+        """SELECT label.class, blind.class FROM blind_checks AS blind
+           JOIN current_labels AS label USING (item) WHERE verdict = 'class' ORDER BY blind.seq DESC LIMIT ?""",
+        [store.settings.review.accuracy_window],
+    )
+    # A rule spells its class in lower case, and an operator may not.
+    return [(true, true if true.casefold() == said.casefold() else said) for true, said in reversed(rows)]
