@@ -10,9 +10,9 @@ import pyarrow as pa
 
 from gridcls.config.settings import Settings
 from gridcls.signals.samples import SECOND, Block, Floats, Ints
+from gridcls.signals.slots import Slots
 from gridcls.stream.inputs.json_messages import RATE_FIELD, steps
 from gridcls.stream.inputs.parsed import MARK
-from gridcls.stream.inputs.rates import slots
 
 Form = Literal["sample", "block", "arrow"]
 
@@ -45,12 +45,13 @@ def _blocks(block: Block, channels: list[str], rate_hz: float, most: int) -> Ite
 
 def _runs(time_ns: Ints, rate_hz: float, most: int) -> Iterator[tuple[int, int]]:
     """Stretches in which the first time and the rate put every sample in its own slot."""
-    own = slots(time_ns, rate_hz)
+    grid = Slots(rate_hz)
+    own = grid.of(time_ns)
     breaks = (np.flatnonzero(np.diff(own) != 1) + 1).tolist()
     for start, stop in pairwise([0, *breaks, len(own)]):
         while start < stop:
             count = min(most, stop - start)
-            implied = slots(time_ns[start] + steps(most, rate_hz)[:count], rate_hz)
+            implied = grid.of(time_ns[start] + steps(most, rate_hz)[:count])
             wrong = np.flatnonzero(implied != own[start : start + count])
             end = start + (int(wrong[0]) if len(wrong) else count)
             yield start, end

@@ -25,7 +25,14 @@ _PHASES = {
     **dict.fromkeys(("b", "bn", "s", "2", "l2", "l2n"), "b"),
     **dict.fromkeys(("c", "cn", "t", "3", "l3", "l3n"), "c"),
     **dict.fromkeys(("n", "g", "e", "0", "4"), "n"),
-    "ab": "ab", "12": "ab", "bc": "bc", "23": "bc", "ca": "ca", "31": "ca", "p": "p", "": "",
+    "ab": "ab",
+    "12": "ab",
+    "bc": "bc",
+    "23": "bc",
+    "ca": "ca",
+    "31": "ca",
+    "p": "p",
+    "": "",
 }
 _PHASE = r"(?P<phase>ab|bc|ca|[abc] ?n?|[rstngep]|l ?[123] ?n?|12|23|31|[0-4])"
 _FORMS = [

@@ -222,7 +222,8 @@ class JsonReader:
 @lru_cache(maxsize=32)
 def steps(count: int, rate_hz: float) -> Ints:
     """The time of each of a block's samples after its first."""
-    return np.rint(np.minimum(np.arange(count) * (SECOND / rate_hz), 1e18)).astype(np.int64)
+    after: Ints = np.rint(np.minimum(np.arange(count) * (SECOND / rate_hz), 1e18)).astype(np.int64)
+    return after
 
 
 def _never(value: bytes) -> Any:

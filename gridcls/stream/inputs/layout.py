@@ -89,7 +89,7 @@ def groups(sheet: Sheet, mapping: Mapping) -> dict[str | None, Group]:
             if len(places) > 1:
                 raise UserError(
                     f"{sheet.path}: {listed([sheet.headings[columns[at]] for at in places])} could each be "
-                    f"{mapping.channels[channel]}. Give them different headings, such as ELM:FREQ and OAK:FREQ."
+                    f"{mapping.channels[channel]}. Give them headings such as ELM:FREQ and OAK:FREQ."
                 )
             found.setdefault(source, {})[channel] = columns[places[0]], factor
     if not found:

@@ -54,14 +54,15 @@ def frames(
 
 def _starts(cells: NDArray[Any]) -> NDArray[np.bool_]:
     starts: NDArray[np.bool_] = np.diff(cells["time"], prepend=-1) != 0
-    return starts | (np.diff(cells["source"], prepend=-1) != 0)
+    starts |= np.diff(cells["source"], prepend=-1) != 0
+    return starts
 
 
 def _unique(cells: NDArray[Any], rejected: Counter[str]) -> NDArray[Any]:
     first = _starts(cells) | (np.diff(cells["channel"], prepend=-1) != 0)
     if repeats := int((~first).sum()):
         rejected["duplicate"] += repeats
-    return cells[first]
+    return np.compress(first, cells)
 
 
 def _pivot(cells: NDArray[Any], channels: int) -> tuple[Ints, Ints, Floats, Ints]:

@@ -17,6 +17,7 @@ import numpy as np
 from gridcls.config.mapping import Input
 from gridcls.config.settings import Settings
 from gridcls.signals.samples import Block
+from gridcls.signals.slots import Slots
 from gridcls.stream.inputs.arrow_framing import CONTINUE
 from gridcls.stream.inputs.arrow_messages import ArrowReader
 from gridcls.stream.inputs.channels import Mapping
@@ -24,7 +25,6 @@ from gridcls.stream.inputs.frames import Assembler, Frame, Open
 from gridcls.stream.inputs.json_messages import JsonReader
 from gridcls.stream.inputs.json_shapes import too_deep
 from gridcls.stream.inputs.parsed import JSON_MARK, Failure, Parsed, Record, Samples
-from gridcls.stream.inputs.rates import slots
 
 __all__ = ["Decoded", "Decoder", "Failure"]
 
@@ -56,17 +56,14 @@ class _State(msgspec.Struct):
 class Decoder:
     def __init__(self, settings: Settings, *, check_rate: bool = True) -> None:
         signal, self._limits = settings.signal, settings.limits
-        self._rate_hz, self._hop, self._channels = (
-            signal.sample_rate_hz,
-            settings.hop_samples,
-            signal.channels,
-        )
+        rate_hz, self._channels = signal.sample_rate_hz, signal.channels
+        self._slots, self._hop = Slots(rate_hz), settings.hop_samples
         mapping, size = Mapping.of(settings), settings.limits.message_bytes
-        self._json = self._marked = JsonReader(mapping, self._rate_hz, size)
+        self._json = self._marked = JsonReader(mapping, rate_hz, size)
         if settings.input != Input():
-            self._marked = JsonReader(Mapping(Input(), signal.channels), self._rate_hz, size)
-        self._arrow = ArrowReader(mapping, self._rate_hz if check_rate else None, size)
-        patience = min(max(2, round(settings.quality.lateness_s * self._rate_hz)), MAX_HELD_ROWS)
+            self._marked = JsonReader(Mapping(Input(), signal.channels), rate_hz, size)
+        self._arrow = ArrowReader(mapping, rate_hz if check_rate else None, size)
+        patience = min(max(2, round(settings.quality.lateness_s * rate_hz)), MAX_HELD_ROWS)
         self._assembler = Assembler(len(signal.channels), patience, settings.limits.sources)
         self._row = np.dtype([("time", "<i8"), ("offset", "<i8"), ("values", "<f4", (len(signal.channels),))])
         self._held: dict[str, _Held] = {}
@@ -127,7 +124,8 @@ class Decoder:
 
     def _parse(self, records: Sequence[Record]) -> Parsed:
         parsed = Parsed()
-        texts, values, arrows = records, [record.value for record in records], []
+        texts, values = records, [record.value for record in records]
+        arrows: list[Record] = []
         size = self._limits.message_bytes
         if not all(values) or max(map(len, values)) > size or max(values) >= CONTINUE:
             texts = []
@@ -155,14 +153,14 @@ class Decoder:
     def _pass_on(self, parsed: Parsed, released: Released) -> None:
         """Takes single rows and blocks in the order of their messages."""
         parts = [
-            part if part.columns is None else self._assembler.add(part, slots(part.time_ns, self._rate_hz))
+            part if part.columns is None else self._assembler.add(part, self._slots.of(part.time_ns))
             for part in parsed.samples
         ]
         offsets: list[int] = []
         rows: Iterable[tuple[str, bytes, int, bool]] = iter(())
         if parts:
             samples = parts[0] if len(parts) == 1 else _in_order(parts)
-            hops, places = np.divmod(slots(samples.time_ns, self._rate_hz), self._hop)
+            hops, places = np.divmod(self._slots.of(samples.time_ns), self._hop)
             ends = (places == self._hop - 1).tolist()
             rows = zip(samples.sources, self._pack(samples), hops.tolist(), ends, strict=True)
             offsets = samples.offsets.tolist() if parsed.blocks else []

@@ -9,8 +9,23 @@ MAX_SOURCE_LENGTH = 200
 
 # The usual names of each column, the likeliest first, as `fold` leaves them.
 TIMES = ("time", "timestamp", "ts", "datetime", "t", "timeutc", "utc", "epoch", "date", "eventtime")
-SOURCES = ("source", "sourceid", "pmuid", "pmu", "station", "stationname", "deviceid", "device", "idcode")
-SOURCES += ("site", "meter", "meterid", "relay", "sensor", "sensorid")
+SOURCES = (
+    "source",
+    "sourceid",
+    "pmuid",
+    "pmu",
+    "station",
+    "stationname",
+    "deviceid",
+    "device",
+    "idcode",
+    "site",
+    "meter",
+    "meterid",
+    "relay",
+    "sensor",
+    "sensorid",
+)
 TAGS = ("tag", "tagname", "pointtag", "point", "signal", "channel", "measurement", "variable", "name")
 VALUES = ("value", "val", "reading")
 

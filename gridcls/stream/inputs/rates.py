@@ -1,29 +1,15 @@
-"""Sample rates as time stamps show them, and the grid that a rate lays over time."""
+"""Sample rates as time stamps show them."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from gridcls.signals.samples import SECOND, Floats, Ints
+from gridcls.signals.slots import Slots
 
 MIN_STEPS = 4
 _GROUP = 32  # steps that are enough to tell one rate from another
 _MILLISECOND = 1_000_000
-
-
-def slots(time_ns: Ints, rate_hz: float) -> Ints:
-    """The nearest k of the grid k / rate. Seconds are taken apart, since a float cannot hold the whole."""
-    seconds, rest = np.divmod(time_ns, SECOND)
-    whole = int(rate_hz)
-    part = np.floor(seconds * (rate_hz - whole) + rest * (rate_hz / SECOND) + 0.5)
-    return seconds * whole + part.astype(np.int64)
-
-
-def slot_times(slot: Ints, rate_hz: float) -> Ints:
-    seconds = np.floor(slot / rate_hz).astype(np.int64)
-    whole = int(rate_hz)
-    rest = (slot - seconds * whole) - seconds * (rate_hz - whole)
-    return seconds * SECOND + np.rint(rest * (SECOND / rate_hz)).astype(np.int64)
 
 
 @dataclass(frozen=True)
@@ -36,8 +22,11 @@ class Rate:
 
     @property
     def roundest(self) -> float:
-        """The whole or shortest number that the stamps allow."""
-        tries = (round(self.hz, digits) for digits in range(9))
+        """The most usual number that the stamps allow."""
+        usual = sorted(
+            (step * round(self.hz / step) for step in (50.0, 60.0)), key=lambda hz: abs(hz - self.hz)
+        )
+        tries = [*usual, 5.0 * round(self.hz / 5), *(round(self.hz, digits) for digits in range(9))]
         return next((hz for hz in tries if hz and self.allows(hz)), self.hz)
 
 
@@ -59,8 +48,10 @@ def measure(time_ns: Ints) -> Rate | None:
 
 def on_grid(time_ns: Ints, measured: Rate, rate_hz: float) -> bool:
     """Whether rounding to the grid of `rate_hz` is all that these stamps need."""
-    times = np.unique(time_ns)
-    steps = np.diff(slots(times, rate_hz))
+    times, grid = np.unique(time_ns), Slots(rate_hz)
+    steps = np.diff(grid.of(times, grid.shift(int(times[0]))))
+    if not len(steps):
+        return True
     if np.mean(steps == 0) > 0.02:
         return False
     single, rounded = np.mean(steps == 1), not (times % _MILLISECOND).any()
@@ -89,6 +80,10 @@ def changes(time_ns: Ints) -> list[int]:
         before, after = periods[group], periods[min(group + 3, len(periods) - 1)]
         found.append(start + int(np.argmin(np.cumsum(np.abs(near - before) - np.abs(near - after)))) + 2)
     return [row for row in found if row < len(time_ns)]
+
+
+def runs_backwards(time_ns: Ints) -> bool:
+    return len(time_ns) > 2 * MIN_STEPS and bool(np.mean(np.diff(time_ns) < 0) > 0.9)
 
 
 def shares_stamps(time_ns: Ints, values: Floats) -> bool:

@@ -32,7 +32,7 @@ class Record:
 
         self.path, self._library = path, comtrade
         with self._reading():
-            # Recorders write their names in any code page. What does not decode shows as \xe7, and stays distinct.
+            # Recorders write names in any code page. What does not decode shows as \xe7.
             text = self._part("cfg").decode(encoding, "backslashreplace")
             self._text = "\n".join(re.split(r"\r\n?|\n", text))
             lines = self._text.split("\n")
@@ -64,6 +64,8 @@ class Record:
         count = int(np.flatnonzero(seconds).max(initial=0)) + 1
         if count < declared:
             rejected["bad_row"] += declared - count
+        if not self.cfg.timestamp_critical:
+            seconds = seconds - seconds[0]  # some recorders number their samples from 0
         times = start_ns + np.rint(seconds[:count] * SECOND).astype(np.int64)
         values = np.full((count, len(mapping.channels)), np.nan, np.float32)
         for channel, at in columns.items():
@@ -86,7 +88,7 @@ class Record:
                 start = end
 
     def columns(self, mapping: Mapping) -> dict[int, int]:
-        """For each channel that the record has, its position. Another recorder's names are read by their meaning."""
+        """Each channel's position. Another recorder's names are read by their meaning."""
         names = [channel.name for channel in self.channels]
         found = {channel: places[0] for channel, (places, _) in mapping.match(names).items()}
         if not any(mapping.channels[channel] in mapping.input.channels for channel in found):
@@ -150,9 +152,7 @@ class Record:
             ArithmeticError,
             self._library.ComtradeError,
         ) as error:
-            raise UserError(
-                f"{self.path} cannot be read as COMTRADE ({error}). Export it again, with dates as dd/mm/yyyy."
-            ) from None
+            raise UserError(f"{self.path} cannot be read as COMTRADE ({error}). Export it again.") from None
 
 
 _OPTIONS = {"use_numpy_arrays": True, "use_double_precision": True, "ignore_warnings": True}

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from gridcls.config.settings import Settings
 from gridcls.signals.samples import SECOND, Floats, Ints
-from gridcls.stream.inputs.rates import slot_times, slots
+from gridcls.signals.slots import Slots
 
 Doubles = NDArray[np.float64]
 
@@ -33,6 +33,7 @@ class Resampler:
             [name.endswith("_ang") and signal.kind == "phasor" for name in signal.channels]
         )
         self._stat = np.array([name == "stat" and signal.kind == "phasor" for name in signal.channels])
+        self._grid = Slots(self._rate_hz)
         self._ratio = input_hz / self._rate_hz
         self._reach = int(np.ceil(max(1.0, self._ratio) * (_SINC_LOBES if self._waveform else 1)))
         self._times: Ints = np.empty(0, np.int64)
@@ -78,12 +79,11 @@ class Resampler:
         begin = np.maximum(times[firsts] - self._slack_ns, self._done_ns + 1)
         end = np.minimum(times[lasts] + self._slack_ns, until_ns)
         self._done_ns = max(self._done_ns, until_ns)
-        lowest = slots(begin, self._rate_hz)
-        counts = np.where(begin <= end, slots(end, self._rate_hz) - lowest + 1, 0)
+        lowest = self._grid.of(begin)
+        counts = np.where(begin <= end, self._grid.of(end) - lowest + 1, 0)
         run = np.repeat(np.arange(len(firsts)), counts)
-        wanted = slot_times(
-            lowest[run] + np.arange(len(run)) - (np.cumsum(counts) - counts)[run], self._rate_hz
-        )
+        slots = lowest[run] + np.arange(len(run)) - (np.cumsum(counts) - counts)[run]
+        wanted = np.fromiter(map(self._grid.time_ns, slots.tolist()), np.int64, len(slots))
         inside = (wanted >= begin[run]) & (wanted <= end[run])
         wanted, run = wanted[inside], run[inside]
         with np.errstate(invalid="ignore", over="ignore", divide="ignore"):
@@ -166,4 +166,5 @@ def _cubic(offsets: Doubles) -> Doubles:
 def _sinc(distance: Doubles) -> Doubles:
     """Under a Blackman window, with its cut-off a little below the new Nyquist frequency."""
     angle = np.pi * np.clip(distance / _SINC_LOBES, -1, 1)
-    return np.sinc(0.85 * distance) * (0.42 + 0.5 * np.cos(angle) + 0.08 * np.cos(2 * angle))
+    weights: Doubles = np.sinc(0.85 * distance) * (0.42 + 0.5 * np.cos(angle) + 0.08 * np.cos(2 * angle))
+    return weights

@@ -10,7 +10,8 @@ import numpy as np
 from gridcls.config.roles import MIN_SAMPLES_PER_CYCLE
 from gridcls.config.settings import Settings
 from gridcls.signals.samples import SECOND, Block, Floats, Ints, iso
-from gridcls.stream.inputs.rates import Rate, changes, measure, on_grid, shares_stamps, slots
+from gridcls.signals.slots import Slots
+from gridcls.stream.inputs.rates import Rate, changes, measure, on_grid, runs_backwards, shares_stamps
 from gridcls.stream.inputs.resample import Resampler
 
 MAX_UP, MAX_DOWN = 100, 2000  # how far a rate may be from the configured one
@@ -33,6 +34,7 @@ class Retimer:
 
     def __init__(self, settings: Settings, rejected: Counter[str]) -> None:
         self._settings, self._rejected, self._rate_hz = settings, rejected, settings.signal.sample_rate_hz
+        self._grid = Slots(self._rate_hz)
         self._sources: dict[str, _Source] = {}
         self.problem = ""
 
@@ -61,17 +63,16 @@ class Retimer:
 
     def _judge(self, source: _Source, block: Block) -> Iterator[Block]:
         first, source.judged, times = not source.judged, True, block.time_ns
-        if (first or source.refused == "bad_time") and shares_stamps(times, block.values):
-            source.refused = "bad_time"
+        if (first or source.refused == "bad_time") and (problem := stamps_problem(block)):
+            source.refused, self.problem = "bad_time", problem
             self._rejected["bad_time"] += len(times)
-            self.problem = shared_stamps_problem(block)
             return
         if not first and not source.refused:
-            settled = len(times) < _LEAST_ROWS
-            if settled or (
-                not source.resampler and np.mean(np.diff(slots(times, self._rate_hz)) != 1) < 0.01
+            before = Rate(source.resampler.input_hz) if source.resampler else None
+            if len(times) < _LEAST_ROWS or (
+                not before and np.mean(np.diff(self._grid.of(times)) != 1) < 0.01
             ):
-                yield from self._take(source, block, source.resampler and Rate(source.resampler.input_hz))
+                yield from self._take(source, block, before)
                 return
         for start, end in pairwise([0, *changes(times), len(times)]):
             part = replace(block, time_ns=times[start:end], values=block.values[start:end])
@@ -127,11 +128,17 @@ class Retimer:
         return max(0.99 * least, self._rate_hz / MAX_UP) <= input_hz <= self._rate_hz * MAX_DOWN
 
 
-def shared_stamps_problem(block: Block) -> str:
+def stamps_problem(block: Block) -> str:
+    """Why these stamps cannot be those of one source's samples. Empty if they can."""
+    if runs_backwards(block.time_ns):
+        return f"the rows of {block.source!r} have the newest first. Sort them by time, the oldest first"
+    if not shares_stamps(block.time_ns, block.values):
+        return ""
     times, counts = np.unique(block.time_ns, return_counts=True)
     return (
-        f"{counts.max()} rows of {block.source!r} share the time {iso(int(times[counts.argmax()]))}. Export times "
-        "with their fractions of a second, or, if the rows are of several devices, name their column in input.source"
+        f"{counts.max()} rows of {block.source!r} share the time {iso(int(times[counts.argmax()]))}. "
+        "Export times with their fractions of a second, or, if the rows are of several devices, "
+        "name the device's column in input.source (--source for init)"
     )
 
 

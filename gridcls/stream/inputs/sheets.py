@@ -117,8 +117,8 @@ class CsvSheet:
             if len(fitting) < len(batch):
                 rejected["bad_row"] += len(batch) - len(fitting)
             if fitting:
-                cells = [row[1] for row in fitting]
-                columns = {at: pa.array([row[at] for row in cells], pa.string()) for at in wanted}
+                table = [row[1] for row in fitting]
+                columns = {at: pa.array([row[at] for row in table], pa.string()) for at in wanted}
                 done = batch[-1][2]()
                 yield Piece(columns, np.array([row[0] for row in fitting]), done)
 

@@ -1,4 +1,4 @@
-"""Label files and outage logs as spans. A row that cannot be read stops the import, since each is someone's word."""
+"""Label files and outage logs as spans. A row that cannot be read stops the whole import."""
 
 import unicodedata
 from collections import Counter

@@ -1,6 +1,7 @@
 """Tables, wide or long, as blocks with the file's own time stamps."""
 
 import logging
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -21,6 +22,8 @@ from gridcls.stream.inputs.sheets import Piece, Sheet
 from gridcls.stream.inputs.times import BAD, AmbiguousDate, BadTime, date_order, needs_order
 
 log = logging.getLogger(__name__)
+_OPEN_HISTORIAN = re.compile(r"\[\d+\] \S+:")  # it writes the month first
+_NO_OFFSET = r"(?i)[ T]\d\d?:\d\d(:\d\d([.,]\d+)?)?\s*([ap]m)?\s*$"
 _ZONE_OPTION = "input.time_zone (--time-zone for init)"
 
 
@@ -28,12 +31,13 @@ class Table:
     """Making one checks the headings, and reads no data."""
 
     def __init__(self, sheet: Sheet, mapping: Mapping, rejected: Counter[str]) -> None:
-        self._sheet, self._mapping, self._rejected = sheet, mapping, rejected
+        self.sheet, self._mapping, self._rejected = sheet, mapping, rejected
         self.path = sheet.path
         self.keys = layout.keys(sheet, mapping)
         self._groups = layout.groups(sheet, mapping) if self.keys.tag is None else {}
         self.clock = layout.clock_for(sheet, self.keys.time, mapping.clock, _ZONE_OPTION)
-        self._timed = False
+        self.source_is_the_name = self.keys.source is None and None in self._groups
+        self.order_is_assumed = self.has_local_times = self._timed = False
         self._spellings: dict[str, str] = {}
 
     def blocks(self, progress: Callable[[float], None]) -> Iterator[Block]:
@@ -47,8 +51,8 @@ class Table:
 
     def _wide(self, progress: Callable[[float], None]) -> Iterator[Block]:
         columns = sorted({at for group in self._groups.values() for at, _ in group.values()})
-        numbers = Numbers(self._sheet, columns, self._mapping.input.decimal, self._rejected)
-        for piece in self._sheet.pieces([*self.keys.columns, *columns], self._rejected):
+        numbers = Numbers(self.sheet, columns, self._mapping.input.decimal, self._rejected)
+        for piece in self.sheet.pieces([*self.keys.columns, *columns], self._rejected):
             cells = numbers.read(piece)
             times = self._times(piece, blank=np.logical_and.reduce([empty for _, empty in cells.values()]))
             for source, group in self._groups.items():
@@ -71,9 +75,9 @@ class Table:
     def _long(self, names: dict[str, int], progress: Callable[[float], None]) -> Iterator[Values]:
         tag, value, found = self.keys.tag, self.keys.value, False
         assert tag is not None and value is not None
-        numbers = Numbers(self._sheet, [value], self._mapping.input.decimal, self._rejected)
+        numbers = Numbers(self.sheet, [value], self._mapping.input.decimal, self._rejected)
         known: dict[tuple[str, str | None], tuple[int, int, float]] = {}
-        for piece in self._sheet.pieces([*self.keys.columns, tag, value], self._rejected):
+        for piece in self.sheet.pieces([*self.keys.columns, tag, value], self._rejected):
             tags = piece.columns[tag].cast(pa.string()).fill_null("").to_pylist()
             sources, codes = self._sources(piece)
             or_none = [*sources, None]
@@ -94,7 +98,7 @@ class Table:
             yield Values(times[keep], source[keep], channel[keep], cells[keep], piece.rows[keep])
             progress(piece.done)
         if known and not found:
-            raise layout.no_channels(self._sheet.path, [tag for tag, _ in known], self._mapping)
+            raise layout.no_channels(self.sheet.path, [tag for tag, _ in known], self._mapping)
 
     def _read_tag(self, tag: str, source: str | None, names: dict[str, int]) -> tuple[int, int, float]:
         """The source's number, the channel and the factor. -1 stands for none."""
@@ -106,10 +110,10 @@ class Table:
     def _sources(self, piece: Piece) -> tuple[list[str], Ints]:
         """The names, and for each row its position among them, or -1."""
         if self.keys.source is None:
-            return [layout.file_source(self._sheet.path, self._mapping.input)], np.zeros_like(piece.rows)
+            return [layout.file_source(self.sheet.path, self._mapping.input)], np.zeros_like(piece.rows)
         column = piece.columns[self.keys.source]
         if not (is_text(column.type) or is_number(column.type) or pa.types.is_binary(column.type)):
-            raise UserError(f"{self._sheet.path}: the sources are {column.type}. Export them as text.")
+            raise UserError(f"{self.sheet.path}: the sources are {column.type}. Export them as text.")
         encoded = (column.cast(pa.string()) if is_number(column.type) else column).dictionary_encode()
         numbers: dict[str, int] = {}
         names = map(source_name, encoded.dictionary.to_pylist())
@@ -125,7 +129,7 @@ class Table:
             if first != name and not any(map(str.isdigit, name)):
                 log.warning(
                     "%s: %r and %r differ only in spelling, and count as two sources",
-                    self._sheet.path,
+                    self.sheet.path,
                     first,
                     name,
                 )
@@ -148,6 +152,8 @@ class Table:
         if not self._timed and bad.sum() > (~blank).sum() / 2:
             first = int(np.argmax(bad))
             raise self._bad_time(replace(piece, rows=piece.rows[first:]), column[first:], None)
+        if not self._timed and is_text(column.type):
+            self.has_local_times = bool(pc.any(pc.match_substring_regex(column[:10], _NO_OFFSET)).as_py())
         self._timed = True
         self._count("bad_time", bad)
         return times
@@ -157,10 +163,13 @@ class Table:
             at = self.keys.time if self.keys.date is None else self.keys.date
             days = (
                 day
-                for piece in self._sheet.pieces([at], Counter())
+                for piece in self.sheet.pieces([at], Counter())
                 for day in pc.utf8_slice_codeunits(piece.columns[at], 0, 11).drop_null().unique().to_pylist()
             )
-            self.clock = replace(self.clock, order=date_order(days))
+            order = date_order(days)
+            if not order and any(_OPEN_HISTORIAN.match(heading) for heading in self.sheet.headings):
+                order, self.order_is_assumed = "mdy", True
+            self.clock = replace(self.clock, order=order)
 
     def _bad_time(self, piece: Piece, column: pa.Array, cause: BadTime | None) -> UserError:
         """Names the first row that fails as `cause` did, or else the first row."""
@@ -178,7 +187,7 @@ class Table:
             remedy = 'Set input.date_order to "dmy" or "mdy" (--date-order for init)'
         elif cause:
             remedy = "Or export the times in UTC"
-        place = f"{self._sheet.path}, {self._sheet.place} {piece.rows[row]}"
+        place = f"{self.sheet.path}, {self.sheet.place} {piece.rows[row]}"
         return UserError(f"{place}: {shown(value)} {problem}. {remedy}.")
 
     def _count(self, reason: str, rows: np.ndarray) -> None:
@@ -195,5 +204,5 @@ class Table:
         for start, end in sorted(pairwise([*starts, len(codes)]), key=lambda span: rows[span[0]]):
             lines = int(rows[start]), int(rows[end - 1])
             yield Block(
-                names[codes[start]], times[start:end], values[start:end], self._sheet.path.name, *lines
+                names[codes[start]], times[start:end], values[start:end], self.sheet.path.name, *lines
             )

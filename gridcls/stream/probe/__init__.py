@@ -1,0 +1,1 @@
+"""Looks at files or a topic, and drafts the settings that read them."""

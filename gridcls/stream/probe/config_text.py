@@ -1,0 +1,54 @@
+"""Drafted settings as a short, commented gridcls.toml."""
+
+import re
+import textwrap
+from collections.abc import Sequence
+from typing import Any
+
+from pydantic import BaseModel
+
+from gridcls.config.settings import Settings
+from gridcls.stream.probe.draft import Sections
+
+
+def config_text(sections: Sections, guesses: Sequence[str]) -> str:
+    lines = ["# Drafted by `gridcls init`. Settings that are left out have their defaults."]
+    if guesses:
+        lines += ["#", "# Guessed:"]
+    for guess in guesses:
+        lines += textwrap.wrap(
+            _printable(guess), 100, initial_indent="# - ", subsequent_indent="#   ", break_on_hyphens=False
+        )
+    for section, values in sections.items():
+        model: Any = Settings.model_fields[section].annotation
+        plain = {key: value for key, value in values.items() if not isinstance(value, dict)}
+        if plain:
+            lines += ["", f"[{section}]"]
+        for key, value in plain.items():
+            lines += [*_comment(model, key), f"{key} = {_toml(value)}"]
+        for key, table in values.items():
+            if isinstance(table, dict) and table:
+                lines += ["", f"[{section}.{key}]", *_comment(model, key)]
+                lines += [f"{_key(name)} = {_toml(value)}" for name, value in table.items()]
+    return "\n".join(lines) + "\n"
+
+
+def _comment(model: type[BaseModel], key: str) -> list[str]:
+    return [f"# {line}" for line in textwrap.wrap(model.model_fields[key].description or "", 108)]
+
+
+def _key(name: str) -> str:
+    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _toml(name)
+
+
+def _toml(value: object) -> str:
+    if isinstance(value, str):
+        return '"' + _printable(value.replace("\\", "\\\\").replace('"', '\\"')) + '"'
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_toml, value)) + "]"
+    return str(value).lower()
+
+
+def _printable(text: str) -> str:
+    """TOML forbids control characters, in comments too."""
+    return "".join(letter if letter.isprintable() else f"\\U{ord(letter):08X}" for letter in text)

@@ -1,0 +1,255 @@
+"""Where the source, the time and the channels lie in a topic's messages."""
+
+import contextlib
+import json
+import struct
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from gridcls.config.mapping import Input
+from gridcls.config.settings import Limits
+from gridcls.errors import UserError
+from gridcls.signals.samples import SECOND
+from gridcls.stream.inputs.arrow_framing import outline
+from gridcls.stream.inputs.guess import Channel, guess_roles
+from gridcls.stream.inputs.json_messages import RATE_FIELD
+from gridcls.stream.inputs.json_shapes import Path, join_path, look_up, split_path, too_deep
+from gridcls.stream.inputs.layout import listed
+from gridcls.stream.inputs.names import SOURCES, TAGS, TIMES, VALUES, find, shown, split_tag
+from gridcls.stream.inputs.numbers import is_number
+from gridcls.stream.inputs.parsed import MARK, Record
+from gridcls.stream.inputs.rates import measure
+from gridcls.stream.inputs.times import BadTime, Clock
+from gridcls.stream.probe.findings import Findings, Names
+
+_BATCHES = ("payload", "metrics", "samples", "frames", "records", "data")
+_MESSAGES_FOR_FIELDS = 2000
+
+Item = tuple[Record, dict[str, Any], Any]  # a message, one of its samples, and the whole
+
+
+@dataclass
+class Layout:
+    names: Names
+    block_rate_hz: float | None = None  # for arrays, whose samples have no stamps of their own
+    telegraf: bool = False
+
+
+def find_layout(records: Sequence[Record], findings: Findings) -> Layout:
+    """Adds to `findings.input` what differs from the native layout."""
+    limits = Limits()
+    records = [record for record in records if record.value and len(record.value) <= limits.message_bytes]
+    deep = set(too_deep([record.value for record in records], limits.nesting))
+    messages, schemas = [], []
+    for at, record in enumerate(records):
+        with contextlib.suppress(ValueError, struct.error, OSError, pa.ArrowException):
+            if record.value.startswith(b"\xff"):
+                schemas.append(outline(record.value).schema)
+            elif at not in deep:
+                messages.append((record, json.loads(record.value.decode("utf-8-sig"))))
+    if len(schemas) > len(messages):
+        with contextlib.suppress(ValueError, OSError, pa.ArrowException):
+            schema = pa.ipc.open_stream(Counter(schemas).most_common(1)[0][0]).schema
+            return _arrow_layout(schema, records, findings)
+    if not (items := _items(messages, findings)):
+        example = shown(records[0].value if records else b"")
+        raise UserError(
+            f"The messages are neither JSON objects nor Arrow streams, as in {example}. "
+            "Have the producer write JSON, without a schema registry's framing."
+        )
+    return _json_layout(items, records, findings)
+
+
+def _arrow_layout(schema: pa.Schema, records: Sequence[Record], findings: Findings) -> Layout:
+    findings.found.append("Arrow IPC streams")
+    fields = {name: name for name in schema.names}
+    taken = [_time(fields, findings), _source(fields, records, findings)]
+    names = [column.name for column in schema if is_number(column.type) and column.name not in taken]
+    return Layout(Names([Channel(name) for name in names], names))
+
+
+def _items(messages: list[tuple[Record, Any]], findings: Findings) -> list[Item]:
+    def samples(node: Any) -> list[dict[str, Any]]:
+        return [one for one in (node if isinstance(node, list) else [node]) if isinstance(one, dict)]
+
+    holders = Counter(
+        key
+        for _, message in messages[:_MESSAGES_FOR_FIELDS]
+        if isinstance(message, dict)
+        for key, inner in message.items()
+        if samples(inner) and (key == "payload" or (isinstance(inner, list) and key in _BATCHES))
+    )
+    batch = holders.most_common(1)[0][0] if holders else None
+    if batch:
+        findings.input["batch"] = batch
+    return [
+        (record, item, message)
+        for record, message in messages
+        for item in samples(look_up(message, (batch,), message) if batch else message)
+    ]
+
+
+def _json_layout(items: list[Item], records: Sequence[Record], findings: Findings) -> Layout:
+    spread = items[:: len(items) // _MESSAGES_FOR_FIELDS | 1]
+    leaves = [leaf for _, item, _ in spread for leaf in _leaves(item, ())]
+    if batch := findings.input.get("batch"):
+        whole = [message for _, _, message in spread if isinstance(message, dict) and batch in message]
+        leaves += [((k,), v) for one in whole for k, v in one.items() if isinstance(v, str | int | float)]
+    fields = {join_path(path): path[-1] for path, _ in leaves}
+    if "ts.origin" in fields:  # VILLASnode
+        findings.input.setdefault("time", "ts.origin")
+    time = _time(fields, findings)
+    ours = {time, MARK, RATE_FIELD, "sequence", "seq"}
+    numbers = {join_path(path): value for path, value in leaves if _is_numeric(value) and path[0] != "ts"}
+    numbers = {path: value for path, value in numbers.items() if path not in ours}
+    tag, value = _named({p: k for p, k in fields.items() if p not in numbers}, *TAGS), _named(fields, *VALUES)
+    if (
+        tag
+        and value
+        and not guess_roles([Channel(fields[path]) for path in numbers], "phasor").roles.keys() - {"stat"}
+    ):
+        return _tag_layout(items, records, fields, findings, tag, value)
+
+    source = _source(fields, records, findings)
+    numbers.pop(source or "", None)
+    arrays = [path for path, value in numbers.items() if isinstance(value, list)]
+    if arrays and time == "ts.origin":  # its one array is a sample's values
+        numbers = {f"{path}.{at}": 0 for path in arrays for at in range(len(numbers[path]))}
+        fields, arrays = {path: path.replace(".", "") for path in numbers}, []
+    keys = Counter(fields[path] for path in numbers)
+    paths = {fields[path] if keys[fields[path]] == 1 else path: path for path in numbers}
+    for name, path in list(paths.items()):
+        if "." in path and name != path and not guess_roles([Channel(name)], "phasor").roles:
+            paths[path if guess_roles([Channel(path)], "phasor").roles else name] = paths.pop(name)
+    form = "arrays of samples" if arrays else "one sample an object"
+    findings.found.append(f"JSON, {form}" + (f", under {shown(batch)}" if batch else ""))
+    layout = Layout(Names([Channel(name) for name in paths], list(paths), paths=paths))
+    layout.telegraf = time == "timestamp" and any(path.startswith("fields.") for path in numbers)
+    if arrays and not isinstance(_field(items[0], time), list):
+        layout.block_rate_hz = _block_rate(items, source, time, arrays[0], findings)
+    return layout
+
+
+def _tag_layout(
+    items: list[Item],
+    records: Sequence[Record],
+    fields: dict[str, str],
+    findings: Findings,
+    tag: str,
+    value: str,
+) -> Layout:
+    findings.input |= {"tag": tag} | ({} if value == "value" else {"value": value})
+    findings.found.append(f"JSON, one value a message, named by {shown(tag)}")
+    tags = [str(_field(item, tag)) for item in items]
+    splits = {one: split_tag(one, Input().tag_pattern) for one in tags}
+    if not any(splits.values()):
+        _source(fields, records, findings)
+    time, latest = findings.input.get("time", "time"), dict[str, int]()
+    for item, one in zip(items, tags, strict=True):
+        if (time_ns := _stamp(item, time, findings)) is not None:
+            source = (splits[one] or [""])[0]
+            behind_s = (latest.get(source, time_ns) - time_ns) / SECOND
+            if behind_s < 60:  # more is a wrong clock
+                findings.lateness_s = max(findings.lateness_s, behind_s)
+            if not 0 < behind_s < 60:
+                latest[source] = time_ns
+    names = list(dict.fromkeys(split[1] if split else one for one, split in splits.items()))
+    return Layout(Names([Channel(name) for name in names], names))
+
+
+def _block_rate(items: list[Item], source: str | None, time: str, array: str, findings: Findings) -> float:
+    """As stated, or else from how far the time moves on from one message to the next."""
+    stated = [
+        rate for item in items if isinstance(rate := _field(item, RATE_FIELD), int | float) and rate > 0
+    ]
+    if stated:
+        return float(Counter(stated).most_common(1)[0][0])
+    starts: dict[tuple[str, int], list[int]] = {}
+    for item in items:
+        values, time_ns = _field(item, array), _stamp(item, time, findings)
+        if isinstance(values, list) and values and time_ns is not None:
+            name = str(_field(item, source) if source else item[0].key)
+            starts.setdefault((name, len(values)), []).append(time_ns)
+    for (_, length), times in sorted(starts.items(), key=lambda pair: -len(pair[1])):
+        steps = np.diff(np.unique(times))
+        # Repeating the steps gives even two messages enough stamps to measure.
+        if len(steps) and (rate := measure(np.cumsum(np.tile(steps, 5 if len(steps) < 5 else 1)))):
+            findings.guessed.append(
+                "The rate assumes that each message goes on where the last ended (--rate)."
+            )
+            return type(rate)(rate.hz * length, rate.tolerance).roundest
+    return 0.0
+
+
+def _time(fields: dict[str, str], findings: Findings) -> str:
+    time = _given("time", fields, findings) or _named(fields, *TIMES)
+    time = time or next((path for path, key in fields.items() if "time" in key.lower()), None)
+    if time is None:
+        raise UserError(f"The messages have no time among {listed(list(fields))}. Name it with --time.")
+    if time != "time":
+        findings.input["time"] = time
+    return time
+
+
+def _source(fields: dict[str, str], records: Sequence[Record], findings: Findings) -> str | None:
+    source = _given("source", fields, findings) or _named(fields, *SOURCES, "id")
+    if source is None and sum(bool(record.key) for record in records) > len(records) / 2:
+        findings.guessed.append("No field names the source, so the message's key does (--source).")
+    elif source is None:
+        findings.input["source_from"] = "topic"
+        findings.guessed.append("No field or key names the source, so the topic is taken as one (--source).")
+    elif source != "source":
+        findings.input["source"] = source
+        findings.guessed.append(f"The field {shown(source)} names the source (--source).")
+    return source
+
+
+def _given(option: str, fields: dict[str, str], findings: Findings) -> str | None:
+    name: str | None = findings.input.get(option)
+    if name is not None and name not in fields:
+        raise UserError(
+            f"The messages have no field {shown(name)}. Choose --{option} from {listed(list(fields))}."
+        )
+    return name
+
+
+def _named(fields: dict[str, str], *wanted: str) -> str | None:
+    at = find(list(fields.values()), *wanted)
+    return None if at is None else list(fields)[at]
+
+
+def _field(item: Item, name: str) -> Any:
+    path = split_path(name)
+    return look_up(item[1], path, look_up(item[2], path))
+
+
+def _stamp(item: Item, time: str, findings: Findings) -> int | None:
+    with contextlib.suppress(BadTime):
+        return Clock(order=findings.input.get("date_order")).one(_field(item, time))
+    return None
+
+
+def _leaves(node: Any, path: Path) -> Iterator[tuple[Path, Any]]:
+    if isinstance(node, dict):
+        for key, inner in node.items():
+            if key.isprintable():
+                yield from _leaves(inner, (*path, key))
+    elif isinstance(node, list) and node and isinstance(node[0], dict):
+        for at, inner in enumerate(node[:64]):
+            yield from _leaves(inner, (*path, str(at)))
+    else:
+        yield path, node
+
+
+def _is_numeric(value: Any) -> bool:
+    if isinstance(value, list):
+        return any(type(one) in (int, float) for one in value)
+    if isinstance(value, str) and "." in value:
+        with contextlib.suppress(ValueError):
+            value = float(value)
+    return type(value) in (int, float)

@@ -1,0 +1,166 @@
+"""Probes files."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gridcls.config.mapping import Input
+from gridcls.errors import UserError
+from gridcls.stream.inputs import layout
+from gridcls.stream.inputs.channels import Mapping
+from gridcls.stream.inputs.files import as_recorded, holds_labels, open_file, recordings
+from gridcls.stream.inputs.guess import Channel, guess_roles
+from gridcls.stream.inputs.names import find, shown
+from gridcls.stream.inputs.numbers import is_number, is_text
+from gridcls.stream.inputs.records import Record
+from gridcls.stream.inputs.retime import stamps_problem
+from gridcls.stream.inputs.sheets import CsvSheet, Sheet
+from gridcls.stream.inputs.tables import Table
+from gridcls.stream.probe.findings import Findings, Names, Options, examine
+from gridcls.stream.probe.survey import Survey
+
+MAX_FILES = 100
+MAX_VALUES = 4_000_000
+_MAX_TAGS = 10_000
+
+
+def probe_files(paths: Sequence[Path], options: Options) -> Findings:
+    findings, files = Findings(dict(options.input)), recordings(paths)
+    given = Input(**options.input)
+    opened: list[Sheet | Record] = []
+    inputs = []
+    for path in list(files)[:: -(-len(files) // MAX_FILES)]:
+        file = open_file(path, given)
+        try:
+            if isinstance(file, Record):
+                inputs.append(Names(file.channels, [channel.name for channel in file.channels], record=True))
+            elif holds_labels(file):
+                raise layout.OtherFile(f"{path} holds labels. Give `init` the measurements.")
+            else:
+                inputs.append(_names(file, given))
+            opened.append(file)
+        except layout.OtherFile:
+            if len(files) == 1:
+                raise
+    if not opened:
+        raise UserError("None of these files has times and measurements. Run `init` on one, to see why.")
+    findings.records = all(names.record for names in inputs)
+    readers: list[Table | Record] = []
+
+    def read(mapping: Mapping) -> Survey:
+        survey = Survey()
+        readers.clear()
+        for file in opened:
+            try:
+                reader = file if isinstance(file, Record) else Table(file, mapping, survey.rejected)
+                _sample(reader, mapping, survey, MAX_VALUES // len(opened))
+                readers.append(reader)
+            except layout.OtherFile:
+                continue
+        return survey
+
+    examine(findings, inputs, options, read)
+    for block in findings.survey.series[:1]:
+        if problem := stamps_problem(block):
+            raise UserError(f"{block.origin}: {problem}.")
+    if left_out := [file.path.name for file in opened if file.path not in {one.path for one in readers}]:
+        findings.found.append(f"Passed over, having other channels: {layout.listed(left_out)}")
+    _describe(findings, readers, len(files))
+    return findings
+
+
+def _sample(reader: Table | Record, mapping: Mapping, survey: Survey, most: int) -> None:
+    full = False
+
+    def between_pieces(_: float) -> None:
+        nonlocal full
+        full = most <= 0
+
+    # It stops between pieces, so that every source of the last one is seen.
+    for block, rate in as_recorded(reader, mapping, survey.rejected, between_pieces):
+        if full or most < -MAX_VALUES:
+            survey.whole = False
+            return
+        survey.add(block, rate)
+        most -= block.values.size
+
+
+def _names(sheet: Sheet, given: Input) -> Names:
+    for option in {"time", "source"} & given.model_fields_set:
+        if find(sheet.headings, getattr(given, option)) is None:
+            raise UserError(
+                f"{sheet.path} has only {layout.listed(sheet.headings)}. Choose --{option} from these."
+            )
+    keys = layout.keys(sheet, Mapping(given, []))
+    rest = [at for at, heading in enumerate(sheet.headings) if heading and at not in keys.columns]
+    tagged = {at: split for at in rest if (split := layout.split_heading(sheet.headings[at], given))}
+    plain = [Channel(sheet.headings[at]) for at in rest if at not in tagged]
+    recognised = guess_roles(plain, "phasor").roles.keys() - {"stat"}
+    if keys.tag is not None and not recognised:
+        tags: dict[str, None] = {}
+        for piece in sheet.pieces([keys.tag], Counter()):
+            tags |= dict.fromkeys(piece.columns[keys.tag].cast(pa.string()).drop_null().unique().to_pylist())
+            if len(tags) > _MAX_TAGS:
+                break
+        names = list(
+            dict.fromkeys((layout.split_heading(tag, given) or ("", tag.strip()))[1] for tag in tags)
+        )
+        return Names([Channel(name) for name in names], names)
+    headings = {at: sheet.headings[at] for at in rest}
+    if len(tagged) >= len(plain) and not recognised:
+        headings = {at: name for at, (_, name) in tagged.items()}
+    first = next(sheet.pieces(list(headings), Counter()), None) if headings else None
+    numeric = [name for at, name in headings.items() if first is None or _holds_numbers(first.columns[at])]
+    return Names([Channel(name) for name in dict.fromkeys(headings.values())], list(dict.fromkeys(numeric)))
+
+
+def _holds_numbers(column: pa.Array) -> bool:
+    if not is_text(column.type):
+        return is_number(column.type)
+    text = column.cast(pa.string())
+    numbers = (
+        pc.sum(pc.match_substring_regex(text, r"^\s*[+-]?[.,]?\d[\d.,]*([eE][+-]?\d+)?\s*$")).as_py() or 0
+    )
+    return bool(numbers > (pc.sum(pc.not_equal(text, "")).as_py() or 0) / 2)
+
+
+def _describe(findings: Findings, readers: list[Table | Record], count: int) -> None:
+    tables = [reader for reader in readers if isinstance(reader, Table)]
+    records = [reader for reader in readers if isinstance(reader, Record)]
+    layouts = dict.fromkeys([*map(_layout, tables), *(f"COMTRADE {one.cfg.rev_year}" for one in records)])
+    findings.found.insert(0, f"{count} file{'s' * (count != 1)}: {'; '.join(layouts)}")
+    if tables and (order := tables[0].clock.order) and "date_order" not in findings.input:
+        findings.input["date_order"] = order
+        first = "day" if order == "dmy" else "month"
+        if tables[0].order_is_assumed:
+            findings.guessed.append(
+                f"Dates have the {first} first, as openHistorian writes them. If not, give --date-order dmy."
+            )
+        else:
+            findings.found.append(f"Dates have the {first} first")
+    local = any(table.has_local_times for table in tables) or any(one.utc_offset_s is None for one in records)
+    if local and "time_zone" not in findings.input:
+        findings.guessed.append(
+            "Times carry no offset, and are taken as UTC. If they are local, give --time-zone."
+        )
+    if any(table.source_is_the_name for table in tables):
+        findings.guessed.append("No column names the source, so the file's name does (--source).")
+    if records:
+        findings.stated_nominal_hz = records[0].cfg.frequency or None
+        findings.found.append("Values are converted to primary volts and amperes")
+        if any("\\x" in one.cfg.station_name + one.cfg.rec_dev_id for one in records):
+            findings.guessed.append(
+                "A station's name is not UTF-8. To spell it, give --encoding, such as cp1252."
+            )
+
+
+def _layout(table: Table) -> str:
+    sheet, keys = table.sheet, table.keys
+    form = f"CSV with {sheet.separator!r}" if isinstance(sheet, CsvSheet) else "Parquet"
+    time = shown(sheet.headings[keys.time]) if sheet.headings[keys.time] else "the unnamed column"
+    return (
+        f"{form}, {'a column for each channel' if keys.tag is None else 'one value a row'}, times in {time}"
+    )

@@ -1,0 +1,136 @@
+"""Probes a topic. It joins no group, and so commits nothing."""
+
+import contextlib
+import time
+from collections.abc import Mapping as Partitions
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from kafka import TopicPartition
+from kafka.errors import KafkaError
+
+from gridcls.config.kafka import Kafka
+from gridcls.config.load import validate
+from gridcls.errors import UserError
+from gridcls.signals.samples import SECOND
+from gridcls.stream.inputs.channels import Mapping
+from gridcls.stream.inputs.layout import listed
+from gridcls.stream.inputs.messages import Decoder
+from gridcls.stream.inputs.parsed import Record
+from gridcls.stream.inputs.rates import Rate, shares_stamps
+from gridcls.stream.inputs.retime import stamps_problem
+from gridcls.stream.kafka.client import consumer
+from gridcls.stream.probe.findings import Findings, Options, examine
+from gridcls.stream.probe.message_layout import find_layout
+from gridcls.stream.probe.survey import Survey
+
+MAX_MESSAGES = 60_000
+MAX_BYTES = 32 * 2**20
+WAIT_S = 10.0
+_ENOUGH = 300  # messages; with fewer, it listens a little for more
+_FINEST_HZ = 1e6  # until the rate is known, no two stamps should share a slot
+
+
+def newest_messages(kafka: Kafka) -> dict[int, list[Record]]:
+    """A stretch from the end of each partition."""
+    try:
+        with contextlib.closing(consumer(kafka)) as client:
+            if kafka.topic not in (topics := client.topics()):
+                raise UserError(
+                    f"There is no topic {kafka.topic} at {kafka.bootstrap_servers}, or this user may not read "
+                    f"it. The topics are: {listed(sorted(topics)) or 'none'}."
+                )
+            partitions = [TopicPartition(kafka.topic, n) for n in client.partitions_for_topic(kafka.topic)]
+            return _read_ends(client, partitions)
+    except KafkaError as error:
+        raise UserError(f"Cannot read {kafka.topic}: {error!r}. Check this user's rights.") from None
+
+
+def _read_ends(client: Any, partitions: list[TopicPartition]) -> dict[int, list[Record]]:
+    client.assign(partitions)
+    first, end = client.beginning_offsets(partitions), client.end_offsets(partitions)
+    for partition in partitions:
+        client.seek(partition, max(first[partition], end[partition] - MAX_MESSAGES // len(partitions)))
+    taken: dict[int, list[Record]] = {}
+    count = size = 0
+    deadline = time.monotonic() + WAIT_S
+    while time.monotonic() < deadline and count < MAX_MESSAGES and size < MAX_BYTES:
+        polled = client.poll(timeout_ms=1000)
+        for partition, records in polled.items():
+            taken.setdefault(partition.partition, []).extend(records)
+            count += len(records)
+            size += sum(len(record.value or b"") for record in records)
+        caught_up = all(client.position(partition) >= end[partition] for partition in partitions)
+        if caught_up and (count >= _ENOUGH or (count and not polled)):
+            break
+    if not count:
+        raise UserError(
+            f"{partitions[0].topic} is empty, and nothing came in {WAIT_S:g} s. Start the producer, "
+            "or run `gridcls init` on a file with --bootstrap and --topic."
+        )
+    return taken
+
+
+def probe_messages(partitions: Partitions[int, Sequence[Record]], options: Options) -> Findings:
+    records = [record for partition in partitions.values() for record in partition]
+    findings = Findings(dict(options.input))
+    findings.found.append(
+        f"{len(records):,} messages of {records[0].topic}, from {len(partitions)} partitions"
+    )
+    layout = find_layout(records, findings)
+    block_hz = None if layout.block_rate_hz is None else options.rate_hz or layout.block_rate_hz
+    if block_hz == 0:
+        raise UserError("One message of arrays does not show the sample rate. Give it with --rate.")
+
+    def read(mapping: Mapping) -> Survey:
+        signal = {"kind": "generic", "sample_rate_hz": block_hz or _FINEST_HZ, "channels": mapping.channels}
+        settings = validate({"signal": signal, "input": mapping.input})
+        survey, first = Survey(whole=False), ""
+        for number, partition in partitions.items():
+            decoder = Decoder(settings, check_rate=False)
+            decoded = decoder.decode(partition, str(number))
+            for block in decoded.blocks + decoder.pending():
+                survey.add(block, Rate(block_hz) if block_hz else None)
+            for failure in decoded.failures:
+                survey.rejected[failure.reason] += 1
+                first = first or f"at offset {failure.offset} of partition {number}, {failure.detail}"
+        if not survey.parts:
+            raise UserError(f"No message can be read: {first}.")
+        return survey
+
+    examine(findings, [layout.names], options, read)
+    _refuse_split_sources(findings.survey, records)
+    _refuse_coarse_stamps(findings, layout.telegraf)
+    return findings
+
+
+def _refuse_split_sources(survey: Survey, records: list[Record]) -> None:
+    homes: dict[str, list[str]] = {}
+    for partition, source in survey.parts:
+        homes.setdefault(source, []).append(partition)
+    for source, partitions in homes.items():
+        if len(partitions) > 1:
+            cause = "are keyed by something else" if all(record.key for record in records) else "have no key"
+            raise UserError(
+                f"The source {source!r} is split over partitions {', '.join(sorted(partitions, key=int))}, "
+                f"because its messages {cause}, so no worker would see all its samples. Key each message by "
+                "its source (routing_tag in Telegraf), or use a topic with one partition."
+            )
+
+
+def _refuse_coarse_stamps(findings: Findings, telegraf: bool) -> None:
+    block = max(findings.survey.series, key=lambda block: len(block.time_ns))
+    if not (block.time_ns % SECOND).any() and shares_stamps(block.time_ns, block.values):
+        count = np.unique(block.time_ns, return_counts=True)[1].max()
+        remedy = 'json_timestamp_units = "1ns" in the Kafka output'
+        raise UserError(
+            f"The times are whole seconds, so {count} samples of {block.source!r} share each. "
+            + (
+                f"That is Telegraf's default: set {remedy}."
+                if telegraf
+                else f"Send fractions of a second (in Telegraf, {remedy})."
+            )
+        )
+    if problem := stamps_problem(block):
+        raise UserError(f"In the topic, {problem}.")
