@@ -16,6 +16,7 @@ ConfigPath = Annotated[
         "--config", envvar="GRIDCLS_CONFIG", help="The settings file.", show_default=str(DEFAULT_PATH)
     ),
 ]
+DEMO_FOLDER = Path("gridcls-demo")
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
 
 # Markup and emoji codes are off, so that names from data and operators print as they are.

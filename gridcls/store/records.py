@@ -106,3 +106,15 @@ class Health:
     windows: int = 0
     de_energised: bool = False
     problems: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class Delivery:
+    """What a worker or a replay hands to the hub. Handing it over again changes nothing."""
+
+    run: str  # one replay, or one partition since a worker started on it afresh
+    partition: str | None = None  # "topic/number"
+    findings: list[Finding] = field(default_factory=list)
+    samples: list[Sample] = field(default_factory=list)
+    health: list[Health] = field(default_factory=list)
+    configs: dict[str, str] = field(default_factory=dict)  # by the ids that the findings' traces name

@@ -4,7 +4,7 @@ import contextlib
 import logging
 import ssl
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
 
@@ -13,9 +13,24 @@ from gridcls.errors import UserError
 
 CONNECT_TIMEOUT_MS = 10_000
 
+Client = TypeVar("Client", KafkaConsumer, KafkaProducer)
+
 
 class Unreachable(UserError):
     """No broker answered. Unlike a refused login, this may mend by itself."""
+
+
+class Missing(UserError):
+    """A topic is not there yet."""
+
+
+def closed_by(closing: contextlib.ExitStack, connection: Client) -> Client:
+    """It is closed without waiting for a broker that may be dead. What matters was confirmed before."""
+    if isinstance(connection, KafkaProducer):
+        closing.callback(connection.close, timeout=0)
+    else:
+        closing.callback(connection.close, autocommit=False, timeout_ms=1000)
+    return connection
 
 
 def consumer(kafka: Kafka, group: str | None = None) -> KafkaConsumer:

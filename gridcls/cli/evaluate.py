@@ -1,0 +1,82 @@
+"""`gridcls evaluate`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from rich.table import Table
+
+from gridcls.cli.common import ConfigPath, JsonFlag, out, plain, print_json
+from gridcls.cli.options import Zone
+from gridcls.config.load import DEFAULT_PATH, load
+from gridcls.config.mapping import DateOrder
+from gridcls.errors import UserError
+
+
+def evaluate(
+    labels: Annotated[
+        Path, typer.Argument(help="The true spans, with the columns source, start, end and label.")
+    ],
+    tolerance: Annotated[
+        float | None,
+        typer.Option(
+            min=0,
+            max=86_400,
+            metavar="SECONDS",
+            help="How far an event may start from its span.",
+            show_default="one window",
+        ),
+    ] = None,
+    zone: Zone = None,
+    date_order: Annotated[DateOrder | None, typer.Option(help="For dates such as 03/04/2026.")] = None,
+    encoding: Annotated[str, typer.Option(help="Of the file, such as cp1252.")] = "utf-8-sig",
+    as_json: JsonFlag = False,
+    config: ConfigPath = DEFAULT_PATH,
+) -> None:
+    """Score the stored events against true spans, over the period that the file covers."""
+    from gridcls.signals.samples import SECOND
+    from gridcls.store import events
+    from gridcls.store.database import Store
+    from gridcls.stream import evaluation
+    from gridcls.stream.inputs.spans import read_spans
+
+    settings = load(config)
+    spans = read_spans(labels, zone, date_order, encoding)
+    if not spans:
+        raise UserError(f"{labels} has no spans. It needs a row for each true event.")
+    window_s = settings.window_samples / settings.signal.sample_rate_hz
+    tolerance_ns = round((tolerance if tolerance is not None and tolerance >= 0 else window_s) * SECOND)
+    since_ns = min(span.start_ns for span in spans) - tolerance_ns
+    until_ns = max(max(span.end_ns, span.start_ns + tolerance_ns) for span in spans)
+    with Store(settings) as store:
+        found = list(events.select(store, events.Filter(since_ns=since_ns, until_ns=until_ns)))
+    scores = evaluation.evaluate(spans, found, tolerance_ns)
+    scores["false_events_per_day"] = scores["false_events"] * 86_400 * SECOND / max(1, until_ns - since_ns)
+    if as_json:
+        print_json(scores)
+        return
+    print_scores(scores)
+    out.print(f"That is {scores['false_events_per_day']:.1f} false events a day.")
+    if not found:
+        out.print("No event is stored for that period. Has its recording been through `gridcls replay`?")
+
+
+def print_scores(scores: dict[str, Any]) -> None:
+    from gridcls.labeling.evidence import interval
+
+    table = Table(
+        "class", "true", "found", "named right", "recall (95 %)", "precision", box=None, pad_edge=False
+    )
+    classes = scores["per_class"]
+    for name, own in classes.items():
+        low, high = interval(own["right"], own["support"])
+        counts = (str(own[key]) for key in ("support", "found", "right"))
+        table.add_row(
+            plain(name), *counts, f"{own['recall']:.2f} ({low:.2f} to {high:.2f})", f"{own['precision']:.2f}"
+        )
+    if classes:
+        found, right = (sum(own[key] for own in classes.values()) for key in ("found", "right"))
+        out.print(table)
+        out.print(f"Of {scores['spans']} true events, {found} were found and {right} named right.", end=" ")
+        out.print(f"Macro-F1 {scores['macro_f1']:.2f}.", end=" ")
+    out.print(f"False events: {scores['false_events']}.")

@@ -1,0 +1,91 @@
+"""`gridcls status`."""
+
+from typing import Annotated, Any
+
+import typer
+from rich.table import Table
+
+from gridcls.cli.common import ConfigPath, JsonFlag, out, plain, print_json
+from gridcls.config.load import DEFAULT_PATH, load
+
+_SHOWN_SOURCES = 20
+
+
+def status(
+    every_source: Annotated[
+        bool, typer.Option("--all", help="List every source, not only the worst 20.")
+    ] = False,
+    as_json: JsonFlag = False,
+    config: ConfigPath = DEFAULT_PATH,
+) -> None:
+    """Show sources, data health, lag, the active model, the pool, the queue and the disk."""
+    from gridcls.store.database import Store
+    from gridcls.stream.status import gather
+
+    with Store(load(config)) as store:
+        facts = gather(store)
+    if as_json:
+        print_json(facts)
+        return
+    summary = Table.grid(padding=(0, 2))
+    summary.add_column(no_wrap=True)
+    for name, text in _lines(facts).items():
+        summary.add_row(name, plain(text))
+    out.print(summary)
+    if facts["sources"]:
+        _print_sources(facts["sources"], every_source)
+
+
+def _lines(facts: dict[str, Any]) -> dict[str, str]:
+    from gridcls.labeling.evidence import interval
+
+    model, accuracy = facts["model"], facts["running_accuracy"]
+    lines = {
+        "Daemon": _daemon(facts["daemon"]),
+        "Sources": str(len(facts["sources"])),
+        "Bad data": _counts(facts["problems"]) or "none",
+        "Events": f"{facts['events']:,} in {facts['incidents']:,} incidents",
+        "Model": f"{model}: {', '.join(facts['classes'])}"
+        if model
+        else "none yet; rules and the detector run alone",
+        "Labels": f"{facts['labels']:,}, and {facts['review_queue']:,} waiting for `gridcls label`",
+        "Pool": (_counts(facts["pool"]) or "empty") + (" (frozen)" if facts["pool_frozen"] else ""),
+        "Disk": f"{facts['disk_bytes'] / 2**20:,.1f} of {facts['disk_cap_bytes'] / 2**20:,.0f} MiB",
+    }
+    if accuracy["of"]:
+        low, high = interval(accuracy["right"], accuracy["of"])
+        lines["Accuracy"] = f"{accuracy['right']} of {accuracy['of']} blind reviews ({low:.0%} to {high:.0%})"
+    if training := facts["last_training"]:
+        lines["Last training"] = f"{training['result']}. {training['reason']}"
+    if drift := facts["drift"]:
+        lines["Drift"] = f"{drift['what']}. Label some recent events."
+    return lines
+
+
+def _daemon(daemon: dict[str, Any] | None) -> str:
+    if not daemon:
+        return "not running"
+    if not daemon["broker_up"]:
+        return "running, but Kafka does not answer"
+    refused = "; the active model was refused, see its log" if daemon["model_refused"] else ""
+    return f"running, with a lag of {daemon['lag_messages']:,} messages{refused}"
+
+
+def _print_sources(sources: list[dict[str, Any]], every_source: bool) -> None:
+    worst_first = sorted(sources, key=lambda own: (own["state"] == "ok", -sum(own["problems"].values())))
+    table = Table(box=None, pad_edge=False)
+    for name in ("source", "state", "last sample", "samples", "bad data"):
+        table.add_column(name, overflow="fold")
+    for own in worst_first if every_source else worst_first[:_SHOWN_SOURCES]:
+        last = own["last_sample"][:19] + "Z" if own["last_sample"] else ""
+        table.add_row(
+            plain(own["source"]), own["state"], last, f"{own['samples']:,}", _counts(own["problems"])
+        )
+    out.print()
+    out.print(table)
+    if len(sources) > table.row_count:
+        out.print(f"… and {len(sources) - table.row_count:,} more: --all lists them.")
+
+
+def _counts(counts: dict[str, int]) -> str:
+    return ", ".join(f"{name} {count:,}" for name, count in sorted(counts.items(), key=lambda item: -item[1]))

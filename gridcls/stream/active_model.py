@@ -1,0 +1,48 @@
+"""The model version in use, which changes only to one that has been verified."""
+
+import logging
+import time
+from collections.abc import Callable
+
+from gridcls.config.settings import Settings
+from gridcls.errors import UserError
+from gridcls.model.version import Manifest, ModelVersion
+
+log = logging.getLogger(__name__)
+
+_RETRY_S = 10.0
+
+
+class ActiveModel:
+    def __init__(self, settings: Settings) -> None:
+        self.version: ModelVersion | None = None
+        self.file: tuple[Manifest | None, bytes] = None, b""  # what `version` was read from
+        self._settings = settings
+        self._refused: Manifest | None = None
+        self._refused_at = 0.0
+
+    @property
+    def refused(self) -> bool:
+        return self._refused is not None
+
+    def follow(self, manifest: Manifest | None, weights: Callable[[], bytes]) -> None:
+        """A version that fails its checks is passed over, and the one in use stays: rules never depend on it."""
+        if manifest == self.file[0]:
+            self._refused = None
+            return
+        if manifest and manifest == self._refused and time.monotonic() - self._refused_at < _RETRY_S:
+            return
+        try:
+            file = manifest, weights() if manifest else b""
+            self.version = ModelVersion.verified(manifest, file[1], self._settings) if manifest else None
+        except UserError as error:
+            if manifest != self._refused:
+                log.error(
+                    "%s Until then, %s.",
+                    error,
+                    f"{self.version.id} stays" if self.version else "rules run alone",
+                )
+            self._refused, self._refused_at = manifest, time.monotonic()
+        else:
+            self.file, self._refused = file, None
+            log.info("Using model %s", manifest.id if manifest else "none")

@@ -1,0 +1,95 @@
+"""Cuts labelled spans out of a recording, exactly as serving would have cut them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from gridcls.config.settings import Settings
+from gridcls.signals.samples import Block, Floats, Span, stable_id
+from gridcls.store.records import Capture, Finding
+from gridcls.stream.evaluation import match
+from gridcls.stream.inputs.files import read_files
+from gridcls.stream.intake import screen
+from gridcls.stream.pipeline import Pipeline
+from gridcls.stream.plan import Plan
+from gridcls.stream.replay import reports
+from gridcls.stream.source import Hop, Source
+from gridcls.stream.stretch import is_whole
+
+
+@dataclass(frozen=True)
+class Cut:
+    item: str  # the id of the event found there, or else one of the span's own
+    source: str
+    window: Floats
+    capture: Capture
+
+
+def cut_spans(
+    paths: Sequence[Path], spans: Sequence[Span], settings: Settings, tolerance_ns: int
+) -> list[Cut | None]:
+    """One for each span: on the onset of the event at its start, or else on its start itself."""
+    pipeline = Pipeline(settings)
+    around: dict[int, list[Block]] = defaultdict(list)
+    blocks = _noting(read_files(paths, settings, Counter()), spans, pipeline.plan, around)
+    starts = np.sort([span.start_ns for span in spans])
+    near: dict[str, Finding] = {}
+    for report in reports(pipeline, blocks):
+        for finding in report.findings:
+            first, end = np.searchsorted(
+                starts, finding.event.start_ns + np.array([-tolerance_ns, tolerance_ns + 1])
+            )
+            if first < end:
+                near[finding.event.id] = finding
+    matched = match(spans, [finding.event for finding in near.values()], tolerance_ns)
+    return [
+        Cut(event.id, event.source, near[event.id].window, near[event.id].capture)
+        if (event := matched.get(index))
+        else _at_start(span, around[index], pipeline.plan)
+        for index, span in enumerate(spans)
+    ]
+
+
+def _noting(
+    blocks: Iterable[Block], spans: Sequence[Span], plan: Plan, around: dict[int, list[Block]]
+) -> Iterator[Block]:
+    """Passes the blocks on, and keeps the rows around each span, in case no event is found there."""
+    reach_ns = plan.slots.time_ns(2 * plan.window)
+    at_source: dict[str, list[int]] = defaultdict(list)
+    for index, span in enumerate(spans):
+        at_source[span.source].append(index)
+    starts = {
+        source: np.array([spans[index].start_ns for index in indices])
+        for source, indices in at_source.items()
+    }
+    for block in blocks:
+        if block.source in starts:
+            order = np.argsort(block.time_ns, kind="stable")
+            firsts, ends = (
+                np.searchsorted(block.time_ns[order], starts[block.source] + side)
+                for side in (-reach_ns, reach_ns)
+            )
+            for place in np.flatnonzero(firsts < ends).tolist():
+                rows = order[firsts[place] : ends[place]]
+                piece = replace(block, time_ns=block.time_ns[rows], values=block.values[rows])
+                around[at_source[block.source][place]].append(piece)
+        yield block
+
+
+def _at_start(span: Span, blocks: list[Block], plan: Plan) -> Cut | None:
+    if not blocks:
+        return None
+    source = Source.named(span.source, plan)
+    problems, hops = Counter[str](), list[Hop]()
+    runs = [run for screened in screen(blocks, plan) for run in source.intake.push(screened, plan, problems)]
+    for run in [*runs, *source.intake.flush(plan, problems)]:
+        source.extend(run, hops, plan)
+    onset = int(plan.slots.of(np.array([span.start_ns]))[0])
+    stretch = next((hop.stretch for hop in hops if hop.stretch.first <= onset < hop.stretch.end), None)
+    if stretch is None or not is_whole(window := stretch.anchored(onset, stretch.end, plan.window)):
+        return None
+    capture = Capture(plan.slots.time_ns(stretch.first), stretch.rows)
+    return Cut(stable_id("s", span.source, span.start_ns), span.source, window, capture)

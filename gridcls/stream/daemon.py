@@ -1,0 +1,140 @@
+"""`gridcls run`: a worker, a hub or both, kept going through whatever fails.
+
+There is one way to recover. When Kafka or the disk fails, every connection and all state in memory is
+dropped, and the daemon starts again from the last checkpoint, just as it would after `kill -9`.
+"""
+
+import logging
+import sqlite3
+import threading
+import time
+from contextlib import ExitStack
+from typing import Literal
+
+from kafka import errors
+
+from gridcls.config.settings import Settings
+from gridcls.errors import UserError
+from gridcls.stream.active_model import ActiveModel
+from gridcls.stream.kafka import client, link
+from gridcls.stream.kafka.worker import Worker
+from gridcls.stream.keeper import Keeper
+from gridcls.stream.metrics import Exporter
+from gridcls.stream.tally import Tally
+from gridcls.stream.vitals import Vitals
+
+log = logging.getLogger(__name__)
+
+Role = Literal["all", "worker", "hub"]
+
+FIRST_CONTACT_S = 25.0
+_RETRY_S = 1.0
+_TICK_S = 0.5
+
+
+class Daemon:
+    def __init__(self, settings: Settings, role: Role, stopping: threading.Event) -> None:
+        self._settings, self._role, self._stopping = settings, role, stopping
+        self._model, self._tally = ActiveModel(settings), Tally(settings)
+        self._exporter = Exporter(settings)
+        self._keeper: Keeper | None = None
+        self._vitals = Vitals(time.time(), time.time())
+
+    def run(self) -> None:
+        """Returns once `stopping` is set."""
+        with ExitStack() as closing:
+            if self._role != "worker":
+                self._keeper = Keeper(self._settings, self._model, closing)
+            self._exporter.start()
+            closing.callback(self._exporter.stop)
+            log.info("Metrics are at http://%s:%d/metrics", self._settings.metrics.host, self._exporter.port)
+            contacted, complaint = False, ""
+            while not self._stopping.is_set():
+                began = time.monotonic()
+                try:
+                    with ExitStack() as connections:
+                        self._serve(connections)
+                except (
+                    client.Unreachable,
+                    client.Missing,
+                    errors.KafkaError,
+                    sqlite3.OperationalError,
+                ) as error:
+                    answered = not isinstance(error, client.Unreachable)
+                    contacted |= answered
+                    if not contacted and time.time() - self._vitals.started_at > FIRST_CONTACT_S:
+                        raise
+                    if isinstance(error, errors.AuthorizationError):
+                        raise UserError(
+                            f"Kafka does not allow this user all that gridcls needs: {error}"
+                        ) from None
+                    if str(error) != complaint or time.monotonic() - began > 60:
+                        complaint = str(error)
+                        log.error("%s Trying again.", _describe(error))
+                    self._fail(error)
+
+    def _serve(self, connections: ExitStack) -> None:
+        settings, keeper, model = self._settings, self._keeper, self._model
+        worker = models = None
+        if self._role != "all":
+            link.ensure(settings)
+        if keeper:
+            keeper.connect(self._role == "hub", connections)
+        else:
+            models = link.ModelReader(settings, connections)
+        if self._role != "hub":
+            worker = Worker(
+                settings, keeper or link.ReportWriter(settings, connections), self._tally, connections
+            )
+        log.info("Connected to Kafka at %s", settings.kafka.bootstrap_servers)
+
+        ticked_at = 0.0
+        while not self._stopping.is_set():
+            if time.monotonic() - ticked_at >= _TICK_S:
+                ticked_at = time.monotonic()
+                if keeper:
+                    keeper.tick(time.time())
+                if models:
+                    models.poll()
+                    model.follow(models.newest[0], lambda: models.newest[1])
+                self._publish_vitals(broker_up=True)
+            if worker:
+                worker.turn(model.version)
+            elif keeper:
+                keeper.read_reports()
+        if worker:
+            worker.stop()
+        if keeper:
+            keeper.confirm()
+        log.info("Stopped")
+
+    def _fail(self, error: Exception) -> None:
+        disk = isinstance(error, sqlite3.OperationalError)
+        self._tally.holding([], 0, 0.0)
+        if self._keeper:
+            self._keeper.failing |= disk
+            self._keeper.carry_on(time.time())
+        self._publish_vitals(broker_up=disk or isinstance(error, client.Missing))
+        self._stopping.wait(_RETRY_S)
+
+    def _publish_vitals(self, broker_up: bool) -> None:
+        keeper, version = self._keeper, self._model.version
+        self._vitals = Vitals(
+            taken_at=time.time(),
+            started_at=self._vitals.started_at,
+            broker_up=broker_up,
+            model=version.id if version else None,
+            model_refused=self._model.refused,
+            store_failing=bool(keeper and keeper.failing),
+            worker=None if self._role == "hub" else self._tally.vitals(),
+            hub=keeper.vitals if keeper else None,
+        )
+        self._exporter.update(self._vitals)
+        if keeper:
+            keeper.leave_status(self._vitals)
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, sqlite3.OperationalError):
+        return f"The store cannot be written ({error}). Nothing is lost: the messages wait in Kafka."
+    return str(error) if isinstance(error, UserError) else f"Kafka failed ({error})."

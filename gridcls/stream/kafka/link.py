@@ -1,0 +1,195 @@
+"""The two topics between workers and a hub in separate processes: reports one way, model versions the other."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from typing import Any
+
+from kafka import KafkaProducer, TopicPartition, errors
+
+from gridcls.config.settings import Settings
+from gridcls.errors import UserError
+from gridcls.model.version import Manifest
+from gridcls.store.records import Delivery, Finding
+from gridcls.stream import wire
+from gridcls.stream.kafka import client, topics
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class _Report:
+    shape: dict[str, Any]  # so that a worker with other settings cannot put its windows in the store
+    delivery: Delivery
+
+
+@dataclass
+class _ModelPiece:
+    manifest: Manifest | None  # None: no version is active
+    number: int
+    count: int
+    weights: bytes
+
+
+def ensure(settings: Settings) -> None:
+    kafka = settings.kafka
+    if 2 * _window_bytes(settings) > topics.PIECE_BYTES - 50_000:
+        raise UserError(
+            "A window of this size does not fit a Kafka message. Shorten it, or run without --role."
+        )
+    client.ensure_topics(
+        kafka, {topics.reports(kafka): topics.REPORTS_OPTIONS, topics.models(kafka): topics.MODELS_OPTIONS}
+    )
+
+
+class ReportWriter:
+    """A worker's outlet."""
+
+    def __init__(self, settings: Settings, closing: ExitStack) -> None:
+        self._settings = settings
+        self._producer = client.closed_by(closing, client.producer(settings.kafka))
+        self._sent: list[Any] = []
+
+    def deliver(self, deliveries: list[Delivery]) -> None:
+        topic = topics.reports(self._settings.kafka)
+        self._sent = [future for future in self._sent if not future.succeeded()]
+        for delivery in deliveries:
+            self._sent += [
+                self._producer.send(topic, message, partition=0) for message in self._messages(delivery)
+            ]
+
+    def confirm(self) -> None:
+        topics.confirm(self._producer, self._sent)
+
+    def _messages(self, delivery: Delivery) -> Iterator[bytes]:
+        message = wire.pack(_Report(self._settings.shape, delivery))
+        lists = {"findings": delivery.findings, "samples": delivery.samples, "health": delivery.health}
+        if len(message) <= topics.PIECE_BYTES:
+            yield message
+        elif sum(map(len, lists.values())) > 1:
+            half = sum(map(len, lists.values())) // 2
+            first: dict[str, Any] = {}
+            rest: dict[str, Any] = {}
+            for name, items in lists.items():
+                first[name], rest[name], half = items[:half], items[half:], max(0, half - len(items))
+            yield from self._messages(replace(delivery, **first))
+            yield from self._messages(replace(delivery, **rest))
+        else:
+            findings = [_shortened(finding) for finding in delivery.findings]
+            yield wire.pack(_Report(self._settings.shape, replace(delivery, findings=findings, configs={})))
+
+
+class ReportReader:
+    """The hub's inlet. Its position is kept in the store, with what it has read."""
+
+    def __init__(self, settings: Settings, offset: int | None, closing: ExitStack) -> None:
+        self._settings = settings
+        self._place = TopicPartition(topics.reports(settings.kafka), 0)
+        self._consumer = client.closed_by(closing, client.consumer(settings.kafka))
+        self._asker = client.closed_by(closing, client.consumer(settings.kafka))
+        self._consumer.assign([self._place])
+        self.offset = self._oldest() if offset is None else offset
+        self._consumer.seek(self._place, self.offset)
+
+    def poll(self) -> list[Delivery]:
+        try:
+            records = self._consumer.poll(200, max_records=200).get(self._place, [])
+        except errors.OffsetOutOfRangeError:
+            log.error("Workers' reports from offset %d on were deleted before they were read.", self.offset)
+            self.offset = self._oldest()
+            self._consumer.seek(self._place, self.offset)
+            return []
+        deliveries = []
+        for record in records:
+            self.offset = record.offset + 1
+            try:
+                report = wire.unpack(record.value or b"", _Report)
+            except ValueError as error:
+                log.error(
+                    "Passed over %s offset %d, which is no report: %r",
+                    record.topic,
+                    record.offset,
+                    str(error),
+                )
+                continue
+            if differences := self._settings.differences(report.shape):
+                log.error("Passed over a report from a worker with another signal: %r", differences)
+            else:
+                deliveries.append(report.delivery)
+        return deliveries
+
+    def lag(self) -> int:
+        return max(
+            0, int(self._asker.end_offsets([self._place], topics.TIMEOUT_MS)[self._place]) - self.offset
+        )
+
+    def _oldest(self) -> int:
+        return int(self._asker.beginning_offsets([self._place], topics.TIMEOUT_MS)[self._place])
+
+
+def publish_model(
+    producer: KafkaProducer, settings: Settings, manifest: Manifest | None, weights: bytes
+) -> None:
+    """Pieces are keyed by their number, so that compaction leaves the newest version and no other."""
+    pieces = topics.pieces(weights) or [b""]
+    sent = [
+        producer.send(
+            topics.models(settings.kafka),
+            key=str(number).encode(),
+            value=wire.pack(_ModelPiece(manifest, number, len(pieces), piece)),
+            partition=0,
+        )
+        for number, piece in enumerate(pieces)
+    ]
+    topics.confirm(producer, sent)
+
+
+class ModelReader:
+    """Follows the models topic. `newest` is the last version whose pieces have all come."""
+
+    def __init__(self, settings: Settings, closing: ExitStack) -> None:
+        self.newest: tuple[Manifest | None, bytes] = None, b""
+        self._pieces: list[_ModelPiece] = []
+        self._consumer = client.closed_by(closing, client.consumer(settings.kafka))
+        place = TopicPartition(topics.models(settings.kafka), 0)
+        self._consumer.assign([place])
+        self._consumer.seek(place, self._consumer.beginning_offsets([place], topics.TIMEOUT_MS)[place])
+        # To the end first: a worker must not name events under an old version, or under none.
+        for record in topics.read_until(
+            self._consumer, place, self._consumer.end_offsets([place], topics.TIMEOUT_MS)[place]
+        ):
+            self._take(record)
+
+    def poll(self) -> None:
+        for records in self._consumer.poll(0).values():
+            for record in records:
+                self._take(record)
+
+    def _take(self, record: Any) -> None:
+        try:
+            piece = wire.unpack(record.value or b"", _ModelPiece)
+        except ValueError as error:
+            log.error(
+                "Passed over %s offset %d, which is no model: %r", record.topic, record.offset, str(error)
+            )
+            return
+        if piece.number == 0:
+            self._pieces = []
+        if piece.number == len(self._pieces) and all(
+            other.manifest == piece.manifest for other in self._pieces
+        ):
+            self._pieces.append(piece)
+        if len(self._pieces) == piece.count:
+            self.newest, self._pieces = (piece.manifest, b"".join(part.weights for part in self._pieces)), []
+
+
+def _window_bytes(settings: Settings) -> int:
+    return 4 * settings.window_samples * len(settings.signal.channels)
+
+
+def _shortened(finding: Finding) -> Finding:
+    """With as much of its capture as fits in one message beside its window."""
+    values = finding.capture.values
+    rows = (topics.PIECE_BYTES - 50_000 - finding.window.nbytes) // values[0].nbytes
+    return replace(finding, capture=replace(finding.capture, values=values[:rows]))

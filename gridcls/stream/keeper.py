@@ -1,0 +1,135 @@
+"""The hub's part of the daemon: it owns the store, publishes events and model versions, and keeps learning going."""
+
+import fcntl
+import sqlite3
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import IO, Any
+
+from gridcls.config.settings import Settings
+from gridcls.errors import UserError
+from gridcls.model.version import Manifest
+from gridcls.signals.samples import SECOND
+from gridcls.store import retention, sources, versions
+from gridcls.store.database import Store
+from gridcls.store.records import Delivery
+from gridcls.stream.active_model import ActiveModel
+from gridcls.stream.hub import Hub
+from gridcls.stream.hub_vitals import HubWatch
+from gridcls.stream.kafka import client, link
+from gridcls.stream.kafka.outbox import Outbox
+from gridcls.stream.vitals import HubVitals, Vitals
+
+STATUS_EVERY_S = 5.0
+_TIDY_EVERY_S = 60.0
+
+
+class Keeper:
+    def __init__(self, settings: Settings, model: ActiveModel, closing: ExitStack) -> None:
+        self._settings, self._model = settings, model
+        self._store = closing.enter_context(Store(settings))
+        closing.enter_context(_only_daemon(self._store.path))
+        self._hub = Hub(self._store, live=True)
+        closing.callback(self._hub.learner.close)
+        closing.callback(self._leave, None)
+        self._watch = HubWatch(self._hub)
+        self.vitals: HubVitals | None = None
+        self.failing = False
+        self._reports: link.ReportReader | None = None
+        self._active_id: str | None = None
+        self._manifest: Manifest | None = None
+        self._lag, self._tidied_at, self._status_at = 0, 0.0, 0.0
+
+    def connect(self, to_workers: bool, connections: ExitStack) -> None:
+        kafka = self._settings.kafka
+        client.ensure_topics(kafka, {kafka.events_topic: {}})
+        self._producer = client.closed_by(connections, client.producer(kafka))
+        self._outbox = Outbox(self._store, self._producer)
+        if to_workers:
+            self._reports = link.ReportReader(self._settings, self._store.fact(self._position), connections)
+        self._published: object = object()  # equal to no manifest, so that the first tick publishes
+
+    def deliver(self, deliveries: list[Delivery]) -> None:
+        self._hub.take(deliveries, self._model.version)
+        self.failing = False
+        self._outbox.send()
+
+    def confirm(self) -> None:
+        self._outbox.clear()
+
+    def read_reports(self) -> None:
+        assert self._reports
+        if deliveries := self._reports.poll():
+            self.deliver(deliveries)
+            # After, not with, the events: a crash between the two only repeats them.
+            self._store.set_fact(self._position, self._reports.offset)
+
+    def tick(self, now: float) -> None:
+        self._outbox.clear()
+        self._follow_active_version()
+        if self._reports:
+            self._lag = self._reports.lag()
+            # Workers keep what they have while the active version is damaged.
+            if self._model.file[0] != self._published and not self._model.refused:
+                link.publish_model(self._producer, self._settings, *self._model.file)
+                self._published = self._model.file[0]
+        self._look_after(now)
+
+    def carry_on(self, now: float) -> None:
+        """Does what it can without Kafka, or on a full disk, where retention may make room."""
+        with suppress(sqlite3.OperationalError):
+            self._look_after(now)
+
+    def leave_status(self, vitals: Vitals) -> None:
+        """For `gridcls status`, which runs in another process."""
+        if abs(vitals.taken_at - self._status_at) < STATUS_EVERY_S:
+            return
+        self._status_at, worker = vitals.taken_at, vitals.worker
+        self._leave(
+            {
+                "at": vitals.taken_at,
+                "broker_up": vitals.broker_up,
+                "lag_messages": worker.lag_messages if worker else self._lag,
+                "model": vitals.model,
+                "model_refused": vitals.model_refused,
+            }
+        )
+
+    def _leave(self, status: dict[str, Any] | None) -> None:
+        with suppress(sqlite3.OperationalError):
+            self._store.set_fact("daemon", status)
+
+    @property
+    def _position(self) -> str:
+        return f"reports_offset:{self._settings.kafka.group}"
+
+    def _follow_active_version(self) -> None:
+        active_id = versions.active_id(self._store)
+        if active_id != self._active_id:
+            self._active_id, self._manifest = (
+                active_id,
+                versions.manifest(self._store, active_id) if active_id else None,
+            )
+        self._model.follow(self._manifest, lambda: versions.weights(self._store, active_id or ""))
+
+    def _look_after(self, now: float) -> None:
+        self.vitals = self._watch.vitals(self._model.version, self._lag, now)
+        self._hub.learner.tick(now)
+        if abs(now - self._tidied_at) >= _TIDY_EVERY_S or self.failing:
+            self._tidied_at = now
+            retention.enforce(self._store)
+            self._hub.close_abandoned()
+            sources.forget_old(self._store, round(now * SECOND))
+
+
+def _only_daemon(folder: Path) -> IO[str]:
+    """The system lifts the lock when the process ends, however it ends."""
+    lock = (folder / "daemon.lock").open("w")
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        lock.close()
+        raise UserError(
+            f"Another gridcls daemon is using {folder}. Stop it, or add capacity with `--role worker`."
+        ) from None
+    return lock
