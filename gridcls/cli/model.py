@@ -1,7 +1,5 @@
 """`gridcls model`: the versions, their reports, and the choice among them."""
 
-import getpass
-import os
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -90,6 +88,7 @@ def promote(
     force: Annotated[bool, typer.Option("--force", help="Even if it did not pass the gate.")] = False,
 ) -> None:
     """Make a version the active one. A running daemon takes it up by itself."""
+    from gridcls.labeling.labels import operator
     from gridcls.store import activations, versions
 
     with _open(config) as store:
@@ -98,7 +97,7 @@ def promote(
             raise UserError(
                 f"Model {chosen.id} did not pass the gate. {chosen.reason} To promote it anyway, add --force."
             )
-        activations.promote(store, chosen.id, "promote", _operator())
+        activations.promote(store, chosen.id, "promote", operator())
     out.print(f"Model {chosen.id} is now active. `gridcls model rollback` undoes this.")
 
 
@@ -110,11 +109,12 @@ def rollback(
     config: ConfigPath = DEFAULT_PATH,
 ) -> None:
     """Restore an earlier version's weights and prototypes, and reject those that followed it."""
+    from gridcls.labeling.labels import operator
     from gridcls.store import activations, versions
 
     with _open(config) as store:
         left = versions.active_id(store)
-        now = activations.rollback(store, _operator(), version)
+        now = activations.rollback(store, operator(), version)
     state = f"Model {now} is active again." if now else "No model is active: the rules name events."
     out.print(f"Model {left} is rejected. {state}")
 
@@ -123,13 +123,6 @@ def _open(config: ConfigPath) -> "Store":
     from gridcls.store.database import Store
 
     return Store(load(config))
-
-
-def _operator() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # a container's user may have no name
-        return f"uid {os.getuid()}"
 
 
 def _status(row: dict[str, Any]) -> str:

@@ -1,0 +1,160 @@
+import numpy as np
+import pytest
+
+from gridcls.labeling import dataset
+from gridcls.labeling.candidates import BusyError, training_lock
+from gridcls.labeling.report import describe
+from gridcls.labeling.training import split, train
+from gridcls.store import activations, labels, pool, samples, versions
+from tests.labeling.trained import CLASSES, active, fill_pool, first_training, new_site, trained_site
+
+
+def shuffled(names):
+    return np.random.default_rng(0).permutation(names).tolist()
+
+
+def pass_verdict(site, finding, verdict):
+    event = finding.event
+    label = labels.Label(event.id, event.source, event.start_ns, event.end_ns, verdict, None, "test", "set")
+    labels.add(site.store, label)
+
+
+def test_twenty_labels_give_a_first_model_that_names_new_events(tmp_path):
+    site = trained_site(tmp_path)
+    outcome, progress = first_training()
+    later = site.balanced(5, CLASSES)
+    named = active(site).classifier.predict(np.stack([finding.window for finding in later]))
+
+    assert (outcome.result, outcome.version) == ("promoted", "v1")
+    assert (named == site.names(later)).mean() > 0.6
+    assert progress == sorted(progress)
+    assert (progress[0], progress[-1]) == (0, 1)
+    recall = describe(site.store, "v1")["recall"]
+    assert {name: row["incidents"] for name, row in recall.items()} == dict.fromkeys(CLASSES, 5) | {
+        "normal": 0
+    }
+
+
+def test_nearest_rows_are_labelled_items(tmp_path):
+    site = trained_site(tmp_path)
+    example = labels.examples(site.store)[0]
+    [[row]] = active(site).classifier.nearest(example.window[None], k=1)
+    assert versions.examples_of(site.store, "v1")[row] == example.label.item
+
+
+def test_a_first_model_on_shuffled_labels_is_refused(tmp_path):
+    site = new_site(tmp_path)
+    findings = site.balanced(5, CLASSES)
+    site.label(findings, shuffled(site.names(findings)))
+    outcome = train(site.store)
+    assert outcome.result == "refused"
+    assert versions.active_id(site.store) is None
+
+
+def test_a_fine_tune_on_shuffled_labels_is_refused_and_kept_with_the_reason(tmp_path):
+    site = trained_site(tmp_path)
+    findings = site.balanced(5, CLASSES)
+    site.label(findings, shuffled(site.names(findings)))
+    outcome = train(site.store)
+
+    assert outcome.result == "refused"
+    assert versions.active_id(site.store) == "v1"
+    kept = versions.get(site.store, outcome.version)
+    assert (kept.status, kept.reason) == ("refused", outcome.reason)
+    assert {check["name"]: check["state"] for check in kept.report["checks"]}["guessing"] == "refused"
+
+
+def test_a_new_class_is_promoted_and_a_rollback_restores_every_prediction(tmp_path):
+    site = trained_site(tmp_path)
+    for number in range(1, 7):
+        site.fleet.inject("fault_lll", site.fleet.now_ns + (number * 90 + 5) * 10**9, severity=number / 6)
+    findings = site.run(600)[0]
+    windows = np.stack([finding.window for finding in findings])
+    before = active(site).classifier.predict_proba(windows)
+    site.label(findings)
+
+    outcome = train(site.store)
+    assert (outcome.result, outcome.version) == ("promoted", "v2"), outcome.reason
+    assert "new class: fault_lll" in describe(site.store, "v2")["changes"]
+
+    assert activations.rollback(site.store, "test") == "v1"
+    assert np.array_equal(active(site).classifier.predict_proba(windows), before)
+
+
+@pytest.mark.parametrize("make_site", [new_site, trained_site])
+def test_labels_that_are_all_normal_promote_nothing(tmp_path, make_site):
+    site = make_site(tmp_path)
+    before = versions.active_id(site.store)
+    for sample in site.run(600)[1][:30]:
+        where = sample.source, sample.start_ns, sample.end_ns
+        labels.add(site.store, labels.Label(sample.id, *where, "class", "normal", "test", "set"))
+    outcome = train(site.store)
+    assert (outcome.result, outcome.version) == ("insufficient", None)
+    assert "gridcls label" in outcome.reason
+    assert versions.active_id(site.store) == before
+
+
+def test_without_new_labels_nothing_is_fitted(tmp_path):
+    site = trained_site(tmp_path)
+    assert train(site.store).result == "insufficient"
+    assert len(versions.every(site.store)) == 1
+    assert site.store.fact("last_training")["tries"] == 2
+
+
+def test_one_training_runs_at_a_time(tmp_path):
+    site = new_site(tmp_path)
+    with training_lock(site.store), pytest.raises(BusyError):
+        train(site.store)
+    assert train(site.store).result == "insufficient"
+
+
+def test_bad_data_and_unsure_never_train_and_a_label_outranks_the_pool(tmp_path):
+    site = trained_site(tmp_path)
+    findings = fill_pool(site)
+    pooled = {entry.item for entry in pool.entries(site.store)}
+    bad, unsure, corrected, untouched = [found for found in findings if found.event.id in pooled][:4]
+    pass_verdict(site, bad, "bad_data")
+    pass_verdict(site, unsure, "unsure")
+    site.label([corrected], ["line_trip"])
+
+    rows = dataset.gather(site.store).rows()
+    targets = {row.item: row.target for row in rows}
+    assert len(targets) == len(rows)
+    assert not {bad.event.id, unsure.event.id} & set(targets)
+    assert (targets[corrected.event.id], targets[untouched.event.id]) == ("line_trip", -1)
+
+
+def test_quiet_windows_weigh_less_and_those_for_the_gate_never_train(tmp_path):
+    site = new_site(tmp_path)
+    site.run(3000)
+    data = dataset.gather(site.store)
+    held_out = {s.id for s in samples.unlabelled(site.store, "quiet") if dataset.is_held_out(s.id)}
+    presumed = [row for row in data.rows() if row.target == "normal"]
+    assert len(held_out) == len(data.quiet) > 0
+    assert len(presumed) == dataset.MAX_PRESUMED
+    assert all(row.weight < 1 and row.item not in held_out for row in presumed)
+
+
+def test_the_order_of_labelling_changes_neither_rows_nor_seed(tmp_path):
+    gathered = []
+    for step in (1, -1):
+        site = new_site(tmp_path / str(step))
+        site.label(site.run(600)[0][::step])
+        data = dataset.gather(site.store)
+        gathered.append((data.seed, [row.item for row in data.rows()], split(data.examples, 3, data.seed)))
+    assert gathered[0] == gathered[1]
+
+
+def test_an_incident_is_held_out_whole_and_counts_at_few_sources(tmp_path):
+    site = new_site(tmp_path)
+    findings = site.run(1200)[0]
+    for finding in findings[:15]:
+        site.store.execute("UPDATE events SET incident = 'wide' WHERE id = ?", [finding.event.id])
+    site.label(findings[:12], ["generation_loss"] * 12)
+    site.label(findings[15:])
+
+    data = dataset.gather(site.store)
+    folds = split(data.examples, 3, data.seed)
+    assert sum(example.group == "wide" for example in data.examples) == dataset.MAX_PER_INCIDENT
+    assert sum("wide" in fold for fold in folds) == 1
+    assert not {row.item for row in data.rows(without={"wide"})} & {f.event.id for f in findings[:15]}
