@@ -11,6 +11,7 @@ import typer
 from gridcls.cli.common import ConfigPath, JsonFlag, err, out, plain, print_json
 from gridcls.cli.options import Force, Output, Zone, settings_for
 from gridcls.config.load import DEFAULT_PATH
+from gridcls.config.mapping import DateOrder
 from gridcls.errors import UserError
 from gridcls.labeling import exporting, importing, labels
 from gridcls.labeling.text import one_line
@@ -34,7 +35,7 @@ def screen(context: typer.Context, who: Who = None, config: ConfigPath = DEFAULT
     """Review events on a screen, or give labels without it."""
     if context.invoked_subcommand:
         return
-    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+    if not all(stream and stream.isatty() for stream in (sys.stdin, sys.stdout, sys.stderr)):
         raise UserError(
             "The review screen needs a terminal (over SSH, use `ssh -t`). Without one, list events with "
             "`gridcls events`, then use `gridcls label set ID CLASS` or `gridcls label import FILE`."
@@ -99,6 +100,8 @@ def import_labels(
         list[Path] | None, typer.Option(help="A recording to cut the spans from. May be repeated.")
     ] = None,
     zone: Zone = None,
+    date_order: Annotated[DateOrder | None, typer.Option(help="For dates such as 03/04/2026.")] = None,
+    encoding: Annotated[str, typer.Option(help="Of the file, such as cp1252.")] = "utf-8-sig",
     tolerance: Annotated[
         float | None,
         typer.Option(
@@ -117,7 +120,7 @@ def import_labels(
     if absent := [str(path) for path in data or [] if not path.exists()]:
         raise UserError(f"No such recording: {', '.join(absent)}. Check the path given to --data.")
     settings = settings_for(context, config)
-    spans = read_spans(file, zone=zone)
+    spans = read_spans(file, zone, date_order, encoding)
     tolerance_ns = importing.usual_tolerance_ns(settings) if tolerance is None else round(tolerance * SECOND)
     cut = None
     if data:
@@ -129,7 +132,7 @@ def import_labels(
     (_print_outcome_json if as_json else _print_outcome)(outcome)
     if spans and len(outcome.unmatched) == len(spans):
         raise UserError(
-            "No row matched anything. Check the source names and --timezone, widen --tolerance, "
+            "No row matched anything. Check the source names and --time-zone, widen --tolerance, "
             "or name the recording with --data."
         )
 
@@ -197,6 +200,8 @@ def _print_outcome(outcome: importing.Outcome) -> None:
         out.print(one_line(row), soft_wrap=True)
     if outcome.corrected:
         out.print(f"Left as an operator has corrected them since: {outcome.corrected}.")
+    if outcome.without_event:
+        out.print(f"Cut at their own start, since no event is there: {outcome.without_event}.")
     if outcome.without_samples:
         out.print(
             f"Without samples to learn from: {outcome.without_samples}. Name their recording with --data."

@@ -13,7 +13,7 @@ Force = Annotated[bool, typer.Option("--force", help="Replace the file if it exi
 Zone = Annotated[
     str | None,
     typer.Option(
-        "--timezone", "--tz", metavar="ZONE", help="Of times that name none, such as Europe/Berlin."
+        "--time-zone", "--timezone", metavar="ZONE", help="Of times that name none, such as Europe/Berlin."
     ),
 ]
 

@@ -94,7 +94,7 @@ def _facts(event: Event, found: dict[str, Any]) -> dict[str, list[str]]:
             f"{event.model or 'none was active'}",
             f"made {version['created'][:19]}Z, weights SHA-256 {version['sha256'][:16]}" if version else "",
         ],
-        "guess": [describing.guessed(guess), f"novelty {guess.novelty:.2f}"] if guess else [],
+        "guess": [f"{describing.guessed(guess)} (novelty {guess.novelty:.2f})"] if guess else [],
         "experts": [describing.shares(guess.experts, len(guess.experts))] if guess else [],
         "samples": [
             f"{capture['samples']} from {capture['start']}, {capture['missing']} missing",

@@ -11,6 +11,7 @@ from gridcls.store.records import Capture, Guess
 
 _MEASURES = {
     "category": "{}",
+    "duration_s": "{:.3g} s",
     "residual_pu": "down to {:.2f} pu",
     "peak_pu": "up to {:.2f} pu",
     "phases": "on {}",
@@ -24,15 +25,11 @@ def moment(time_ns: int) -> str:
     return iso(time_ns)[:23] + "Z"
 
 
-def duration(seconds: float) -> str:
-    return f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:.1f} s"
-
-
 def measures(values: dict[str, Any]) -> str:
-    parts = [duration(values["duration_s"])] if values.get("duration_s") is not None else []
+    parts = []
     for name, form in _MEASURES.items():
         if (value := values.get(name)) not in (None, "", []):
-            parts.append(form.format(" ".join(map(str, value)) if isinstance(value, list) else value))
+            parts.append(form.format("/".join(map(str, value)) if isinstance(value, list) else value))
     return one_line(", ".join(parts))
 
 

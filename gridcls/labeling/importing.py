@@ -14,7 +14,7 @@ from gridcls.config.settings import Settings
 from gridcls.errors import UserError
 from gridcls.labeling.labels import Stretch, classes, give, holding, interpret, stretch
 from gridcls.signals.anchor import anchored, lead
-from gridcls.signals.samples import SECOND, Floats, Span, iso, stable_id
+from gridcls.signals.samples import NORMAL, SECOND, Floats, Span, iso, stable_id
 from gridcls.store import captures, labels
 from gridcls.store.database import Store
 from gridcls.store.records import Capture
@@ -27,6 +27,8 @@ class Cut(Protocol):
     @property
     def item(self) -> str: ...
     @property
+    def source(self) -> str: ...
+    @property
     def window(self) -> Floats: ...
     @property
     def capture(self) -> Capture: ...
@@ -38,6 +40,7 @@ Cutter = Callable[[list[Span]], Sequence[Cut | None]]
 @dataclass(frozen=True)
 class _Piece:
     item: str
+    source: str
     window: Floats
     capture: Capture
 
@@ -47,6 +50,7 @@ class Outcome:
     added: int = 0
     unchanged: int = 0
     corrected: int = 0  # an operator has answered otherwise since this row was imported, and that stands
+    without_event: int = 0  # cut at the row's own start
     without_samples: int = 0  # labelled, but retention had dropped the capture
     unmatched: list[tuple[Span, str]] = field(default_factory=list)  # with the reason
 
@@ -77,14 +81,16 @@ def import_spans(
         if row in targets or row in refusals:
             continue
         piece = pieces[row] = pieces.get(row) or _from_capture(store, row)
-        if piece is None:
+        # A log that is off by more than a window would have quiet signal learnt as a fault.
+        vague = tolerance_ns > 2 * usual_tolerance_ns(store.settings) and row.label.casefold() != NORMAL
+        if piece is None or (vague and piece.item == _own_id(row)):
             refusals[row] = _why_not(store, row, cut is not None)
         elif piece.item in taken:
             refusals[row] = f"another row has its event, {piece.item}"
         else:
             taken.add(piece.item)
-            source = getattr(piece, "source", row.source)
-            targets[row] = stretch(store, piece.item) or Stretch(piece.item, source, row.start_ns, row.end_ns)
+            own = Stretch(piece.item, piece.source, row.start_ns, row.end_ns)
+            targets[row] = stretch(store, piece.item) or own
 
     with store.transaction():
         known = classes(store)
@@ -161,6 +167,11 @@ def _near(store: Store, row: Span, tolerance_ns: int) -> list[Stretch]:
     return [Stretch(*near) for near in found]
 
 
+def _own_id(row: Span) -> str:
+    """The id of a span at which there is no event."""
+    return stable_id("s", row.source, row.start_ns)
+
+
 def has_samples(store: Store, item: str) -> bool:
     return bool(store.value("SELECT 1 FROM captures WHERE item = ?", [item]))
 
@@ -180,7 +191,7 @@ def _from_capture(store: Store, row: Span) -> Cut | None:
             continue
         window = anchored(capture.values, onset, length)
         if np.isfinite(window).any(axis=1).mean() > 0.5:
-            return _Piece(stable_id("s", row.source, row.start_ns), window, capture)
+            return _Piece(_own_id(row), row.source, window, capture)
     return None
 
 
@@ -199,7 +210,7 @@ def _why_not(store: Store, row: Span, tried_recording: bool) -> str:
         reason = f"the nearest event starts {abs(offset):.6g} s {'later' if offset > 0 else 'earlier'}"
     else:
         reason = "no event is stored" + (" for this source" if row.source else "")
-    return reason + (", and the recording has no good samples there" if tried_recording else "")
+    return reason + (", and the recording has nothing that fits" if tried_recording else "")
 
 
 def _apply(
@@ -226,4 +237,5 @@ def _apply(
     else:
         give(store, target, row.label, HOW, who, known=known)
         outcome.added += 1
+    outcome.without_event += target.id == _own_id(row)
     outcome.without_samples += not has_samples(store, target.id)

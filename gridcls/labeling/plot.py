@@ -17,7 +17,6 @@ from gridcls.labeling.text import one_line
 from gridcls.signals.samples import Floats
 
 GUTTER = 9  # the scale and its axis
-MIN_PANEL_ROWS = 5  # with its title
 COLOURS = ("#e5c07b", "#56b6c2", "#d68ae0", "#98c379", "#61afef", "#e88b5a", "#c8c8c8")
 OVERLAP = "#9aa5b1"
 GAP, GAP_STYLE = "░", "#e06c75"

@@ -107,14 +107,13 @@ class Queue:
         seen = [(answer.name, answer.sketch) for answer in review.answered(self.store)]
         seen += [(None, entry.sketch) for entry in entries if entry.incident in taken]
         width = len(ranked[0].sketch) // 4
-        worth, reasons = ranking.rank(
+        at, reason = ranking.best(
             ranked,
             review.stack([entry.sketch for entry in ranked], width),
             review.stack([sketch for _, sketch in seen], width),
             [name for name, _ in seen],
         )
-        best = int(worth.argmax())
-        return Pick(ranked[best].item, ranked[best].incident, reasons[best])
+        return Pick(ranked[at].item, ranked[at].incident, reason)
 
     def _blind_is_due(self) -> bool:
         """Counted over all sittings, or an operator who gives five labels a day would never get one."""

@@ -1,4 +1,9 @@
-"""Which waiting item is worth a label most, and which is worth least. Arrays in, values out."""
+"""Which waiting item is worth a label most, and which is worth least. Arrays in, values out.
+
+Worth is a product, so an item must have something of each: distance from all that is answered, doubt about
+its class, and a class with few labels. The twin of an answered item is worth nothing, whatever the model
+says of it. Shapes: N waiting, M seen, D numbers in a sketch.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -8,31 +13,65 @@ import numpy as np
 from gridcls.signals.samples import Floats, Ints
 from gridcls.store.review import Entry
 
+TINY = 1e-9
+SKIP_PENALTY = 0.25
+UNSURE_MARGIN = 0.3
 
-def rank(
+
+def best(
     entries: Sequence[Entry], waiting: Floats, seen: Floats, seen_classes: Sequence[str | None]
-) -> tuple[Floats, list[str]]:
-    """The worth of each entry, and why. `waiting` and `seen` are sketches; `seen` needs no new label."""
+) -> tuple[int, str]:
+    """The entry to ask about, and the chief reason. `waiting` is (N, D); `seen` (M, D) needs no new label."""
+    points = _directions(np.concatenate([waiting, seen]))
+    own, theirs = points[: len(waiting)], points[len(waiting) :]
+    patience = SKIP_PENALTY ** np.array([entry.skips for entry in entries])
     if not len(seen):
-        return -distances(waiting, np.median(waiting, axis=0)[None])[:, 0], ["typical"] * len(entries)
-    gaps = distances(waiting, seen)
-    counts = Counter(seen_classes)
-    margin = np.array([entry.margin or 0.0 for entry in entries], np.float32)
-    rarity = np.array([1 / (1 + counts[entry.best]) for entry in entries], np.float32)
-    return gaps.min(1) * (1.2 - margin) * rarity**0.5, ["novel"] * len(entries)
+        return int(((2 + own @ own.mean(0)) * patience).argmax()), "typical"
+
+    gaps = _distances(own, theirs)
+    counts = Counter(name for name in seen_classes if name)
+    # The labels themselves speak too: there may be no model, and it never knows today's.
+    between, likely = np.ones(len(entries)), [entry.best for entry in entries]
+    if len(counts) > 1:
+        names, of_seen = list(counts), np.array([name or "" for name in seen_classes])
+        to_class = np.stack([gaps[:, of_seen == name].min(1) for name in names], axis=1)
+        first, second = np.sort(to_class, axis=1)[:, :2].T
+        between = first / (second + TINY)
+        likely = [said or names[at] for said, at in zip(likely, to_class.argmin(1), strict=True)]
+    margin = np.array([entry.margin or 0.0 for entry in entries])
+    novelty = np.array([1.0 if entry.novelty is None else entry.novelty for entry in entries]).clip(0.1, 3)
+    labelled = np.array([max(1, counts[name or ""]) for name in likely])
+    worth = (gaps.min(1) + TINY) * (between + TINY) * (1.1 - margin) ** 0.5 * (novelty / labelled) ** 0.25
+    at = int((worth * patience).argmax())
+
+    if novelty[at] > 1:
+        return at, "novel"
+    if entries[at].margin is not None and margin[at] < UNSURE_MARGIN:
+        return at, "uncertain"
+    return at, "rare" if 3 * labelled[at] <= max(counts.values(), default=0) else "novel"
 
 
 def redundant(waiting: Floats, count: int) -> Ints:
     """The `count` rows that lie nearest to a later row. Of two twins, the newer stays."""
-    gaps = distances(waiting, waiting)
-    gaps[np.tril_indices(len(waiting))] = np.inf
-    return np.argsort(gaps.min(1), kind="stable")[:count]
-
-
-def distances(a: Floats, b: Floats) -> Floats:
-    squares = (a * a).sum(1)[:, None] + (b * b).sum(1) - 2 * a @ b.T
-    return np.asarray(np.sqrt(np.maximum(squares, 0)))
+    points = _directions(waiting)
+    gaps = _distances(points, points)
+    gaps[np.tri(len(points), dtype=bool)] = np.inf
+    return np.asarray(gaps.min(1).argsort(kind="stable")[:count])
 
 
 def nearest(one: Floats, others: Floats) -> Ints:
-    return distances(one[None], others)[0].argsort()
+    """The rows of `others`, nearest first."""
+    points = _directions(np.concatenate([one[None], others]))
+    return np.asarray(_distances(points[:1], points[1:])[0].argsort())
+
+
+def _directions(sketches: Floats) -> Floats:
+    """Of length one: a deep and a shallow fault of a kind are alike, and wild values cannot take over."""
+    spread = sketches.std(0)
+    scaled = sketches / (spread + 0.1 * np.median(spread) + 1e-3 * spread.mean() + 1e-6)
+    return np.asarray(scaled / (np.linalg.norm(scaled, axis=1, keepdims=True) + TINY))
+
+
+def _distances(a: Floats, b: Floats) -> Floats:
+    squares = (a * a).sum(1)[:, None] + (b * b).sum(1) - 2 * a @ b.T
+    return np.asarray(np.sqrt(np.maximum(squares, 0)))

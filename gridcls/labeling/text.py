@@ -16,4 +16,4 @@ def one_line(text: object) -> str:
 
 def cell(text: str) -> str:
     """A spreadsheet would run a cell that starts like a formula. Importing strips the apostrophe."""
-    return "'" + text if text.lstrip("'").startswith(("=", "+", "-", "@", "\t", "\r")) else text
+    return "'" + text if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text

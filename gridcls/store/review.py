@@ -94,7 +94,8 @@ def advise(store: Store, item: str, advice: Advice) -> None:
     first, second, *_ = *sorted(guess.proba.values(), reverse=True), 0.0
     nearest = None if advice.nearest is None else msgspec.json.encode(advice.nearest)
     store.execute(
-        "UPDATE review SET (model, best, margin, novelty, guess, nearest) = (?, ?, ?, ?, ?, ?) WHERE item = ?",
+        """UPDATE review SET model = ?, best = ?, margin = ?, novelty = ?, guess = ?, nearest = ?
+           WHERE item = ?""",
         [advice.model, guess.best, first - second, guess.novelty, msgspec.json.encode(guess), nearest, item],
     )
 
@@ -140,7 +141,8 @@ def blind_checks(store: Store) -> list[tuple[str, str]]:
     """The operator's class and the system's, for the newest blind answers, oldest first."""
     rows = store.rows(
         """SELECT label.class, blind.class FROM blind_checks AS blind
-           JOIN current_labels AS label USING (item) WHERE verdict = 'class' ORDER BY blind.seq DESC LIMIT ?""",
+           JOIN current_labels AS label USING (item) WHERE verdict = 'class'
+           ORDER BY blind.seq DESC LIMIT ?""",
         [store.settings.review.accuracy_window],
     )
     # A rule spells its class in lower case, and an operator may not.

@@ -56,13 +56,15 @@ class Page(Widget, can_focus=True):
         return strip.apply_style(self.rich_style).extend_cell_length(self.size.width, self.rich_style)
 
     def redraw(self) -> None:
+        if not self.size:  # not laid out yet
+            return
         lines = page.page(self.sitting, self.view, *self.size)
         # Joined to nothing, a line's own style becomes a span: `render` would leave it out otherwise.
         self.strips = [Strip(Text().append(line).render(self.app.console)) for line in lines]
         self.refresh()
 
     def attempt(self, action: Callable[[], str | None]) -> None:
-        """A refusal or a busy store is a line on the page. The item stays, and the key can be pressed again."""
+        """A refusal or a busy store is a line on the page. The item stays, for another try."""
         try:
             self.view.message, self.view.warning = action() or "", False
         except UserError as error:

@@ -49,20 +49,20 @@ class Prompt(ModalScreen[str | None]):
 class Help(ModalScreen[None]):
     DEFAULT_CSS = """
     Help { align: center middle; }
-    Help VerticalScroll { width: 76; max-width: 100%; height: auto; max-height: 100%; border: round $primary; }
+    Help > * { width: 78; max-width: 100%; height: auto; max-height: 100%; border: round $primary; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [("escape,q,question_mark,enter", "dismiss")]
 
     def __init__(self, classes: list[str]) -> None:
         super().__init__()
-        self._classes = classes
+        self._names = classes
 
     def compose(self) -> ComposeResult:
         text = Text()
         for key, meaning in KEYS.items():
             text.append(f"{key:>8}  ", KEY).append(f"{meaning}\n")
         text.append("\nThe heavy part of the time axis is the event, and ░ marks missing samples.\n")
-        for key, name in zip(CLASS_KEYS, self._classes, strict=False):
+        for key, name in zip(CLASS_KEYS, self._names, strict=False):
             text.append(f"\n{key:>8}  ", KEY).append(one_line(name))
         box = VerticalScroll(Static(text))
         box.border_title = "Keys (arrows scroll, esc closes)"

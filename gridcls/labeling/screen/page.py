@@ -20,7 +20,7 @@ CLASS_KEYS = "1234567890" + string.ascii_uppercase
 ZOOMS = ("all", "event", "onset")
 MIN_WIDTH, MIN_HEIGHT = 60, 18
 SIDE_FROM_WIDTH, SIDE_WIDTH = 130, 46  # a wide terminal also plots the nearest examples
-ROOMY_PANEL_ROWS = 8
+CRAMPED_PANEL_ROWS, ROOMY_PANEL_ROWS = 3, 8
 
 KEY, BAR, WARNING = "bold #61afef", "on #2c3440", "#e5c07b"
 _ACTIONS = "s skip,x unsure,b bad data,t note,n new,u undo,z zoom,? help,q quit"
@@ -53,7 +53,7 @@ def page(sitting: Sitting, view: View, width: int, height: int) -> list[Text]:
             middle.append(Text(f" The {skipped} that you skipped come back next time."))
     else:
         top.append(_title(shown))
-        bottom = [*_facts(shown), *_legend(sitting.classes, width, height // 8), *bottom]
+        bottom = [*_facts(shown, sitting.classes), *_legend(sitting.classes, width, height // 8), *bottom]
         middle = _plots(shown, sitting.store.settings, view, width, height - len(top) - len(bottom))
     lines = top + middle + [Text() for _ in range(height - len(top) - len(middle) - len(bottom))] + bottom
     for line in lines:
@@ -88,33 +88,38 @@ def _title(shown: Case) -> Text:
     )
 
 
-def _facts(shown: Case) -> list[Text]:
+def _facts(shown: Case, classes: list[str]) -> list[Text]:
     event, blind = shown.event, shown.pick.blind
     rule = Text("no event: the model alone had doubts about this window")
     if event:
-        rule = Text("" if blind else f"{event.rule_class or 'no limit passed'}: ")
-        rule.append(describing.measures(event.measures))
+        measured, name = describing.measures(event.measures), event.rule_class or "no limit passed"
+        rule = Text(measured if name in measured or blind else f"{name}: {measured}")
         rule.append("" if event.state == "closed" else f" ({event.state})")
-    guess = Text("hidden, so that your answer measures its accuracy" if blind else "none yet", "dim")
-    if shown.advice:
-        guess = Text(describing.guessed(shown.advice.guess)).append(f" ({shown.advice.model})", "dim")
-    if shown.suggestion:
-        guess = Text.assemble(("enter", KEY), " ", (one_line(shown.suggestion), "bold"), "  ").append(
-            guess if shown.advice else Text("by the rule; no model has seen it", "dim")
-        )
     alike = Text("hidden" if blind else "no labels yet", "dim")
     if shown.alike:
         alike = Text(", ".join(one_line(f"{one.label.name} at {one.label.source}") for one in shown.alike))
         alike.append("" if shown.alike_by_model else " (by features)", "dim")
-    rows = {"rule": rule, "guess": guess, "nearest": alike, "also at": _others(shown)}
+    rows = {"rule": rule, "guess": _guess(shown, classes), "nearest": alike, "also at": _others(shown)}
     return [Text.assemble((f"{name:>8} ", "dim"), text) for name, text in rows.items()]
+
+
+def _guess(shown: Case, classes: list[str]) -> Text:
+    if not (name := shown.suggestion):
+        return Text(
+            "hidden, so that your answer measures its accuracy" if shown.pick.blind else "none yet", "dim"
+        )
+    line = Text.assemble(("enter", KEY), " ", (one_line(name), "bold"))
+    if shown.advice:
+        rest = describing.guessed(shown.advice.guess).removeprefix(one_line(name))
+        return line.append(rest).append(f" ({shown.advice.model})", "dim")
+    new = "" if name.casefold() in map(str.casefold, classes) else ", as a new class"
+    return line.append(f"  from the rule{new}", "dim")
 
 
 def _others(shown: Case) -> Text:
     if shown.incident_size <= 1:
         return Text("no other source", "dim")
-    line = _keys(["tab next", f"i label all {shown.incident_size}"]).append("  ")
-    line = line[1:]
+    line = _keys(["tab next", f"i label all {shown.incident_size}"])[1:].append("  ")
     parts = []
     for other in [event for event in shown.incident if event.id != shown.subject.id][:12]:
         part = f"{other.source} {(other.start_ns - shown.subject.start_ns) / SECOND:+z.2f} s"
@@ -158,7 +163,9 @@ def _plots(shown: Case, settings: Settings, view: View, width: int, height: int)
     if not (shown.capture and shown.panels):
         return [Text(), Text(" No samples are stored for this event.", "dim")]
     side = SIDE_WIDTH if width >= SIDE_FROM_WIDTH and shown.alike else 0
-    fit = max((height - 2) // ROOMY_PANEL_ROWS, min(2, (height - 2) // 4), 1)
+    # Voltage and current belong on one page even if it is cramped, and for phasors so does the frequency.
+    wanted = 3 if settings.signal.kind == "phasor" else 2
+    fit = max((height - 2) // ROOMY_PANEL_ROWS, min(wanted, (height - 2) // CRAMPED_PANEL_ROWS), 1)
     sheets = -(-len(shown.panels) // fit)
     sheet = view.sheet % sheets
     timeline = zoomed(
