@@ -45,7 +45,6 @@ services:
       KAFKA_LOG_DIRS: /var/lib/kafka/data
       KAFKA_LOG_RETENTION_HOURS: 24
       KAFKA_AUTO_CREATE_TOPICS_ENABLE: "false"
-      KAFKA_NUM_PARTITIONS: 6
       KAFKA_OFFSETS_TOPIC_REPLICATION_FACTOR: 1
       KAFKA_TRANSACTION_STATE_LOG_REPLICATION_FACTOR: 1
       KAFKA_TRANSACTION_STATE_LOG_MIN_ISR: 1
@@ -72,7 +71,7 @@ services:
 
   simulator:
     <<: *gridcls
-    command: [produce, --simulate, --realtime]
+    command: [produce, --simulate, --realtime, --partitions, "6"]
     healthcheck:
       disable: true
 

@@ -32,8 +32,9 @@ def _quantiles(histogram: str, *shares: float) -> dict[str, str]:
 
 
 def _placed(panel: Panel, title: str, span: int, height: int, queries: list[prometheus.Dataquery]) -> Panel:
-    targets = [query.ref_id(chr(ord("A") + index)) for index, query in enumerate(queries)]
-    return panel.title(title).span(span).height(height).datasource(_PROMETHEUS).targets([*targets])
+    for index, query in enumerate(queries):
+        panel.with_target(query.ref_id(chr(ord("A") + index)))
+    return panel.title(title).span(span).height(height).datasource(_PROMETHEUS)
 
 
 def _number(title: str, query: str, good: str = "any", unit: str = "short") -> stat.Panel:
