@@ -98,7 +98,7 @@ def open_file(path: Path, given: Input) -> Sheet | records.Record:
     if suffix in (".xls", ".xlsx", ".ods", ".zip", ".json", ".jsonl", ".mat", ".h5", ".npz"):
         raise UserError(f"{path} is not CSV, Parquet or COMTRADE. Save it as one of these.")
     expected = [given.time, given.source, *(name for role in given.channels for name in given.names(role))]
-    return CsvSheet(path, given.encoding, "input.encoding (--encoding for init)", expected)
+    return CsvSheet(path, given.encoding, "input.encoding (--encoding for init)", expected, units=True)
 
 
 def holds_labels(sheet: Sheet) -> bool:

@@ -164,4 +164,9 @@ def _spaced(name: str) -> str:
     >>> _spaced("PhaseA_L1MAG")
     'phase a l 1 mag'
     """
-    return " ".join(re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name[:200]).lower()))
+    return " ".join(
+        re.findall(
+            r"[^\W\d_]+|\d+",
+            re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", name[:200]).lower(),
+        )
+    )

@@ -69,14 +69,17 @@ class CsvSheet:
 
     place = "line"
 
-    def __init__(self, path: Path, encoding: str, encoding_option: str, expected: Sequence[str] = ()) -> None:
+    def __init__(
+        self, path: Path, encoding: str, encoding_option: str, expected: Sequence[str], *, units: bool
+    ) -> None:
+        """With `units`, a row without digits below the header gives the columns' units."""
         self.path, self._encoding, self._option = path, encoding, encoding_option
         with self._open() as (lines, _):
             head = list(islice(lines, _HEAD_LINES))
         if "\0" in "".join(head[:1])[:4]:
             raise self._not_text()
         known = _KNOWN | {fold(split_unit(name)[0]) for name in expected}
-        found = [header for separator in ",;\t|" if (header := _header(head, separator, known))]
+        found = [header for separator in ",;\t|" if (header := _header(head, separator, known, units))]
         if not found:
             what = "has no header row" if "".join(head).strip() else "is empty"
             raise UserError(
@@ -160,7 +163,9 @@ def _plain(column: pa.Array) -> pa.Array:
     return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
 
 
-def _header(head: list[str], separator: str, known: set[str]) -> tuple[Any, str, int, list[str]] | None:
+def _header(
+    head: list[str], separator: str, known: set[str], with_units: bool
+) -> tuple[Any, str, int, list[str]] | None:
     """The likeliest header row: its score, the separator, the lines up to the data, and the headings."""
     reader = csv.reader(head, delimiter=separator, skipinitialspace=True)
     rows: list[tuple[int, list[str]]] = []
@@ -180,7 +185,8 @@ def _header(head: list[str], separator: str, known: set[str]) -> tuple[Any, str,
         return None
     (skip, headings), below = rows[best], rows[best + 1 :]
     if (
-        len(below) > 1
+        with_units
+        and len(below) > 1
         and len(below[0][1]) <= len(headings)
         and not any(re.search(r"\d", c) for c in below[0][1])
     ):

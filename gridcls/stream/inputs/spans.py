@@ -32,7 +32,7 @@ def read_spans(
 ) -> list[Span]:
     """Messages name the options as --time-zone, --date-order and --encoding."""
     _check(zone, order, encoding)
-    sheet = CsvSheet(path, encoding, "--encoding", [*_STARTS, *_ENDS, *_LABELS])
+    sheet = CsvSheet(path, encoding, "--encoding", [*_STARTS, *_ENDS, *_LABELS], units=False)
     headings = sheet.headings
     source, start, end, label = (find(headings, *names) for names in (SOURCES, _STARTS, _ENDS, _LABELS))
     if start is None or label is None or (need_source and source is None):

@@ -87,7 +87,7 @@ def _sentinels(findings: Findings) -> list[float]:
             low, high = 2 * low, 2 * high  # a converter's counts, which a disturbance drives further
         for value in [value for value in kept if low <= value <= high]:
             near = np.count_nonzero(np.abs(good - value) < 0.01 * abs(value))
-            if np.count_nonzero(survey.values[:, column] == value) <= max(near, 1):
+            if np.count_nonzero(survey.values[:, column] == value) <= max(int(near), 1):
                 kept.remove(value)
     if dropped := [f"{value:g}" for value in SENTINELS if value not in kept]:
         findings.found.append(

@@ -38,8 +38,8 @@ def newest_messages(kafka: Kafka) -> dict[int, list[Record]]:
         with contextlib.closing(consumer(kafka)) as client:
             if kafka.topic not in (topics := client.topics()):
                 raise UserError(
-                    f"There is no topic {kafka.topic} at {kafka.bootstrap_servers}, or this user may not read "
-                    f"it. The topics are: {listed(sorted(topics)) or 'none'}."
+                    f"There is no topic {kafka.topic} at {kafka.bootstrap_servers}, or this user may not "
+                    f"read it. The topics are: {listed(sorted(topics)) or 'none'}."
                 )
             partitions = [TopicPartition(kafka.topic, n) for n in client.partitions_for_topic(kafka.topic)]
             return _read_ends(client, partitions)
