@@ -161,7 +161,9 @@ def _line_trip(scene: Scene) -> Disturbance:
     # Now and then the line takes some generation or load with it.
     lost = Term(lambda t: 1 - np.exp(-t), hertz=-direction * 0.09 * scene.between(0, 1) ** 4)
     step = Term(np.ones_like, voltage, current)
-    return Disturbance(scene.step_length_s, [step, swing, lost, *scene.offset(_positive(current))])
+    # A waveform's event is over in a few cycles, so a change of frequency after it would be a second one.
+    sequel = [swing, lost] if scene.signal.kind == "phasor" else scene.offset(_positive(current))
+    return Disturbance(scene.step_length_s, [step, *sequel])
 
 
 def _imbalance(direction: int, scene: Scene) -> Disturbance:
