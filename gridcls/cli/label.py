@@ -1,5 +1,6 @@
 """`gridcls label`: the review screen, and labels without it."""
 
+import gc
 import math
 import sys
 from functools import partial
@@ -44,6 +45,7 @@ def screen(context: typer.Context, who: Who = None, config: ConfigPath = DEFAULT
 
     with Store(settings_for(context, config)) as store:
         review = ReviewApp(store, who)
+        gc.freeze()  # or each full collection would walk every imported module, between two keys
         review.run()
     out.print(f"Answers saved: {review.sitting.answers}.")
     raise typer.Exit(review.return_code or 0)

@@ -57,11 +57,7 @@ def stretch(store: Store, item: str) -> Stretch | None:
 
 def classes(store: Store) -> list[str]:
     """In the order of their keys: `normal`, the config's, then the rest by first use."""
-    used = store.rows(
-        """SELECT class FROM labels WHERE class IN (SELECT class FROM current_labels)
-           GROUP BY class ORDER BY min(seq)"""
-    )
-    in_use = {row[0].casefold(): row[0] for row in used}
+    in_use = {name.casefold(): name for name in labels.classes_in_use(store)}
     names = {NORMAL: NORMAL}
     for name in [*map(_tidy, store.settings.review.classes), *in_use.values()]:
         # A spelling that labels already have outranks the config's, or one class would become two.

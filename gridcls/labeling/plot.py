@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from rich.text import Text
+from rich.text import Span, Text
 
 from gridcls.labeling.panels import Panel
 from gridcls.labeling.text import one_line
@@ -84,6 +84,10 @@ def _panel(panel: Panel, timeline: Timeline, columns: int, rows: int) -> list[Te
 
     gaps = envelope(missing[:, None].astype(np.float32), columns)[1][:, 0] > 0.5
     styles[(codes == 0) & gaps] = len(COLOURS) + 1
+    # A blank takes the colour before it: every change of colour costs time to draw.
+    inked = np.maximum.accumulate(np.where((codes > 0) | gaps, np.arange(columns), 0), axis=1)
+    styles = np.take_along_axis(styles, inked, axis=1)
+    characters = np.where(codes > 0, 0x2800 + codes, np.where(gaps, ord(GAP), ord(" "))).astype("<u4")
     palette = (*COLOURS, OVERLAP, GAP_STYLE)
 
     title = Text(" " * GUTTER).append(panel.title and f"{panel.title} ", "bold")
@@ -97,15 +101,10 @@ def _panel(panel: Panel, timeline: Timeline, columns: int, rows: int) -> list[Te
     lines = [title]
     for row in range(rows):
         mark = f"{_number(marks[row], bottom, top):>{GUTTER - 1}}┤" if row in marks else f"{'│':>{GUTTER}}"
-        line = Text().append(mark, "dim")
-        marked = "".join(
-            chr(0x2800 + code) if code else GAP if gap else " "
-            for code, gap in zip(codes[row].tolist(), gaps.tolist(), strict=True)
-        )
         cuts = [0, *(np.flatnonzero(np.diff(styles[row])) + 1).tolist(), columns]
-        for first, end in itertools.pairwise(cuts):
-            line.append(marked[first:end], palette[styles[row, first]])
-        lines.append(line)
+        spans = [Span(GUTTER + a, GUTTER + b, palette[styles[row, a]]) for a, b in itertools.pairwise(cuts)]
+        drawn = characters[row].tobytes().decode("utf-32-le")
+        lines.append(Text(mark + drawn, spans=[Span(0, GUTTER, "dim"), *spans]))
     return lines
 
 

@@ -50,6 +50,15 @@ def current(store: Store) -> list[Label]:
     return [_label(row) for row in store.rows("SELECT * FROM current_labels ORDER BY seq")]
 
 
+def classes_in_use(store: Store) -> list[str]:
+    """In order of first use."""
+    rows = store.rows(
+        """SELECT class FROM (SELECT class, min(seq) AS first FROM labels GROUP BY class) AS used
+           WHERE EXISTS (SELECT 1 FROM current_labels WHERE class = used.class) ORDER BY first"""
+    )
+    return [row[0] for row in rows]
+
+
 def every(store: Store) -> list[Label]:
     """Corrections and withdrawals too, oldest first."""
     return [_label(row) for row in store.rows("SELECT * FROM labels ORDER BY seq")]

@@ -5,7 +5,6 @@ Whatever has ever been labelled stays, with its capture and its event. So does a
 
 import contextlib
 import logging
-from collections.abc import Callable
 
 from gridcls.store.database import Store
 
@@ -14,13 +13,13 @@ log = logging.getLogger(__name__)
 BATCH_ROWS = 1000
 BATCH_BYTES = 8 * 2**20  # one transaction, so operators' commands wait no longer than this takes
 MAX_BATCHES = 64
-EVENT_BYTES = 1000  # a generous guess at a row with its index entries; the result is measured
 # Going a little below the cap leaves room for what arrives before the next call.
 HEADROOM = 0.05
 # The newest captures outlast the oldest events. Otherwise rows alone would fill the folder in the end, and
 # nothing new could be reviewed.
 FRESH_SHARE = 0.1
 
+_NO_ROW = 2**63 - 1
 _UNLABELLED = "NOT EXISTS (SELECT 1 FROM labels WHERE labels.item = {})"
 
 
@@ -38,24 +37,20 @@ def enforce(store: Store) -> None:
     if used_bytes(store) <= cap:
         return
     fresh = _first_fresh_capture(store, FRESH_SHARE * cap)
-    steps: list[Callable[[float], int]] = [
-        lambda excess: _drop_captures(store, excess, before=fresh),
-        lambda excess: _drop_events(store, excess),
-        lambda excess: _drop_captures(store, excess, before=2**63 - 1),
-        lambda excess: _drop_samples(store, excess),
-    ]
     for _ in range(MAX_BATCHES):
-        _shrink(store)
-        excess = used_bytes(store) - (1 - HEADROOM) * cap
-        if excess <= 0:
-            return
+        # Free pages are on their way back to the file system, and are no reason to drop more.
+        excess = used_bytes(store) - _free_bytes(store) - (1 - HEADROOM) * cap
+        batch = min(excess, BATCH_BYTES)
         with store.transaction():
-            if not any(step(min(excess, BATCH_BYTES)) for step in steps):
-                break
-    else:
-        _shrink(store)
-        return
-    if excess > HEADROOM * cap:
+            dropped = excess > 0 and (
+                _drop_captures(store, batch, before=fresh)
+                or _drop_events(store, batch)
+                or _drop_captures(store, batch, before=_NO_ROW)
+                or _drop_samples(store, batch)
+            )
+        if not _shrink(store) and not dropped:
+            break
+    if excess > HEADROOM * cap and not dropped:
         log.warning(
             "%s holds %.1f MB of labels, models and other things that are never dropped. "
             "Raise store.max_megabytes: until then, new events are dropped as they come.",
@@ -64,19 +59,22 @@ def enforce(store: Store) -> None:
         )
 
 
-def _shrink(store: Store) -> None:
-    """Gives free pages back to the file system."""
-    if not (free := store.value("PRAGMA freelist_count")):
-        return
+def _free_bytes(store: Store) -> int:
+    return int(store.value("PRAGMA freelist_count") * store.value("PRAGMA page_size"))
+
+
+def _shrink(store: Store) -> int:
+    """Gives a batch of free pages back to the file system, and returns how many."""
+    pages = int(min(_free_bytes(store), 2 * BATCH_BYTES) // store.value("PRAGMA page_size"))
     with store.transaction():
-        # Python's driver may stop the pragma after its first page.
-        for _ in range(min(free, 4 * BATCH_BYTES // store.value("PRAGMA page_size"))):
+        for _ in range(pages):  # Python's driver stops this pragma after one page
             store.rows("PRAGMA incremental_vacuum(1)")
+    return pages
 
 
 def _first_fresh_capture(store: Store, room: float) -> int:
     sql = "SELECT rowid, length(window) + length(samples) FROM captures ORDER BY rowid DESC LIMIT ?"
-    first = 2**63 - 1
+    first = _NO_ROW
     for rowid, size in store.rows(sql, [BATCH_ROWS]):
         room -= size
         if room < 0:
@@ -102,17 +100,21 @@ def _drop_captures(store: Store, excess: float, before: int) -> int:
 
 
 def _drop_events(store: Store, excess: float) -> int:
+    # The size errs on the high side, with the indexes and half-empty pages, so that too many never go.
     rows = store.rows(
-        f"""SELECT id, incident FROM events WHERE state != 'open' AND {_UNLABELLED.format("events.id")}
+        f"""SELECT id, incident, 800 + 2 * (length(measures) + length(guess) + length(trace)) FROM events
+            WHERE state != 'open' AND {_UNLABELLED.format("events.id")}
             AND NOT EXISTS (SELECT 1 FROM captures WHERE item = events.id) ORDER BY seq LIMIT ?""",
-        [min(BATCH_ROWS, 16 + int(excess / EVENT_BYTES))],
+        [BATCH_ROWS],
     )
-    for event, incident in rows:
+    for event, incident, size in rows:
         store.execute("DELETE FROM events WHERE id = ?", [event])
         store.execute(
             "DELETE FROM incidents WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM events WHERE incident = ?1)",
             [incident],
         )
+        if (excess := excess - size) <= 0:
+            break
     return len(rows)
 
 

@@ -9,10 +9,11 @@ import msgspec
 import numpy as np
 
 from gridcls.signals.samples import SECOND, Floats
+from gridcls.store import labels
 from gridcls.store.database import Store
 from gridcls.store.records import Guess
 
-ANSWERS_PER_CLASS = 150
+MOST_ANSWERS = 800  # that an item is compared with
 
 
 class Entry(NamedTuple):
@@ -74,15 +75,11 @@ def waiting(store: Store) -> list[Entry]:
 
 
 def answered(store: Store) -> list[Answer]:
-    """The newest of each class."""
-    rows = store.rows(
-        """SELECT item, class, sketch FROM (
-               SELECT item, class, row_number() OVER (PARTITION BY class ORDER BY seq DESC) AS age
-               FROM current_labels)
-           JOIN review USING (item) WHERE age <= ?""",
-        [ANSWERS_PER_CLASS],
-    )
-    return [Answer(*row) for row in rows]
+    """The newest of each class, in equal shares, so that a rare class is never forgotten."""
+    names = [*labels.classes_in_use(store), None]
+    sql = """SELECT item, class, sketch FROM current_labels AS label CROSS JOIN review USING (item)
+             WHERE class IS ? ORDER BY label.seq DESC LIMIT ?"""
+    return [Answer(*row) for name in names for row in store.rows(sql, [name, MOST_ANSWERS // len(names)])]
 
 
 def stack(sketches: Sequence[bytes], width: int) -> Floats:

@@ -4,9 +4,11 @@ import contextlib
 import sqlite3
 import subprocess
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import ClassVar
 
+from rich.segment import Segment
+from rich.style import Style
 from rich.text import Text
 from textual import events
 from textual.app import App, ComposeResult
@@ -23,6 +25,23 @@ from gridcls.store import review
 from gridcls.store.database import Store
 
 POLL_S = 2.0
+
+
+@cache
+def _combined(base: Style, *styles: str | Style) -> Style:
+    return sum((Style.parse(style) if isinstance(style, str) else style for style in styles), base)
+
+
+def _strip(line: Text, base: Style, width: int) -> Strip:
+    """For spans that do not overlap, as the page's never do. Rich's general way takes a third of a move."""
+    text, plain_style = line.plain, _combined(base, line.style)
+    segments, done = [], 0
+    for start, end, style in sorted(line.spans, key=lambda span: span.start):
+        if start > done:
+            segments.append(Segment(text[done:start], plain_style))
+        segments.append(Segment(text[max(start, done) : end], _combined(base, line.style, style)))
+        done = max(done, end)
+    return Strip([*segments, Segment(text[done:], plain_style)], width)
 
 
 class Page(Widget, can_focus=True):
@@ -52,15 +71,16 @@ class Page(Widget, can_focus=True):
         self.strips: list[Strip] = []
 
     def render_line(self, y: int) -> Strip:
-        strip = self.strips[y] if y < len(self.strips) else Strip([])
-        return strip.apply_style(self.rich_style).extend_cell_length(self.size.width, self.rich_style)
+        return self.strips[y] if y < len(self.strips) else Strip.blank(self.size.width, self.rich_style)
 
     def redraw(self) -> None:
         if not self.size:  # not laid out yet
             return
-        lines = page.page(self.sitting, self.view, *self.size)
-        # Joined to nothing, a line's own style becomes a span: `render` would leave it out otherwise.
-        self.strips = [Strip(Text().append(line).render(self.app.console)) for line in lines]
+        width, height = self.size
+        base = self.rich_style
+        self.strips = [
+            _strip(line, base, width) for line in page.page(self.sitting, self.view, width, height)
+        ]
         self.refresh()
 
     def attempt(self, action: Callable[[], str | None]) -> None:

@@ -43,7 +43,9 @@ class View:
 
 def page(sitting: Sitting, view: View, width: int, height: int) -> list[Text]:
     if width < MIN_WIDTH or height < MIN_HEIGHT:
-        return [Text("The terminal is too small."), Text(f"It needs {MIN_WIDTH}×{MIN_HEIGHT}. q quits.")]
+        return _fitted(
+            [Text("The terminal is too small."), Text(f"It needs {MIN_WIDTH}×{MIN_HEIGHT}. q quits.")], width
+        )
     shown = sitting.case
     top = [_header(sitting)]
     bottom = [_status(sitting, view), _keys(_ACTIONS.split(","), BAR)]
@@ -55,7 +57,11 @@ def page(sitting: Sitting, view: View, width: int, height: int) -> list[Text]:
         top.append(_title(shown))
         bottom = [*_facts(shown, sitting.classes), *_legend(sitting.classes, width, height // 8), *bottom]
         middle = _plots(shown, sitting.store.settings, view, width, height - len(top) - len(bottom))
-    lines = top + middle + [Text() for _ in range(height - len(top) - len(middle) - len(bottom))] + bottom
+    filler = [Text() for _ in range(height - len(top) - len(middle) - len(bottom))]
+    return _fitted(top + middle + filler + bottom, width)
+
+
+def _fitted(lines: list[Text], width: int) -> list[Text]:
     for line in lines:
         line.truncate(width, overflow="ellipsis", pad=True)
     return lines

@@ -17,6 +17,7 @@ CREATE TABLE review (
 );
 CREATE INDEX review_by_incident ON review (incident, answered);
 CREATE INDEX review_by_state ON review (answered, blind);
+CREATE INDEX labels_by_class ON labels (class, seq);
 
 -- An answer at one source settles the incident.
 CREATE VIEW review_waiting AS
