@@ -74,7 +74,7 @@ def submit(store: Store, draft: versions.Draft) -> Outcome:
 def _obstacle(store: Store, draft: versions.Draft) -> str | None:
     if versions.active_id(store) != draft.parent:
         why = "the active version changed while it trained"
-    elif draft.kind != "prototypes" and draft.labels_seq <= activations.rejected_labels_seq(store):
+    elif draft.kind != "prototypes" and 0 < draft.labels_seq <= activations.rejected_labels_seq(store):
         why = "a version with the same labels was rolled back"
     elif store.settings.learning.promotion == "manual":
         why = "promotion is manual"

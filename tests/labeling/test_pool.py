@@ -5,7 +5,7 @@ import numpy as np
 from gridcls.labeling import dataset
 from gridcls.labeling.learner import Learner
 from gridcls.labeling.pool import admit, update_prototypes
-from gridcls.store import activations, pool, versions
+from gridcls.store import activations, pool
 from gridcls.store.records import Sample
 from tests.labeling.trained import active, fill_pool, move_prototypes, new_site, trained_site
 
