@@ -3,9 +3,11 @@
 The screen runs this as a process of its own: importing torch in a thread would freeze the keys for seconds.
 """
 
+import math
 import os
 import subprocess
 import sys
+import time
 
 import numpy as np
 
@@ -19,6 +21,7 @@ from gridcls.store.review import Advice
 
 BATCH = 128
 NEAREST = 3
+REST_S = 60.0  # before the same model is loaded again for events that have come since
 
 
 def advise(store: Store, version: ModelVersion, examples: list[str]) -> None:
@@ -45,23 +48,51 @@ def advise(store: Store, version: ModelVersion, examples: list[str]) -> None:
                 review.advise(store, item, Advice(version.id, guess, alike))
 
 
-def start(settings: Settings) -> "subprocess.Popen[str]":
-    """Does `advise` in a child, whose standard output says why if it fails."""
-    # Only what opening the store takes: the Kafka section may hold a password.
-    needed = settings.model_dump_json(include={"signal", "window", "store", "review"})
-    return subprocess.Popen(
-        [sys.executable, "-P", "-m", __name__, needed],
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
-        text=True,
-        env=os.environ | {"OMP_NUM_THREADS": "1"},  # the daemon needs the other cores
-    )
+class Adviser:
+    """Does `advise` in a child whenever there is need."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self.child: subprocess.Popen[str] | None = None
+        self._model: str | None = None
+        self._again_at = 0.0
+
+    def tick(self, model: str | None) -> bool:
+        """Whether new advice has just come. Raises UserError, once for a model, if that cannot be run."""
+        if self.child is None:
+            due = model != self._model or time.monotonic() >= self._again_at
+            if model and due and review.unadvised(self._store, model):
+                self._model, self.child = model, self._start()
+            return False
+        if self.child.poll() is None:
+            return False
+        child, self.child = self.child, None
+        reason = child.communicate()[0].strip()
+        self._again_at = math.inf if child.returncode else time.monotonic() + REST_S
+        if child.returncode:
+            raise UserError(reason or f"Model {self._model} could not be run, so the guesses may be old.")
+        return True
+
+    def stop(self) -> None:
+        if self.child:
+            self.child.kill()
+            self.child.communicate()
+
+    def _start(self) -> "subprocess.Popen[str]":
+        # Only what opening the store takes: the Kafka section may hold a password.
+        needed = self._store.settings.model_dump_json(include={"signal", "window", "store", "review"})
+        return subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__, needed],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            text=True,
+            env=os.environ | {"OMP_NUM_THREADS": "1"},  # the daemon needs the other cores
+        )
 
 
 def _main(settings_json: str) -> int:
-    if hasattr(os, "nice"):
-        os.nice(10)
+    os.nice(10)
     try:
         with Store(Settings.model_validate_json(settings_json)) as store:
             if active := versions.active_id(store):

@@ -17,8 +17,6 @@ from gridcls.store.database import Store
 from gridcls.store.records import Finding
 from gridcls.store.review import Advice, Entry
 
-SLACK = 1.25  # trimming compares every pair, so it waits until there is a batch to trim
-
 _NEW_DOUBTS = """FROM samples JOIN captures ON item = id
                  WHERE kind = 'doubt' AND NOT EXISTS (SELECT 1 FROM review WHERE item = id)"""
 
@@ -33,26 +31,18 @@ class Pick:
 
 def offer(store: Store, findings: list[Finding]) -> None:
     """Lets stored events into the queue. Offering one again is harmless."""
-    settings = store.settings
-    limit = SLACK * settings.review.capacity
-    step = int(limit) - settings.review.capacity
+    capacity, share = store.settings.review.capacity, store.settings.review.random_share
+    slack = capacity // 4  # trimming compares every pair, so it waits until there is a batch to trim
     with store.transaction():
-        for first in range(0, len(findings), step):
-            batch = findings[first : first + step]
-            for finding, sketch in zip(
-                batch, sketches(np.stack([finding.window for finding in batch]), settings), strict=True
-            ):
-                event = finding.event
+        for first in range(0, len(findings), slack):
+            batch = findings[first : first + slack]
+            drawn = sketches(np.stack([finding.window for finding in batch]), store.settings)
+            for event, sketch in zip((finding.event for finding in batch), drawn, strict=True):
                 incident = store.value("SELECT incident FROM events WHERE id = ?", [event.id]) or event.id
-                review.add(
-                    store, event.id, incident, _chance(incident) < settings.review.random_share, sketch
-                )
+                review.add(store, event.id, incident, _chance(incident) < share, sketch)
                 if event.guess:
                     review.advise(store, event.id, Advice(event.model, event.guess))
-            unanswered = (
-                "SELECT count(*) FROM review WHERE answered = 0 AND item NOT IN (SELECT id FROM samples)"
-            )
-            if store.value(unanswered) > limit:
+            if review.unanswered_events(store) > capacity + slack:
                 _trim(store)
 
 

@@ -12,7 +12,7 @@ log = logging.getLogger(__name__)
 
 BATCH_ROWS = 1000
 BATCH_BYTES = 8 * 2**20  # one transaction, so operators' commands wait no longer than this takes
-MAX_BATCHES = 64
+MAX_BATCHES = 16  # a few seconds of disk work, for which the daemon stands still
 # Going a little below the cap leaves room for what arrives before the next call.
 HEADROOM = 0.05
 # The newest captures outlast the oldest events. Otherwise rows alone would fill the folder in the end, and
@@ -36,10 +36,11 @@ def enforce(store: Store) -> None:
     cap = store.settings.store.max_megabytes * 2**20
     if used_bytes(store) <= cap:
         return
+    headroom = min(HEADROOM * cap, BATCH_BYTES)
     fresh = _first_fresh_capture(store, FRESH_SHARE * cap)
     for _ in range(MAX_BATCHES):
         # Free pages are on their way back to the file system, and are no reason to drop more.
-        excess = used_bytes(store) - _free_bytes(store) - (1 - HEADROOM) * cap
+        excess = used_bytes(store) - _free_bytes(store) - (cap - headroom)
         batch = min(excess, BATCH_BYTES)
         with store.transaction():
             dropped = excess > 0 and (
@@ -50,7 +51,7 @@ def enforce(store: Store) -> None:
             )
         if not _shrink(store) and not dropped:
             break
-    if excess > HEADROOM * cap and not dropped:
+    if excess > headroom and not dropped:
         log.warning(
             "%s holds %.1f MB of labels, models and other things that are never dropped. "
             "Raise store.max_megabytes: until then, new events are dropped as they come.",

@@ -66,6 +66,11 @@ def remove_settled(store: Store) -> None:
     store.execute("DELETE FROM review WHERE answered = 0 AND seq NOT IN (SELECT seq FROM review_waiting)")
 
 
+def unanswered_events(store: Store) -> int:
+    sql = "SELECT count(*) FROM review WHERE answered = 0 AND item NOT IN (SELECT id FROM samples)"
+    return int(store.value(sql))
+
+
 def waiting(store: Store) -> list[Entry]:
     """Oldest first."""
     return [

@@ -5,6 +5,7 @@ import contextlib
 
 import numpy as np
 import pytest
+from textual.events import Key
 
 from gridcls import ExTPACLClassifier
 from gridcls.labeling.labels import give
@@ -103,6 +104,33 @@ async def test_a_new_class_gets_a_key_and_a_note_goes_with_its_answer(store):
         assert "4 arc" in operator.sees
         await operator.press("4")
     assert [(label.name, label.note) for label in labels.every(store)] == [("arc", "s 2"), ("arc", "")]
+
+
+async def test_keys_that_arrive_in_one_burst_keep_their_order(store):
+    seen = [add_event(store, 0, source=source) for source in "ab"]
+    add_event(store, 5)
+    async with sitting_at(store) as operator:
+        while operator.app.sitting.case.incident_size < 2:
+            await operator.press("s")
+        for key in [*"inbixx", "backspace", "backspace", *"rd", "enter"]:
+            operator.app.post_message(Key(key, key if len(key) == 1 else None))
+        await operator.pilot.pause()
+    assert said(store) == {event.id: "bird" for event in seen}
+
+
+async def test_a_damaged_model_is_reported_and_labelling_goes_on(store):
+    event = add_event(store, 0)
+    versions.add(store, versions.Draft(b"weights", ["LG"], "first"))
+    store.execute("INSERT INTO activations VALUES (1, 'v1', 'promote', '', 0)")
+    (store.path / "models" / "v1.safetensors").write_bytes(b"flipped")
+    async with sitting_at(store) as operator:
+        operator.app.poll()
+        await asyncio.to_thread(operator.app.adviser.child.wait)
+        for _ in range(2):
+            operator.app.poll()
+        assert "v1 is damaged" in operator.sees and operator.app.adviser.child is None
+        await operator.press("2")
+    assert said(store) == {event.id: "LG"}
 
 
 async def test_an_answer_goes_to_the_source_shown_or_to_the_whole_incident(store):
@@ -214,7 +242,7 @@ async def test_a_new_model_gives_its_guess_and_nearest_examples_to_what_waits(st
 
     async with sitting_at(store, (120, 30)) as operator:
         operator.app.poll()
-        assert await asyncio.to_thread(operator.app.adviser.wait) == 0
+        assert await asyncio.to_thread(operator.app.adviser.child.wait) == 0
         operator.app.poll()
         assert "enter sag" in operator.sees  # what enter means never changes under the operator's finger
         await operator.press("s")

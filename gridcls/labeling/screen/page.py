@@ -2,8 +2,10 @@
 
 import dataclasses
 import string
+from collections.abc import Callable
 from dataclasses import dataclass
 
+from rich.cells import cell_len
 from rich.text import Text
 
 from gridcls.config.settings import Settings
@@ -34,11 +36,29 @@ _REASONS = {
 
 
 @dataclass
+class Prompt:
+    question: str
+    text: str
+    most: int
+    then: Callable[[str], str | None]
+
+    def type(self, text: str) -> None:
+        self.text = (self.text + "".join(one if one.isprintable() else " " for one in text))[: self.most]
+
+
+@dataclass
 class View:
     zoom: int = 0
     sheet: int = 0  # which of the panels, where they do not all fit
     message: str = ""
     warning: bool = False
+    prompt: Prompt | None = None
+
+    def next_zoom(self) -> None:
+        self.zoom = (self.zoom + 1) % len(ZOOMS)
+
+    def next_sheet(self) -> None:
+        self.sheet += 1
 
 
 def page(sitting: Sitting, view: View, width: int, height: int) -> list[Text]:
@@ -49,6 +69,14 @@ def page(sitting: Sitting, view: View, width: int, height: int) -> list[Text]:
     shown = sitting.case
     top = [_header(sitting)]
     bottom = [_status(sitting, view), _keys(_ACTIONS.split(","), BAR)]
+    if prompt := view.prompt:
+        typed = one_line(prompt.text)
+        while cell_len(typed) > width - len(prompt.question) - 4:
+            typed = typed[1:]
+        bottom = [
+            Text.assemble((f" {prompt.question}: ", WARNING), typed, "▏"),
+            _keys(["enter keep", "esc go back", "ctrl+u clear"], BAR),
+        ]
     if shown is None:
         middle = [Text(), Text(" Nothing to review. New events show here as they are stored.")]
         if skipped := len(sitting.queue.skipped):

@@ -66,6 +66,12 @@ class Sitting:
         item = items[(items.index(shown.subject.id) + step) % len(items)]
         self.case = case.load(self.store, shown.pick, item) or shown
 
+    def keep_note(self, text: str) -> None:
+        self.note = text.strip()
+
+    def switch_scope(self) -> None:
+        self.whole_incident = bool(self.case and self.case.incident_size > 1 and not self.whole_incident)
+
     def answer(self, word: str) -> str:
         """Returns what was done, in words."""
         if not (shown := self.case):

@@ -1,4 +1,4 @@
-"""The two things that open over the page: a line to type in, and the help."""
+"""The list of keys, which opens over the page."""
 
 from typing import ClassVar
 
@@ -7,7 +7,7 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import VerticalScroll
 from textual.screen import ModalScreen
-from textual.widgets import Input, Static
+from textual.widgets import Static
 
 from gridcls.labeling.screen.page import CLASS_KEYS, KEY
 from gridcls.labeling.text import one_line
@@ -28,22 +28,6 @@ KEYS = {
     "?": "this help",
     "q": "quit; every answer is already on disk",
 }
-
-
-class Prompt(ModalScreen[str | None]):
-    DEFAULT_CSS = "Prompt { background: transparent; } Prompt Input { dock: bottom; }"
-    BINDINGS: ClassVar[list[BindingType]] = [("escape", "dismiss")]
-
-    def __init__(self, question: str, text: str, most: int) -> None:
-        super().__init__()
-        self._line = Input(text, max_length=most, select_on_focus=False)
-        self._line.border_title = f"{question} (enter keeps it, esc goes back)"
-
-    def compose(self) -> ComposeResult:
-        yield self._line
-
-    def on_input_submitted(self, message: Input.Submitted) -> None:
-        self.dismiss(message.value)
 
 
 class Help(ModalScreen[None]):
