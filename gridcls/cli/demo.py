@@ -69,9 +69,9 @@ def demo(
         print_scores(evaluate(spans, events, _TOLERANCE_NS))
 
     _step("All of this is simulated. To look around:")
-    out.print(
-        f"  cd {shlex.quote(plain(folder))}\n  gridcls events\n  gridcls label\n  gridcls model show\n  gridcls status"
-    )
+    out.print(f"  cd {shlex.quote(plain(folder))}")
+    for command in ("events", "label", "model show", "status"):
+        out.print(f"  gridcls {command}")
 
 
 def _prepare(folder: Path, fleet: "Fleet") -> Path:

@@ -101,7 +101,7 @@ class Detector(Section):
     noise_factor: float = Field(5.0, gt=1)
     """How many times the source's usual step a step must be."""
     voltage_step: float = Field(0.03, gt=0)
-    """The smallest voltage step, as a share of the recent voltage. Everyday load switching stays under 3 %."""
+    """The smallest voltage step, as a share of the recent voltage. Everyday switching stays below it."""
     current_step: float = Field(0.15, gt=0)
     """The smallest current step, as a share of the recent current in the most loaded phase."""
     frequency_step_hz: float = Field(0.015, gt=0)

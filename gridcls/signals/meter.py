@@ -84,6 +84,11 @@ class Meter:
         elif signal.kind == "phasor":
             self._voltages = signal.columns("va_mag", "vb_mag", "vc_mag") or signal.columns("v1_mag")
             self._currents = signal.columns("ia_mag", "ib_mag", "ic_mag") or signal.columns("i1_mag")
+            # The first voltage's angle, then each current's; or none, unless all are there.
+            names = [signal.channels[column] for column in (*self._voltages[:1], *self._currents)]
+            self._angles = signal.columns(*(name.replace("_mag", "_ang") for name in names))
+            if len(self._angles) <= len(self._currents):
+                self._angles = []
             self._lag = max(1, round(_PHASOR_LAG_S * signal.sample_rate_hz))
             context = max(self._lag, self._frequency_lag)
         else:
@@ -100,15 +105,24 @@ class Meter:
             none = nothing[:, None][:, :0]
             return Readings(none, none > 0, np.abs(self._change(rows, self._lag)), nothing, nothing, nothing)
         if self._signal.kind == "waveform":
-            voltage, alternating, frequency = self._cycles(rows[:, self._voltages])
-            current = self._cycles(rows[:, self._currents])[0]
+            (voltage, phasors), (current, flows) = (
+                self._cycles(rows[:, columns]) for columns in (self._voltages, self._currents)
+            )
+            alternating = 2 * np.abs(phasors) ** 2 > _TONE_SHARE * voltage**2
+            angles = np.angle(flows * phasors[:, :1].conj(), deg=True) if self._voltages else current * np.nan
             # One cycle is too short to tell a change of frequency; the tracker does that over many hops.
-            drift = rocof = nothing
+            frequency, drift, rocof = self._measured_frequency(phasors), nothing, nothing
         else:
-            voltage, current = rows[:, self._voltages], rows[:, self._currents]
+            recent = rows[..., -self._frames - self._lag :]
+            voltage, current = recent[:, self._voltages], recent[:, self._currents]
             alternating = voltage > 0
+            angles = (
+                recent[:, self._angles[1:]] - recent[:, self._angles[:1]]
+                if self._angles
+                else current * np.nan
+            )
             frequency, drift, rocof = self._reported_frequency(rows)
-        steps = [_peak(np.abs(self._change(level, self._lag)), 1) for level in (voltage, current)]
+        steps = [_peak(np.abs(self._change(voltage, self._lag)), 1), self._current_step(current, angles)]
         own = slice(-self._frames, None)
         return Readings(
             voltage[..., own],
@@ -122,6 +136,15 @@ class Meter:
     def _change(self, series: Floats, lag: int) -> Floats:
         return series[..., -self._frames :] - series[..., -self._frames - lag : -lag]
 
+    def _current_step(self, current: Floats, angles: Floats) -> Floats:
+        """How far a current moves against the voltage, so that a change in reactive power counts too."""
+        turn = self._change(angles, self._lag)
+        turn = (turn - 360 * np.rint(turn / 360)) * np.float32(np.pi / 180)
+        change = self._change(current, self._lag)
+        now = current[..., -self._frames :]
+        # fmax turns a masked angle into no turn, and leaves the change in magnitude.
+        return np.sqrt(_peak(change * change + np.fmax(now * (now - change) * turn * turn, 0), 1))
+
     def _reported_frequency(self, rows: Floats) -> tuple[Floats, Floats, Floats]:
         signal = self._signal
         frequency = _peak(rows[:, signal.columns("freq")], 1) - np.float32(signal.nominal_frequency_hz)
@@ -132,28 +155,24 @@ class Meter:
         reported = _peak(rows[:, signal.columns("rocof"), -self._frames :], 1)
         return frequency, drift, np.where(np.isnan(drift), reported, rocof)
 
-    def _cycles(self, rows: Floats) -> tuple[Floats, NDArray[np.bool_], Floats]:
-        """Each frame's RMS, whether it is mostly fundamental, and the distance of its frequency from nominal."""
-        signal, cycle = self._signal, self._signal.samples_per_cycle
+    def _cycles(self, rows: Floats) -> tuple[Floats, NDArray[np.complex64]]:
+        """Each frame's RMS, and its fundamental as a phasor of 1/√2 times its RMS."""
+        cycle = self._signal.samples_per_cycle
         # Where a cycle is no whole number of samples, the two at its ends count in part.
         weights = np.ones(math.ceil(cycle))
         weights[[0, -1]] -= (len(weights) - cycle) / 2
         weights /= cycle
         cycles = sliding_window_view(rows.astype(np.float64), len(weights), axis=-1)[:, :, :: self._frame]
         power = (cycles * cycles * weights).sum(axis=-1)
-        phasor = (cycles * (weights * np.exp(-2j * np.pi * np.arange(len(weights)) / cycle))).sum(axis=-1)
-        lag_samples = self._lag * self._frame
-        turn = (
-            phasor[..., self._lag :]
-            * phasor[..., : -self._lag].conj()
-            * np.exp(-2j * np.pi * lag_samples / cycle)
-        )
-        total = np.nansum(turn, axis=1)
-        frequency = np.where(
-            total == 0, np.nan, np.angle(total) * signal.sample_rate_hz / (2 * np.pi * lag_samples)
-        )
-        alternating = 2 * np.abs(phasor) ** 2 > _TONE_SHARE * power
-        return np.sqrt(power).astype(np.float32), alternating, frequency.astype(np.float32)
+        phasors = (cycles * (weights * np.exp(-2j * np.pi * np.arange(len(weights)) / cycle))).sum(axis=-1)
+        return np.sqrt(power).astype(np.float32), phasors.astype(np.complex64)
+
+    def _measured_frequency(self, phasors: NDArray[np.complex64]) -> Floats:
+        """From how much further the phasors turn than they would at the nominal frequency."""
+        lag_s = self._lag * self._frame / self._signal.sample_rate_hz
+        nominal = np.exp(-2j * np.pi * lag_s * self._signal.nominal_frequency_hz)
+        turn = np.nansum(phasors[..., self._lag :] * phasors[..., : -self._lag].conj() * nominal, axis=1)
+        return np.where(turn == 0, np.nan, np.angle(turn) / (2 * np.pi * lag_s)).astype(np.float32)
 
 
 def _peak(values: Floats, axis: int) -> Floats:

@@ -48,6 +48,8 @@ def mask(values: Floats, signal: Signal, sentinels: Sequence[float]) -> NDArray[
         for reason, rows in (("all_zero", zeroed), ("stat_invalid", flags & STAT_INVALID != 0)):
             values[rows] = np.nan
             reasons[rows] = REASONS.index(reason)
+        if not measured.all():
+            values[np.isnan(values[:, measured]).all(axis=1)] = np.nan  # STAT alone makes no sample
     return reasons
 
 

@@ -114,8 +114,8 @@ class Voltage:
 
     def slide(self, hop: Summary, hop_s: float) -> None:
         for phase, mean in zip(self.phases, hop.mean, strict=True):
-            # A base never follows a line down to dead.
-            if mean > 0.5 * phase.base and not phase.fixed:
+            # A base never follows a phase that is outside its limits, or its return would be a swell.
+            if mean > 0.5 * phase.base and phase.standing is None and not phase.fixed:
                 phase.weight += 1
                 phase.base += (mean - phase.base) * max(1 / phase.weight, min(1.0, hop_s / BASE_TIME_S))
 
@@ -129,6 +129,7 @@ class Voltage:
 @dataclass(slots=True)
 class Frequency:
     beyond: int = 0  # frames for which a limit has been passed without a break
+    off_nominal: bool = False  # the limit passed is that of the frequency itself
     standing: bool = False
     hops: list[float] = field(default_factory=list)
 
@@ -143,11 +144,12 @@ class Frequency:
             return None
         if lowest_pu < limits.frequency_block_pu:
             name = None
-        elif abs(frame.frequency) > share * limits.frequency_hz:
+        elif abs(frame.frequency) > (share if self.off_nominal else 1) * limits.frequency_hz:
             name = "underfrequency" if frame.frequency < 0 else "overfrequency"
         else:
             name = "rocof" if abs(frame.rocof) > share * limits.rocof_hz_per_s else None
         self.beyond = self.beyond + 1 if name else 0
+        self.off_nominal = name not in (None, "rocof")
         self.standing &= name is not None
         return name if self.beyond >= hold_frames and not self.standing else None
 

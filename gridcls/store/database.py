@@ -107,7 +107,7 @@ class Store:
         if stored and self.value("SELECT 1 FROM captures LIMIT 1"):
             self.close()
             raise UserError(
-                f"The state in {self.path} holds data of another signal: {self.settings.differences(stored)}. "
+                f"The state in {self.path} is of another signal: {self.settings.differences(stored)}. "
                 "Restore those settings, or set store.path to a new folder."
             )
         self.set_fact("shape", shape)

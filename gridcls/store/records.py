@@ -91,7 +91,7 @@ class Sample:
     start_ns: int
     end_ns: int
     window: Floats  # (T, channels)
-    # `quiet` is presumed normal. `doubt` is one that the model took for something else, too weakly to open an event.
+    # `quiet` is presumed normal. The model took a `doubt` for something, too weakly to open an event.
     kind: Literal["quiet", "doubt"]
 
 

@@ -70,7 +70,7 @@ def silences(store: Store, now_ns: int) -> dict[str, float]:
 
 
 def split(store: Store, since_at: int) -> dict[str, list[str]]:
-    """Sources that several partitions have lately carried for the same stretch of time, with those partitions."""
+    """Sources whose samples of one stretch of time came on several partitions, with those partitions."""
     rows = store.rows(
         """SELECT DISTINCT one.source, one.partition FROM sources AS one JOIN sources AS other USING (source)
            WHERE source != '' AND one.partition != other.partition AND min(one.seen_at, other.seen_at) > ?

@@ -26,7 +26,7 @@ class ActiveModel:
         return self._refused is not None
 
     def follow(self, manifest: Manifest | None, weights: Callable[[], bytes]) -> None:
-        """A version that fails its checks is passed over, and the one in use stays: rules never depend on it."""
+        """A version that fails its checks is passed over, and the one in use stays."""
         if manifest == self.file[0]:
             self._refused = None
             return

@@ -29,6 +29,7 @@ class Disturbance:
     rocof_hz_per_s: float = 0.0
     changed: set[int] = field(default_factory=set)
 
+    weighed: bool = False  # against the source's habits
     announced: bool = False
     announced_rule: str | None = None
     window: Floats | None = None
@@ -68,7 +69,7 @@ class Disturbance:
         for name in (by_voltage, by_frequency):
             if name:
                 self.rule_frames[name] = self.rule_frames.get(name, 0) + 1
-        if by_frequency:
+        if by_frequency or not by_voltage:  # the steepest part may pass while a rule's hold still runs
             self.frequency_hz = max(self.frequency_hz, frame.frequency, key=abs)
             self.rocof_hz_per_s = max(self.rocof_hz_per_s, frame.rocof, key=abs)
         for index, phase in enumerate(voltage.phases if by_voltage else ()):
@@ -117,9 +118,10 @@ class Disturbance:
             }
         if self.high_phases:
             measures["peak_pu"] = round(self.peak_pu, 4)
-        if self.frequency_hz:
+        by_frequency = self.rule_frames.keys() - VOLTAGE_CLASSES
+        if by_frequency and self.frequency_hz:
             measures["frequency_hz"] = round(signal.nominal_frequency_hz + self.frequency_hz, 4)
-        if self.rocof_hz_per_s:
+        if by_frequency and self.rocof_hz_per_s:
             measures["rocof_hz_per_s"] = round(self.rocof_hz_per_s, 4)
         if self.changed:
             measures["changed"] = [plan.meter.step_names[kind] for kind in sorted(self.changed)]

@@ -22,7 +22,7 @@ _SURVEY_EVERY_S = 5.0
 
 
 class HubWatch:
-    """Counts that take a scan are refreshed every few seconds, and incidents as soon as there is a new event."""
+    """Counts that take a scan are refreshed every few seconds, and incidents with each new event."""
 
     def __init__(self, hub: Hub) -> None:
         self._hub, self._store = hub, hub.store

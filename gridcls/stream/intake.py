@@ -55,7 +55,7 @@ class Intake:
     released: int = 0  # the slot after the last row that left the freeze filter
 
     def passes(self, screened: Screened) -> bool:
-        """Takes a block that needs no more work, as nearly all do. It has the effect that `push` would have."""
+        """Takes a block that needs no more work, as nearly all do, with the same effect as `push`."""
         _, rows, _, slot, plain, missing = screened
         if not (plain and missing == len(rows) * len(self.absent) and self.aligner.expects(slot)):
             return False

@@ -1,4 +1,4 @@
-"""The hub's part of the daemon: it owns the store, publishes events and model versions, and keeps learning going."""
+"""The hub's part of the daemon: it owns the store, publishes events and models, and drives learning."""
 
 import fcntl
 import sqlite3

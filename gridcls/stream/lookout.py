@@ -31,7 +31,7 @@ class Lookout:
     sample_gap: int = 0
 
     def disturbed(self, onset: int | None) -> Disturbance | None:
-        """Stands back, for a rule's or detector's event, a dead line or bad data. Returns a hunch that this ends."""
+        """Stands back for another event, a dead line or bad data. Returns a hunch that this ends."""
         self.armed, self.streak = False, 0
         ended, self.hunch = self.hunch, None
         if ended:

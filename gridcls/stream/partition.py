@@ -162,7 +162,7 @@ class Partition:
             log.warning(*message)
 
     def _date(self, findings: list[Finding], now: float) -> None:
-        """Marks the events that are old news. Old stamps that keep pace with the clock are only a wrong clock."""
+        """Marks events that are old news. Old stamps that keep pace are only a wrong clock, and not that."""
         for event in (finding.event for finding in findings):
             delay_s = now - event.end_ns / SECOND
             noted_at, noted_delay_s = self._delays.get(event.source, (now, 0.0))

@@ -71,9 +71,10 @@ class Source:
             return
         stretch.rows = np.concatenate((stretch.rows, rows))
         end, good, last_good = slot + len(rows), len(rows), slot + len(rows) - 1
-        if not flawless and (masked := np.isnan(rows).all(axis=1)).any():
+        if not flawless and (masked := np.flatnonzero(np.isnan(rows).all(axis=1))).size:
             stretch.flawed_until = end
-            good, last_good = good - int(masked.sum()), last_good - int(masked[::-1].argmin())
+            good -= len(masked)
+            last_good = slot + int(np.setdiff1d(np.arange(len(rows)), masked).max(initial=0))
         if good:
             health = self.health
             health.samples += good

@@ -44,7 +44,8 @@ class Tracker:
         """Reads the hop that ends before slot `end`, which is number `index` in `readings`."""
         limits = plan.settings.rules
         if plan.waveform:
-            frequency, rocof = self.frequency.of_waveform(summary.frequency, plan.hop_s)
+            low = self.voltage.dead or self.voltage.lowest_pu() < limits.frequency_block_pu
+            frequency, rocof = self.frequency.of_waveform(math.nan if low else summary.frequency, plan.hop_s)
             readings.frequency[index], readings.rocof[index] = frequency, rocof
             readings.steps[index, -1] = summary.steps[-1] = abs(rocof) * FREQUENCY_LAG_S
             summary = summary._replace(worst_frequency=abs(frequency), worst_rocof=abs(rocof))
@@ -57,11 +58,12 @@ class Tracker:
                 range(end - plan.hop, end, plan.frame), readings.frames(index), strict=True
             ):
                 self._frame(slot, frame, plan)
-            self._excuse_habit(end, plan)
         else:
             for phase, mean in zip(self.voltage.phases, summary.mean, strict=True):
                 if mean == mean:
                     phase.level = mean
+        if self.disturbances:
+            self._excuse_habits(end, plan)
         if not self.current or (self.chattering and not self.disturbances[-1].rule_frames):
             self.voltage.slide(summary, plan.hop_s)
         if end > self.deaf_until:
@@ -69,7 +71,7 @@ class Tracker:
 
     def cut_off(self, end: int, plan: Plan) -> None:
         """The samples stop before slot `end`."""
-        self._excuse_habit(end + plan.tail, plan)
+        self._excuse_habits(end + plan.tail, plan)
         if self.current:
             # Had it been over for a while, the silence hides nothing of it.
             self._finish("truncated" if self.disturbances[-1].active_until + plan.lead > end else "closed")
@@ -145,16 +147,15 @@ class Tracker:
             self.disturbances.pop()
             self.current = False
 
-    def _excuse_habit(self, end: int, plan: Plan) -> None:
-        """Drops a change without a rule, once its window is whole, if the source keeps making ones like it."""
-        if not self.current:
-            return
-        last = self.disturbances[-1]
-        if last.announced or last.rule_frames or end < last.onset + plan.tail:
-            return
-        self.chattering = self.changes.habitual(
-            last.onset / plan.signal.sample_rate_hz, list(last.peak_steps)
-        )
-        if self.chattering:
-            self.disturbances.pop()
-            self.current = False
+    def _excuse_habits(self, end: int, plan: Plan) -> None:
+        """Drops a change that no rule saw, once its window is whole, if the source often makes it."""
+        for change in list(self.disturbances):
+            if change.weighed or change.rule_frames or end < change.onset + plan.tail:
+                continue
+            change.weighed = True
+            self.chattering = self.changes.habitual(
+                change.onset / plan.signal.sample_rate_hz, list(change.peak_steps)
+            )
+            if self.chattering:
+                self.current &= change is not self.disturbances[-1]
+                self.disturbances = [other for other in self.disturbances if other is not change]

@@ -1,4 +1,4 @@
-"""The two topics between workers and a hub in separate processes: reports one way, model versions the other."""
+"""The topics between workers and their hub: reports go one way, and model versions the other."""
 
 import logging
 from collections.abc import Iterator
@@ -64,7 +64,11 @@ class ReportWriter:
 
     def _messages(self, delivery: Delivery) -> Iterator[bytes]:
         message = wire.pack(_Report(self._settings.shape, delivery))
-        lists = {"findings": delivery.findings, "samples": delivery.samples, "health": delivery.health}
+        lists: dict[str, list[Any]] = {
+            "findings": delivery.findings,
+            "samples": delivery.samples,
+            "health": delivery.health,
+        }
         if len(message) <= topics.PIECE_BYTES:
             yield message
         elif sum(map(len, lists.values())) > 1:

@@ -29,7 +29,7 @@ def checkpoints(kafka: Kafka) -> str:
 
 
 def checkpoints_options(partitions: int) -> dict[str, Any]:
-    # The lag keeps a committed checkpoint readable even if a worker that has lost its partition overwrites it.
+    # The lag keeps a committed checkpoint readable, should a worker that lost its partition overwrite it.
     configs = {
         "cleanup.policy": "compact",
         "min.compaction.lag.ms": str(5 * _MINUTE_MS),

@@ -47,6 +47,9 @@ class _Listener(ConsumerRebalanceListener):  # type: ignore[misc]
 
     def on_partitions_assigned(self, assigned: Any) -> None:
         self.stable = self.changed = True
+        log.info(
+            "Joined the group, with %s", ", ".join(f"{t}/{p}" for t, p in sorted(assigned)) or "no partition"
+        )
 
 
 @dataclass
@@ -126,8 +129,6 @@ class Worker:
     def _reassign(self) -> None:
         """State follows from the log alone, so that of a partition which stays is still good."""
         assigned = self._consumer.assignment()
-        if assigned != self._held.keys():
-            log.info("Reading %s", ", ".join(f"{t}/{p}" for t, p in sorted(assigned)) or "no partition")
         self._held = {place: self._held.get(place) or self._take_up(place) for place in sorted(assigned)}
         for place, held in self._held.items():
             try:
