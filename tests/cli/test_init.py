@@ -61,6 +61,19 @@ def test_a_phasorpoint_export_has_its_angles_in_radians(drafted, tmp_path):
     assert_reads(tmp_path, config, "ELM", expected, within_ns=10**6)
 
 
+@pytest.mark.parametrize("unit", ["deg", "rad"])
+def test_a_slowly_turning_angle_shows_its_unit_against_the_frequency(drafted, unit):
+    angles = (TIMES[:60] - TIMES[0]) / 1e9 * -0.004 * (360 if unit == "deg" else 2 * np.pi)
+    config, _ = drafted([["time", "va_ang", "freq"], *zip(TIMES, angles, [59.996] * 60, strict=False)])
+    assert config.input.angle_unit == unit
+
+
+@pytest.mark.parametrize("rate", [25, 240, 960, 1000])
+def test_the_rate_shows_through_stamps_cut_to_the_millisecond(drafted, rate):
+    config, _ = drafted([["time", "x"], *zip(stamps(600, rate) // 10**6, VOLTS, strict=True)])
+    assert config.signal.sample_rate_hz == rate
+
+
 def test_a_btrdb_export_has_paths_for_headings_and_nanoseconds(drafted, tmp_path):
     config, _ = drafted([["time", "elm/pmu1/FREQ", "elm/pmu1/L1MAG"], *([t, 60_002, v] for t, v, _ in ROWS)])
     assert_reads(tmp_path, config, "elm/pmu1", {"va_mag": VOLTS, "freq": 60.002})

@@ -105,8 +105,11 @@ def _checked(table: pa.Table, at: int, reason: str, kinds: tuple[str, ...]) -> p
     kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
     if not str(kind).startswith(kinds) or pa.types.is_interval(kind):
         raise Refused(reason, f"the column {shown(table.schema.names[at])} has the type {shown(str(kind))}")
-    column.validate(full=True)
-    return column.combine_chunks()
+    # Plain numbers hold no offsets to follow, and are checked far faster once they are in one piece.
+    column.validate(full=not pa.types.is_primitive(column.type))
+    whole = column.combine_chunks()
+    whole.validate(full=True)
+    return whole
 
 
 def _position(table: pa.Table, *names: str) -> int | None:

@@ -10,7 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridcls.config.mapping import Input
+from gridcls.config.roles import ROLES
 from gridcls.config.settings import Settings
+from gridcls.errors import UserError
 from gridcls.stream.inputs.names import fold, read_unit, split_unit
 from gridcls.stream.inputs.times import Clock
 
@@ -31,6 +33,12 @@ class Mapping:
 
     @classmethod
     def of(cls, settings: Settings) -> "Mapping":
+        roles = ROLES.get(settings.signal.kind, settings.signal.channels)
+        if strange := sorted({*settings.input.channels, *settings.input.scale} - set(roles)):
+            raise UserError(
+                f"input.channels or input.scale has {', '.join(map(repr, strange))}, which is no role. "
+                f"Write each as role = value, with one of {', '.join(roles)}."
+            )
         return cls(settings.input, settings.signal.channels, settings.quality.sentinels)
 
     @cached_property

@@ -8,9 +8,9 @@ shape: the source fields, the tag if any, the time fields, then one value for ea
 import json
 import math
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
-from itertools import chain, compress
+from itertools import chain, compress, starmap
 from typing import Any
 
 import msgspec
@@ -168,25 +168,32 @@ class JsonReader:
         count = max(lengths)
         if len(lengths) > 1:
             raise Refused("bad_value", f"its arrays differ in length, from {min(lengths)} to {count}")
-        if not count or cells.count(ABSENT) == len(cells):
+        if not count or (count == 1 and cells.count(ABSENT) == len(cells)):
             raise Refused("no_channels", _NO_CHANNELS if count else "its arrays are empty")
         if count * len(self._mapping.channels) > self._max_values:
             raise Refused("too_large", f"{count} samples in one message")
-        named = next((name for name in row[: self._sources] if name is not None), None)
-        if (source := self._source_name(self._outside(record) if named is None else named)) is None:
-            raise Refused("bad_source", _bad_source(named or self._outside(record)))
-        stamp = next((stamp for stamp in row[self._names : self._heads] if stamp is not None), None)
+        named = _given(*row[: self._sources], self._outside(record))
+        if (source := self._source_name(named)) is None:
+            raise Refused("bad_source", _bad_source(named))
+        stamp = _given(*row[self._names : self._heads])
         if type(stamp) is list and len(stamp) == count:
             times = self._mapping.clock.many(stamp)
         else:
             times = self._time(stamp) + steps(count, self._rate_hz)
         if times[-1] >= END_S * SECOND or (type(stamp) is list and times.min() < 0):
             raise Refused("bad_time", "not every sample has a time between 1970 and 2200")
-        flat = list(chain.from_iterable([c if type(c) is list else [c] * count for c in cells]))
-        raw = _doubles(flat).reshape(-1, count).T
-        whole = self._native and ABSENT not in cells
-        values = raw.astype(np.float32, order="C") if whole else self._values(raw)
-        return Block(source, times, values, "", record.offset, record.offset)
+        return Block(source, times, self._columns(cells, count), "", record.offset, record.offset)
+
+    def _columns(self, cells: list[Any], count: int) -> Floats:
+        """The values of a block, where a plain number stands for all its samples."""
+        if self._native:
+            try:
+                packed = b"".join(starmap(_floats(count), cells))
+                return np.ndarray((len(cells), count), np.float32, packed).T.copy()
+            except (struct.error, TypeError, OverflowError):
+                pass  # a null, a plain number or a huge one
+        flat = list(chain.from_iterable([cell if type(cell) is list else [cell] * count for cell in cells]))
+        return self._values(_doubles(flat).reshape(-1, count).T)
 
     def _values(self, raw: NDArray[np.float64]) -> Floats:
         if self._native:
@@ -226,12 +233,24 @@ def steps(count: int, rate_hz: float) -> Ints:
     return after
 
 
+@lru_cache(maxsize=32)
+def _floats(count: int) -> Callable[..., bytes]:
+    return struct.Struct(f"{count}f").pack
+
+
 def _never(value: bytes) -> Any:
     raise msgspec.DecodeError
 
 
 def _no_name(cell: Any) -> str | None:
     return None if cell is None else ""
+
+
+def _given(*cells: Any) -> Any:
+    for cell in cells:
+        if cell is not None:
+            return cell
+    return None
 
 
 def _first(columns: list[list[Any]]) -> list[Any]:

@@ -68,7 +68,9 @@ def typed(
 def too_deep(values: Sequence[bytes], limit: int) -> list[int]:
     """The positions of the messages that nest deeper than `limit`."""
     # Counting brackets over the whole batch clears nearly every message at no cost to speak of.
-    opening = np.flatnonzero((np.frombuffer(b"".join(values), np.uint8) | 0x20) == ord("{"))
+    text = np.frombuffer(bytearray().join(values), np.uint8)
+    text |= 0x20
+    opening = np.flatnonzero(np.equal(text, ord("{"), out=text.view(bool)))
     ends = np.cumsum(np.fromiter(map(len, values), np.int64, len(values)))
     counts = np.diff(np.searchsorted(opening, ends), prepend=0)
     return [at for at in np.flatnonzero(counts > limit).tolist() if _depth(values[at]) > limit]

@@ -1,9 +1,13 @@
 """The names of sources, columns and units, which people and programs spell in many ways."""
 
+import logging
 import math
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+log = logging.getLogger(__name__)
 
 MAX_SOURCE_LENGTH = 200
 
@@ -37,6 +41,26 @@ _ELECTRIC = re.compile(r"([kKMm]?)((?i:v|volts?|a|amps?|amperes?|hz))\s*(?i:rms)
 def fold(name: str) -> str:
     """A name without its case, spaces and punctuation."""
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name).casefold()))
+
+
+def as_typed_loosely(name: str) -> str:
+    """The same for `Sag`, `sag` and `sag.`"""
+    return unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+
+
+class Spellings:
+    """Warns of sources that look like slips of the hand. They stay apart, since they may be meant."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._seen: dict[str, list[str]] = {}
+
+    def note(self, names: Iterable[str]) -> None:
+        for name in names if len(self._seen) < 10_000 else ():
+            alike = self._seen.setdefault(as_typed_loosely(name), [name])
+            if len(alike) == 1 and name != alike[0]:
+                alike.append(name)
+                log.warning("%s: %r and %r differ only in spelling, and are two sources", self._path, *alike)
 
 
 def source_name(raw: object) -> str | None:

@@ -37,6 +37,11 @@ def measure(time_ns: Ints) -> Rate | None:
         return None
     # The lower quartile is one step even if most samples are missing.
     period = float(np.quantile(steps, 0.25, method="lower"))
+    if period == _MILLISECOND and (steps <= 2 * period).all():
+        # Stamps of 960 a second, rounded to the millisecond, look like 1000 with evenly spread holes.
+        elapsed = np.cumsum(steps)
+        if np.ptp(elapsed - np.arange(len(steps)) * steps.mean()) <= 2 * period:
+            return Rate(SECOND / float(steps.mean()), period / int(elapsed[-1]))
     for _ in range(2):
         regular = (steps > 0.4 * period) & (steps < 1.6 * period)
         period = float(steps[regular].mean())

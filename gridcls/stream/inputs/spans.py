@@ -11,7 +11,7 @@ from gridcls.config.mapping import DateOrder, Input
 from gridcls.errors import UserError
 from gridcls.signals.samples import SECOND, Span
 from gridcls.stream.inputs.layout import clock_for, listed
-from gridcls.stream.inputs.names import SOURCES, find, shown, source_name
+from gridcls.stream.inputs.names import SOURCES, Spellings, as_typed_loosely, find, shown, source_name
 from gridcls.stream.inputs.sheets import CsvSheet
 from gridcls.stream.inputs.times import AmbiguousDate, AmbiguousTime, BadTime, Clock, date_order
 
@@ -27,16 +27,14 @@ def read_spans(
     zone: str | None = None,
     order: DateOrder | None = None,
     encoding: str = "utf-8-sig",
-    *,
-    need_source: bool = False,
 ) -> list[Span]:
     """Messages name the options as --time-zone, --date-order and --encoding."""
     _check(zone, order, encoding)
     sheet = CsvSheet(path, encoding, "--encoding", [*_STARTS, *_ENDS, *_LABELS], units=False)
     headings = sheet.headings
     source, start, end, label = (find(headings, *names) for names in (SOURCES, _STARTS, _ENDS, _LABELS))
-    if start is None or label is None or (need_source and source is None):
-        missing = "start" if start is None else "label" if label is None else "source"
+    if start is None or label is None:
+        missing = "start" if start is None else "label"
         raise UserError(
             f"{path} has no {missing} column, only {listed(headings)}. Use source,start,end,label."
         )
@@ -60,11 +58,12 @@ def read_spans(
                 f"{place}: the end lies before the start, {shown(cells[start])}. Correct one of them."
             )
         name = "" if source is None or not cells[source] else source_name(cells[source])
-        if name is None or (need_source and not name):
-            raise UserError(f"{place}: the source must have 1 to 200 characters.")
+        if name is None:
+            raise UserError(f"{place}: the source has more than 200 characters.")
         if not cells[label]:
             raise UserError(f"{place}: the label is empty. Fill it in, or remove the row.")
         spans.append(Span(name, start_ns, end_ns, cells[label]))
+    Spellings(path).note(span.source for span in spans)
     return _one_spelling(spans)
 
 
@@ -112,12 +111,8 @@ def _unguarded(cell: str) -> str:
 
 
 def _one_spelling(spans: list[Span]) -> list[Span]:
-    """`Sag`, `sag` and `sag.` are one class, under the spelling that the file uses most."""
-
-    def key(label: str) -> str:
-        return unicodedata.normalize("NFKC", label).casefold().rstrip(".")
-
+    """`Sag` and `sag` are one class, under the spelling that the file uses most."""
     usual: dict[str, str] = {}
     for label, _ in Counter(span.label for span in spans).most_common():
-        usual.setdefault(key(label), label)
-    return [replace(span, label=usual[key(span.label)]) for span in spans]
+        usual.setdefault(as_typed_loosely(label), label)
+    return [replace(span, label=usual[as_typed_loosely(span.label)]) for span in spans]

@@ -1,6 +1,5 @@
 """Tables, wide or long, as blocks with the file's own time stamps."""
 
-import logging
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -16,12 +15,11 @@ from gridcls.signals.samples import Block, Floats, Ints
 from gridcls.stream.inputs import layout
 from gridcls.stream.inputs.channels import Mapping
 from gridcls.stream.inputs.long_form import Values, frames
-from gridcls.stream.inputs.names import fold, shown, source_name
+from gridcls.stream.inputs.names import Spellings, shown, source_name
 from gridcls.stream.inputs.numbers import Numbers, is_number, is_text
 from gridcls.stream.inputs.sheets import Piece, Sheet
 from gridcls.stream.inputs.times import BAD, AmbiguousDate, BadTime, date_order, needs_order
 
-log = logging.getLogger(__name__)
 _OPEN_HISTORIAN = re.compile(r"\[\d+\] \S+:")  # it writes the month first
 _NO_OFFSET = r"(?i)[ T]\d\d?:\d\d(:\d\d([.,]\d+)?)?\s*([ap]m)?\s*$"
 _ZONE_OPTION = "input.time_zone (--time-zone for init)"
@@ -38,7 +36,7 @@ class Table:
         self.clock = layout.clock_for(sheet, self.keys.time, mapping.clock, _ZONE_OPTION)
         self.source_is_the_name = self.keys.source is None and None in self._groups
         self.order_is_assumed = self.has_local_times = self._timed = False
-        self._spellings: dict[str, str] = {}
+        self._spellings = Spellings(sheet.path)
 
     def blocks(self, progress: Callable[[float], None]) -> Iterator[Block]:
         if self.keys.tag is None:
@@ -118,21 +116,8 @@ class Table:
         numbers: dict[str, int] = {}
         names = map(source_name, encoded.dictionary.to_pylist())
         codes = [-1 if name is None else numbers.setdefault(name, len(numbers)) for name in names]
-        for name in numbers:
-            self._note_spelling(name)
+        self._spellings.note(numbers)
         return list(numbers), np.array([*codes, -1])[encoded.indices.fill_null(-1).to_numpy()]
-
-    def _note_spelling(self, name: str) -> None:
-        if name not in self._spellings and len(self._spellings) < 10_000:
-            self._spellings[name] = name
-            first = self._spellings.setdefault("\0" + fold(name), name)
-            if first != name and not any(map(str.isdigit, name)):
-                log.warning(
-                    "%s: %r and %r differ only in spelling, and count as two sources",
-                    self.sheet.path,
-                    first,
-                    name,
-                )
 
     def _times(self, piece: Piece, blank: np.ndarray) -> Ints:
         """Counts the rows that have values but no time."""
@@ -142,7 +127,7 @@ class Table:
             dates = pc.utf8_trim_whitespace(piece.columns[self.keys.date].cast(pa.string()))
             of_day = pc.match_substring_regex(text, r"^\d\d?:")
             column = pc.if_else(of_day, pc.binary_join_element_wise(dates, text, " "), text)
-        if not self._timed and not self.clock.order and is_text(column.type):
+        if not self._timed and is_text(column.type):
             self._find_date_order(column)
         try:
             times = self.clock.column(column)
@@ -159,17 +144,17 @@ class Table:
         return times
 
     def _find_date_order(self, column: pa.Array) -> None:
-        if any(map(needs_order, column[:10].drop_null().to_pylist())):
+        """What the file's own dates show outranks the settings, which may have come from another file."""
+        if not any(map(needs_order, column[:10].drop_null().to_pylist())):
+            return
+        order = date_order(_days(column)) or self.clock.order
+        if not order:
             at = self.keys.time if self.keys.date is None else self.keys.date
-            days = (
-                day
-                for piece in self.sheet.pieces([at], Counter())
-                for day in pc.utf8_slice_codeunits(piece.columns[at], 0, 11).drop_null().unique().to_pylist()
-            )
-            order = date_order(days)
-            if not order and any(_OPEN_HISTORIAN.match(heading) for heading in self.sheet.headings):
-                order, self.order_is_assumed = "mdy", True
-            self.clock = replace(self.clock, order=order)
+            pieces = self.sheet.pieces([at], Counter())
+            order = date_order(day for piece in pieces for day in _days(piece.columns[at]))
+        if not order and any(_OPEN_HISTORIAN.match(heading) for heading in self.sheet.headings):
+            order, self.order_is_assumed = "mdy", True
+        self.clock = replace(self.clock, order=order)
 
     def _bad_time(self, piece: Piece, column: pa.Array, cause: BadTime | None) -> UserError:
         """Names the first row that fails as `cause` did, or else the first row."""
@@ -206,3 +191,8 @@ class Table:
             yield Block(
                 names[codes[start]], times[start:end], values[start:end], self.sheet.path.name, *lines
             )
+
+
+def _days(times: pa.Array) -> list[str]:
+    days: list[str] = pc.utf8_slice_codeunits(times, 0, 11).drop_null().unique().to_pylist()
+    return days

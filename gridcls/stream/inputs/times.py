@@ -128,6 +128,8 @@ class Clock:
     def _number(self, value: float) -> int:
         for unit, least, end in _ranges(self.unit):
             if least <= value < end:
+                if isinstance(value, int):
+                    return value * unit
                 whole = math.floor(value)
                 grain = 1000 if unit == SECOND and value >= _EARLIEST_S else 1
                 return whole * unit + round((value - whole) * unit / grain) * grain

@@ -33,7 +33,7 @@ def draft(findings: Findings, options: Options) -> Sections:
     rate_hz = _rate(findings, options)
     sentinels, channels = _sentinels(findings), list(findings.channels)
     if findings.kind == "phasor":
-        _angle_unit(findings)
+        _angle_unit(findings, rate_hz)
     measured_hz = _frequency(findings, channels)
     findings.found.append(
         f"A {findings.kind} signal at {rate_hz:.10g} samples a second: {', '.join(channels)}"
@@ -96,26 +96,39 @@ def _sentinels(findings: Findings) -> list[float]:
     return kept
 
 
-def _angle_unit(findings: Findings) -> None:
-    given = findings.mapping.input
+def _angle_unit(findings: Findings, rate_hz: float) -> None:
+    given, survey = findings.mapping.input, findings.survey
     columns = [
         at
         for at, role in enumerate(findings.channels)
         if role.endswith("_ang") and not read_unit(split_unit(given.names(role)[0])[1])
     ]
-    angles = [good for at in columns if len(good := findings.survey.good(at, SENTINELS))]
+    angles = [good for at in columns if len(good := survey.good(at, SENTINELS)) > 1]
     if not angles or "angle_unit" in findings.input:
         return
-    if (largest := max(float(np.abs(good).max()) for good in angles)) > 2 * math.pi + 0.01:
+    low, high = min(float(good.min()) for good in angles), max(float(good.max()) for good in angles)
+    if not -math.pi - 0.01 <= low <= high <= (math.pi if low < 0 else 2 * math.pi) + 0.01:
         findings.found.append("Angles are in degrees")
         return
-    # The three phases, or one that turns, span most of a circle. One steady angle shows nothing.
-    spans = float(np.ptp(np.concatenate(angles))) > 3
-    renamed = any(findings.channels[at] in given.channels for at in columns)
-    if spans or renamed:
+    # In radians, the phases lie 2.09 apart and a wrap is a jump of 6.28. Small angles in degrees do neither.
+    radians = np.ptp([good[0] for good in angles]) > 2 or any(
+        np.abs(np.diff(good)).max() > 6 for good in angles
+    )
+    if (
+        not radians
+        and "freq" in findings.channels
+        and len(freq := survey.good(findings.channels.index("freq"), SENTINELS))
+    ):
+        # Off the nominal frequency an angle turns, by 360 degrees a second for each hertz.
+        off_hz = float(np.median(np.abs(freq - np.round(freq, -1))))
+        turn = float(np.median(np.abs(np.diff(angles[0])))) * rate_hz
+        radians = math.pi * off_hz < turn < 4 * math.pi * off_hz
+    if radians or any(findings.channels[at] in given.channels for at in columns):
         findings.input["angle_unit"] = "rad"
-    unit = "radians" if spans or renamed else "degrees"
-    findings.guessed.append(f"No angle passes {largest:.3g}. They are taken as {unit} (--angle-unit).")
+    unit = "radians" if "angle_unit" in findings.input else "degrees"
+    findings.guessed.append(
+        f"Angles lie from {low:.3g} to {high:.3g}, and are taken as {unit} (--angle-unit)."
+    )
 
 
 def _frequency(findings: Findings, channels: list[str]) -> float | None:

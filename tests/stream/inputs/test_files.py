@@ -102,6 +102,16 @@ def test_a_late_day_settles_the_order_of_the_earlier_ones(tmp_path, monkeypatch)
     assert np.abs(found["ELM"][0] - times).max() < 1000
 
 
+def test_dates_that_show_their_order_outrank_the_settings(tmp_path):
+    path = write(tmp_path / "ELM.csv", [["time", "freq"], ["21/03/2026 08:00", 60]])
+    assert read(path, settings(input={"date_order": "mdy"}))[0]["ELM"][0] == T0 + 20 * 86_400 * 10**9
+
+
+def test_a_slip_in_a_sources_name_is_pointed_out(tmp_path, caplog):
+    found, _ = read(write(tmp_path / "m.csv", [HEADER, *ROWS, ["elm", T0, 1, 1]]), CONFIG)
+    assert list(found) == ["ELM", "elm"] and "'ELM' and 'elm'" in caplog.text
+
+
 def test_bad_rows_and_cells_are_counted_by_reason(tmp_path):
     later = spelt(T0 + 2 * 10**9)
     bad = [["Total", "", 5, 5], ["", later, 1, 1], ["ELM", later, 13]]

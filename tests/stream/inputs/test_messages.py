@@ -1,6 +1,7 @@
 import json
 import math
 import struct
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -9,6 +10,7 @@ from hypothesis import given
 from hypothesis import settings as limits
 from hypothesis import strategies as st
 
+from gridcls.errors import UserError
 from gridcls.signals.samples import Block
 from gridcls.signals.slots import Slots
 from gridcls.stream.inputs.encode import encode
@@ -190,6 +192,11 @@ def test_a_bad_message_is_named_and_passed_over(reason, value):
     assert (block.origin, block.first_offset, block.last_offset) == ("t/0", 0, 3)
 
 
+def test_a_misspelt_role_in_the_mapping_is_refused():
+    with pytest.raises(UserError, match="'va_mga'"):
+        Decoder(settings(input={"scale": {"va_mga": 1000}}))
+
+
 def test_brackets_within_text_are_no_nesting():
     assert decode(messages([sample(0, note='\\"' + "[{" * 100)]), NATIVE)[1] == []
 
@@ -269,7 +276,7 @@ def test_batching_and_restarts_change_nothing(values, cuts, config):
     records, whole, decoder = messages(values), Decoder(config), Decoder(config)
     expected, blocks, failures = whole.decode(records, "t/0"), [], []
     edges = [0, *sorted(cuts), 30]
-    for start, end in zip(edges, edges[1:], strict=False):
+    for start, end in pairwise(edges):
         decoded = decoder.decode(records[start:end], "t/0")
         blocks, failures, state = blocks + decoded.blocks, failures + decoded.failures, decoder.state()
         decoder = Decoder(config)
@@ -279,23 +286,8 @@ def test_batching_and_restarts_change_nothing(values, cuts, config):
     assert failures == expected.failures
 
 
-KEYS = st.sampled_from(
-    [
-        "source",
-        "time",
-        "va_mag",
-        "freq",
-        "tag",
-        "value",
-        "metrics",
-        "tags",
-        "station",
-        "fields",
-        "vmag",
-        "timestamp",
-        "sample_rate_hz",
-    ]
-)
+NAMES = "source time va_mag freq tag value metrics tags station fields vmag timestamp sample_rate_hz"
+KEYS = st.sampled_from(NAMES.split())
 LEAF = (
     st.none()
     | st.booleans()

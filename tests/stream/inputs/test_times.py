@@ -32,8 +32,22 @@ def test_every_spelling_gives_the_same_instant(value):
 
 @pytest.mark.parametrize(
     "value",
-    [None, True, -1, float("nan"), 10**30, 20260301080000, "", "soon", "08:00:00", "1969-12-31T23:59:59Z"]
-    + ["2300-01-01T00:00:00Z", "2026-02-30 08:00", "2026-03-01 25:00", "2026-03-01 08:00:00 EST"],
+    [
+        None,
+        True,
+        -1,
+        float("nan"),
+        10**30,
+        20260301080000,
+        "",
+        "soon",
+        "08:00:00",
+        "1969-12-31T23:59:59Z",
+        "2300-01-01T00:00:00Z",
+        "2026-02-30 08:00",
+        "2026-03-01 25:00",
+        "2026-03-01 08:00:00 EST",
+    ],
 )
 def test_what_is_no_time_in_range_is_refused(value):
     with pytest.raises(BadTime):
@@ -57,7 +71,8 @@ def test_local_times_follow_their_zone_and_stop_where_the_clocks_change():
             clock.one(text)
 
 
-ISO = r"(1969|2026|2199|2262|2611)-0[23]-(01|30)([T ](08|24)(:00(:(00|60)(\.[0-9]{1,10})?)?)?(Z|[+-]05(:?30)?)?)?"
+ISO = r"(1969|2026|2199|2262|2611)-0[23]-(01|30)"
+ISO += r"([T ](08|24)(:00(:(00|60)(\.[0-9]{1,10})?)?)?(Z|[+-]05(:?30)?)?)?"
 VALUES = st.one_of(
     st.integers(0, 10**19), st.floats(), st.floats(1e9, 2e12), st.from_regex(ISO, fullmatch=True), st.none()
 )
