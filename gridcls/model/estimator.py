@@ -2,29 +2,51 @@
 
 import copy
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+import torch
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
 
 from gridcls.model.assessment import Assessment
-from gridcls.signals.features import physical_tracks
+from gridcls.model.experts import distances
+from gridcls.model.fitting import Fit
+from gridcls.model.inputs import Lesson, as_lesson, as_weights, as_windows, column
+from gridcls.model.memory import Memory
+from gridcls.model.mixture import Mixture
+from gridcls.model.recipe import Recipe, recipe_for
 from gridcls.signals.samples import Floats, Ints
 from gridcls.signals.signal import Signal
 
 Progress = Callable[[float], None]
 
 
-class ExTPACLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """Classifies windows (N, T, C) from a few labels; -1 in `y` means unlabelled."""
+@dataclass(frozen=True)
+class Fitted:
+    mixture: Mixture
+    memory: Memory
+    examples: Floats  # (M, D) embeddings of the labelled windows
+    positions: Ints  # (M,) where they were in X
 
-    expert_names: tuple[str, ...] = ("quantiles",)
+
+class ExTPACLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """Classifies windows (N, T, C) from a few labels and any number of unlabelled windows.
+
+    Windows are in raw units, with NaN for a missing sample. `signal` says what their channels mean; None is
+    a generic series. `preset` is "default", "paper" or a `Recipe`.
+    """
+
+    classes_: NDArray[Any]
+    fitted_: Fitted
 
     def __init__(
         self,
         signal: Signal | None = None,
-        preset: str = "default",
+        preset: str | Recipe = "default",
         random_state: int | None = None,
         device: str = "cpu",
     ) -> None:
@@ -32,18 +54,6 @@ class ExTPACLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.preset = preset
         self.random_state = random_state
         self.device = device
-
-    def _view(self, X: ArrayLike) -> Floats:
-        x = np.atleast_3d(np.asarray(X, np.float32))
-        if self.signal is None or self.signal.kind == "generic":
-            tracks = np.nan_to_num(x.transpose(0, 2, 1))
-        else:
-            tracks = physical_tracks(x, self.signal)
-        parts = []
-        for part in [tracks, *np.array_split(tracks, min(4, tracks.shape[2]), axis=2)]:
-            ranks = np.linspace(0, part.shape[2] - 1, 5).astype(int)
-            parts.append(np.sort(part)[:, :, ranks].reshape(len(x), tracks.shape[1] * 5))
-        return np.concatenate(parts, axis=1)
 
     def fit(
         self,
@@ -53,20 +63,14 @@ class ExTPACLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         groups: ArrayLike | None = None,
         progress: Progress | None = None,
     ) -> Self:
-        view, labels = self._view(X), np.asarray(y)
-        self.positions_ = np.flatnonzero(labels.astype(str) != "-1")
-        self.classes_, codes = np.unique(np.array(labels[self.positions_].tolist()), return_inverse=True)
-        self.mean_, self.scale_ = view.mean(0), (view.std(0) + 0.05) * view.shape[1] ** 0.5
-        a = ((view - self.mean_) / self.scale_)[self.positions_]
-        target = np.eye(len(self.classes_))[codes]
-        ridge = np.diag(0.02 * np.bincount(codes)[codes])
-        self.weights_ = (a.T @ np.linalg.solve(a @ a.T + 1 + ridge, target)).astype(np.float32)
-        self.examples_ = a @ self.weights_
-        self.anchors_ = (target.T @ self.examples_ / target.sum(0)[:, None]).astype(np.float32)
-        self.prototypes_ = self.anchors_
-        if progress:
-            progress(1.0)
-        return self
+        """-1 in `y` is unlabelled. Classes count alike, so `sample_weight` acts within each class.
+
+        Windows of one group are held out together. `progress` is called with fractions up to 1.
+        """
+        if not isinstance(self.signal, Signal | None):
+            raise ValueError(f"signal is {self.signal!r}: pass a gridcls.Signal, or None")
+        lesson = as_lesson(as_windows(X, self.signal), y, sample_weight, groups)
+        return self._learn(lesson, recipe_for(self.preset, self.signal), None, progress)
 
     def fine_tune(
         self,
@@ -76,38 +80,105 @@ class ExTPACLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         groups: ArrayLike | None = None,
         progress: Progress | None = None,
     ) -> Self:
-        return copy.copy(self).fit(X, y, sample_weight, groups, progress)
+        """A new classifier that starts from this one. It may gain classes, and keeps those that `y` lacks."""
+        lesson = as_lesson(self._windows(X), y, sample_weight, groups)
+        lesson = self.fitted_.memory.added_to(lesson, self.classes_)
+        parent = self.fitted_.mixture
+        return copy.copy(self)._learn(lesson, parent.network.recipe, parent, progress)
+
+    def _learn(
+        self, lesson: Lesson, recipe: Recipe, parent: Mixture | None, progress: Progress | None
+    ) -> Self:
+        classes, codes = np.unique(lesson.labels, return_inverse=True)
+        if len(classes) < 2:
+            raise ValueError(f"y has labels of {len(classes)} class(es): label windows of at least 2 classes")
+        device = torch_device(self.device)
+        seed = int(check_random_state(self.random_state).randint(2**30))
+        fit = Fit(lesson, codes, self.signal, recipe, seed, parent)
+        mixture, examples = fit.run(device, progress or (lambda _: None))
+        given = lesson.positions >= 0
+        self.classes_ = classes
+        self.fitted_ = Fitted(mixture, Memory.of(lesson, codes), examples[given], lesson.positions[given])
+        return self
 
     def assess(self, X: ArrayLike) -> Assessment:
-        z = (self._view(X) - self.mean_) / self.scale_ @ self.weights_
-        distance = np.linalg.norm(z[:, None] - self.prototypes_, axis=2)
-        proba = np.exp(-8.0 * (distance - distance.min(1, keepdims=True)).astype(np.float64))
-        novelty = distance.min(1)
-        weights = np.ones((len(z), 1), np.float32)
-        return Assessment(proba / proba.sum(1, keepdims=True), novelty, novelty > 1, z, weights)
+        windows = self._windows(X)
+        return self.fitted_.mixture.assess(windows)
 
     def predict_proba(self, X: ArrayLike) -> NDArray[np.float64]:
         return self.assess(X).proba
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
-        return np.asarray(self.classes_[self.predict_proba(X).argmax(1)])
+        """Always one of `classes_`; `assess` says which windows are unknown."""
+        codes = self.predict_proba(X).argmax(1)
+        return np.asarray(self.classes_[codes])
 
     def nearest(self, X: ArrayLike, k: int = 3) -> Ints:
-        distance = np.linalg.norm(self.assess(X).embedding[:, None] - self.examples_, axis=2)
-        return np.asarray(self.positions_[distance.argsort(1)[:, :k]])
+        """(N, k) positions, in the X of the last fit, of the closest labelled windows. At most all of them."""
+        if k < 1:
+            raise ValueError(f"k is {k}: ask for 1 or more")
+        apart = distances(self.assess(X).embedding, self.fitted_.examples)
+        return np.asarray(self.fitted_.positions[apart.argsort(1, kind="stable")[:, :k]])
 
     def agrees(self, X: ArrayLike, seed: int = 0) -> NDArray[np.bool_]:
-        x = np.asarray(X, np.float32)
-        noise = np.random.default_rng(seed).normal(0, 0.02, x.shape[1:]) * np.nanstd(x, 1, keepdims=True)
-        return np.asarray(self.predict(x) == self.predict(x + noise))
+        """Whether a weak and a strong copy of each window get the same class."""
+        windows = self._windows(X)
+        mixture = self.fitted_.mixture
+        weak, strong = (
+            mixture.assess(mixture.preprocessor.augmented(windows, strong, seed, shared=True)).proba.argmax(1)
+            for strong in (False, True)
+        )
+        return np.asarray(weak == strong)
 
     def with_pool(self, X: ArrayLike, y: ArrayLike, weights: ArrayLike, max_shift: float = 0.5) -> Self:
-        z, moved = self.assess(X).embedding, copy.copy(self)
-        moved.prototypes_ = self.anchors_.copy()
-        for k, name in enumerate(self.classes_):
-            w = np.asarray(weights) * (np.asarray(y) == name)
-            if w.sum() > 0:
-                step = w @ z / w.sum() - self.anchors_[k]
-                gap = np.delete(np.linalg.norm(self.anchors_ - self.anchors_[k], axis=1), k).min()
-                moved.prototypes_[k] += step * min(1, max_shift * gap / (np.linalg.norm(step) + 1e-9))
+        """A new classifier whose prototypes are the anchors, moved toward these pseudo-labelled windows.
+
+        Each moves by at most `max_shift` of the distance to the nearest other anchor.
+        """
+        windows = self._windows(X)
+        labels, classes = column("y", y, len(windows)).tolist(), self.classes_.tolist()
+        if strange := set(labels) - set(classes):
+            raise ValueError(f"y has {sorted(map(str, strange))}, but the classes are {classes}")
+        if not max_shift >= 0:
+            raise ValueError(f"max_shift is {max_shift}: pass 0 or more")
+        codes = np.array([classes.index(label) for label in labels], np.int64)
+        trust = as_weights("weights", weights, len(windows))
+        moved = copy.copy(self)
+        moved.fitted_ = replace(
+            self.fitted_, mixture=self.fitted_.mixture.with_pool(windows, codes, trust, max_shift)
+        )
         return moved
+
+    @property
+    def expert_names(self) -> tuple[str, ...]:
+        fitted = hasattr(self, "fitted_")
+        return (
+            self.fitted_.mixture.network.recipe if fitted else recipe_for(self.preset, self.signal)
+        ).expert_names
+
+    @property
+    def anchors_(self) -> Floats:
+        return self.fitted_.mixture.anchors
+
+    @property
+    def prototypes_(self) -> Floats:
+        return self.fitted_.mixture.prototypes
+
+    def _windows(self, X: ArrayLike) -> Floats:
+        if not hasattr(self, "fitted_"):
+            check_is_fitted(self)
+        return as_windows(X, self.signal, self.fitted_.memory.windows.shape[1:])
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.three_d_array = True
+        return tags
+
+
+def torch_device(name: str) -> torch.device:
+    if str(name).partition(":")[0] not in ("cpu", "cuda"):
+        raise ValueError(f"device is {name!r}: use 'cpu' or 'cuda'")
+    device = torch.device(name)
+    if device.type == "cuda" and not torch.cuda.is_available():
+        raise ValueError(f"device is {name!r}, but torch finds no GPU: use 'cpu'")
+    return device

@@ -1,34 +1,115 @@
-"""A fitted classifier as one safetensors blob."""
+"""A fitted classifier as one safetensors blob: its arrays, and a JSON manifest in the metadata.
+
+A model is a tree of dataclasses. Loading builds only the types that their fields declare, so nothing in a
+blob can name code to run.
+"""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, fields, is_dataclass
+from typing import Any, get_args, get_origin, get_type_hints
 
+import msgspec
 import numpy as np
+import torch
+from numpy.typing import NDArray
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
-from gridcls.model.estimator import ExTPACLClassifier
-from gridcls.signals.signal import Signal
+from gridcls.model.estimator import ExTPACLClassifier, Fitted, torch_device
+from gridcls.model.network import Network
+from gridcls.model.recipe import Recipe
 
-ARRAYS = ("positions_", "mean_", "scale_", "weights_", "examples_", "anchors_", "prototypes_")
+# Raise this with any change to the features or the saved fields: old weights would be silently wrong.
+FORMAT = 1
+
+Arrays = dict[str, NDArray[Any]]
 
 
 def to_bytes(classifier: ExTPACLClassifier) -> bytes:
-    signal = classifier.signal and asdict(classifier.signal)
-    manifest = {"format": 0, "signal": signal, "classes": classifier.classes_.tolist()}
-    arrays = {name: np.ascontiguousarray(getattr(classifier, name)) for name in ARRAYS}
+    arrays: Arrays = {}
+    seed = classifier.random_state
+    manifest = {
+        "format": FORMAT,
+        "classes": classifier.classes_.tolist(),
+        "preset": classifier.preset if isinstance(classifier.preset, str) else None,
+        "random_state": int(seed) if isinstance(seed, int | np.integer) else None,
+        "model": _flatten(classifier.fitted_, "model", arrays),
+    }
     return save(arrays, {"manifest": json.dumps(manifest)})
 
 
 def from_bytes(blob: bytes, device: str = "cpu") -> ExTPACLClassifier:
+    """Raises ValueError for anything but a whole model in this format."""
+    target = torch_device(device)
     try:
-        arrays = load(blob)
+        arrays = load(bytes(blob))
         header = json.loads(blob[8 : 8 + int.from_bytes(blob[:8], "little")])
         manifest = json.loads(header["__metadata__"]["manifest"])
-        classifier = ExTPACLClassifier(manifest["signal"] and Signal(**manifest["signal"]), device=device)
-        classifier.classes_ = np.array(manifest["classes"])
-        for name in ARRAYS:
-            setattr(classifier, name, arrays[name])
-    except (SafetensorError, KeyError, TypeError) as error:
-        raise ValueError(f"not a gridcls model: {error}") from error
+        if manifest["format"] != FORMAT:
+            raise ValueError(
+                f"its format is {manifest['format']}, and this gridcls reads {FORMAT}; train again"
+            )
+        if not all(
+            np.isfinite(array).all() for name, array in arrays.items() if name != "model.memory.windows"
+        ):
+            raise ValueError("it holds numbers that are not finite")
+        fitted: Fitted = _build(Fitted, manifest["model"], "model", arrays)
+        preprocessor = fitted.mixture.preprocessor
+        preset = manifest["preset"] or preprocessor.recipe
+        classifier = ExTPACLClassifier(preprocessor.signal, preset, manifest["random_state"], device)
+        classifier.classes_, classifier.fitted_ = np.array(manifest["classes"]), fitted
+        _try_out(classifier)
+    except (SafetensorError, msgspec.MsgspecError, *_MISFITS) as error:
+        raise ValueError(f"not a usable gridcls model: {error}") from error
+    fitted.mixture.network.to(target)
     return classifier
+
+
+_MISFITS = (ValueError, LookupError, TypeError, AttributeError, RuntimeError, ArithmeticError)
+
+
+def _try_out(classifier: ExTPACLClassifier) -> None:
+    """Parts that do not fit together should fail here, and not in the middle of a stream."""
+    fitted = classifier.fitted_
+    if fitted.mixture.panel.forest:
+        fitted.mixture.panel.forest.check(len(fitted.mixture.appearance))
+    window = fitted.memory.windows[:1]
+    proba = classifier.predict_proba(window)
+    classifier.nearest(window)
+    if proba.shape != (1, *classifier.classes_.shape) or not np.isfinite(proba).all():
+        raise ValueError("its classes do not match its weights")
+    if fitted.mixture.anchors.shape != fitted.mixture.prototypes.shape:
+        raise ValueError("its anchors do not match its prototypes")
+
+
+def _flatten(value: Any, path: str, arrays: Arrays) -> Any:
+    """What JSON can hold of `value`. The rest goes into `arrays`."""
+    if isinstance(value, np.ndarray):
+        arrays[path] = np.ascontiguousarray(value)
+        return "array"
+    if isinstance(value, Network):
+        arrays |= {f"{path}.{name}": part.cpu().numpy() for name, part in value.state_dict().items()}
+        return {"recipe": asdict(value.recipe), "sizes": value.sizes}
+    if is_dataclass(value):
+        return {f.name: _flatten(getattr(value, f.name), f"{path}.{f.name}", arrays) for f in fields(value)}
+    return value
+
+
+def _build(kind: Any, saved: Any, path: str, arrays: Arrays) -> Any:
+    if type(None) in get_args(kind):
+        return None if saved is None else _build(get_args(kind)[0], saved, path, arrays)
+    if get_origin(kind) is np.ndarray:
+        return arrays[path]
+    if kind is Network:
+        with torch.random.fork_rng([]):
+            network = Network(msgspec.convert(saved["recipe"], Recipe), *saved["sizes"])
+        network.load_state_dict(
+            {name: torch.tensor(arrays[f"{path}.{name}"]) for name in network.state_dict()}
+        )
+        return network.eval()
+    if isinstance(kind, type) and is_dataclass(kind):
+        hints = get_type_hints(kind)
+        return kind(
+            **{f.name: _build(hints[f.name], saved[f.name], f"{path}.{f.name}", arrays) for f in fields(kind)}
+        )
+    return msgspec.convert(saved, kind)

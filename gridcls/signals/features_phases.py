@@ -107,16 +107,38 @@ def three_phase(voltage: Phasors, current: Phasors, lead: int) -> tuple[list[Flo
 
     v_added = v - v[..., :lead].mean(-1, keepdims=True)
     i_added = i - i[..., :lead].mean(-1, keepdims=True)
-    v_size, i_size = np.abs(v_added), np.abs(i_added)
     tracks = [
-        squash(ordered(change(np.abs(voltage), lead)), VOLTAGE_KNEE),
-        squash(v_added[:, 1:2].real, VOLTAGE_KNEE),
-        squash(v_size[:, ::2], VOLTAGE_KNEE),
-        v_size[:, ::2] / (v_size.sum(1, keepdims=True) + VOLTAGE_KNEE),
-        squash(ordered(change(np.abs(current), lead)), CURRENT_KNEE),
-        squash(i_size, CURRENT_KNEE),
-        squash(i_added[:, 1:2].real, CURRENT_KNEE),
+        *_levels(voltage, v, v_added, VOLTAGE_KNEE),
+        *_levels(current, i, i_added, CURRENT_KNEE),
         squash(i_added[:, 1:2].imag, CURRENT_KNEE),
-        i_size[:, ::2] / (i_size.sum(1, keepdims=True) + CURRENT_KNEE),
+        *_relations(v_added, i_added),
     ]
     return tracks, turn
+
+
+def _levels(phases: Phasors, parts: Phasors, added: Phasors, knee: float) -> list[Floats]:
+    """How large the disturbance is, by phase and by sequence, and its course in time."""
+    magnitude, size = ordered(np.abs(phases)), np.abs(added)
+    return [
+        squash(added[:, 1:2].real, knee),
+        squash(size, knee / 10),
+        size[:, ::2] / (size.sum(1, keepdims=True) + knee),
+        size / (size.max(2, keepdims=True) + knee / 4),
+        # Imbalance as it stands, for a fault that began before the window did.
+        squash(np.abs(parts[:, ::2]), knee),
+        squash(magnitude - 1, 3 * knee),
+        magnitude / (magnitude[:, 2:].max(2, keepdims=True) + TINY),
+    ]
+
+
+def _relations(v_added: Phasors, i_added: Phasors) -> list[Floats]:
+    """What kind of disturbance it is, whatever its size: the angles and ratios that a relay would use."""
+    v_size, i_size = np.abs(v_added) + VOLTAGE_KNEE / 4, np.abs(i_added) + CURRENT_KNEE / 4
+    v0, v1, v2 = (v_added * (1 / v_size)).swapaxes(0, 1)
+    i0, i1, i2 = (i_added * (1 / i_size)).swapaxes(0, 1)
+    # Moving a fault to the next phase turns the zero and negative sequence by 120 degrees, in opposite
+    # directions. Each of these products, and each cube, is the same whichever phase it is on.
+    cubed = np.stack([v2, i2, v2 * v1.conj(), i2 * i1.conj()], axis=1)
+    products = np.stack([v2 * i2.conj(), v0 * i0.conj(), i1, v0 * v2, i0 * i2], axis=1)
+    cubed *= cubed * cubed
+    return [cubed.real, cubed.imag, products.real, products.imag, np.log(v_size[:, :1] / v_size[:, 2:])]

@@ -31,15 +31,15 @@ def waveform_tracks(series: Floats, signal: Signal) -> Floats:
     if no_phase.any():
         voltage = np.where(no_phase, pick(series, signal, ["vab", "vbc", "vca"]), voltage)
     current = pick(series, signal, ["ia", "ib", "ic"])
-    lead = max(1, _fit(series.shape[2], period)[1].shape[1] // 16)
+    fit, mean = _fit(series.shape[2], period)
+    lead = max(1, mean.shape[1] // 16)
 
     phasors, tracks = [], []
     for samples, neutral, knee in (voltage, "vn", VOLTAGE_KNEE), (current, "in", CURRENT_KNEE):
-        phases = complete(_cycles(samples, period)[0])
+        phases = complete((samples @ fit).view(np.complex64))
         level = base(np.abs(phases), lead)
         phasors.append(phases * (1 / level))
-        _, distortion, difference = _cycles(np.nan_to_num(samples) / level, period)
-        tracks += [squash(ordered(distortion), knee), squash(ordered(difference), knee)]
+        tracks += _transients(np.nan_to_num(samples) / level, period, knee)
         if neutral in signal.channels:
             samples = np.nan_to_num(pick(series, signal, [neutral]))
             phase, distortion, difference = _cycles(samples, period)
@@ -50,13 +50,32 @@ def waveform_tracks(series: Floats, signal: Signal) -> Floats:
     return np.concatenate([*shared, squash(turn, 0.002), *tracks], axis=1)
 
 
+def _transients(samples: Floats, period: float, knee: float) -> list[Floats]:
+    """What the fundamental leaves out of three per-unit phases."""
+    mean = _fit(samples.shape[2], period)[1]
+    _, distortion, difference = _cycles(samples, period)
+    # Curvature stresses arcs and ringing; the cycle before takes out the steady harmonics.
+    curvature = np.zeros_like(samples)
+    curvature[..., 1:-1] = np.diff(_unrepeated(samples, period), 2)
+    sharp = np.sqrt((curvature**2).mean(1, keepdims=True) @ mean)
+    offset = np.abs(samples @ mean).max(1, keepdims=True)
+    extremes = [ordered(part)[:, ::2] for part in (distortion, difference)]
+    return [squash(np.concatenate(extremes, axis=1), knee), squash(sharp, knee / 4), squash(offset, knee / 4)]
+
+
+def _unrepeated(samples: Floats, period: float) -> Floats:
+    """The difference from the cycle before; zero in the first cycle."""
+    difference = samples - _shifted(samples, period)
+    difference[..., : int(np.ceil(period))] = 0
+    return difference
+
+
 def _cycles(samples: Floats, period: float) -> tuple[Phasors, Floats, Floats]:
     """For each cycle: its phasor, the RMS of the rest, and the RMS difference from the cycle before."""
     fit, mean = _fit(samples.shape[2], period)
     phasor = (samples @ fit).view(np.complex64)
     rest = samples**2 @ mean - 0.5 * np.abs(phasor) ** 2
-    difference = np.nan_to_num(samples - _shifted(samples, period))
-    return phasor, np.sqrt(np.maximum(rest, 0)), np.sqrt(difference**2 @ mean)
+    return phasor, np.sqrt(np.maximum(rest, 0)), np.sqrt(_unrepeated(samples, period) ** 2 @ mean)
 
 
 @lru_cache(maxsize=16)
@@ -74,10 +93,10 @@ def _fit(length: int, period: float) -> tuple[Floats, Floats]:
 
 
 def _shifted(samples: Floats, period: float) -> Floats:
-    """The samples one cycle earlier, interpolated so that the fundamental is exact. NaN in the first cycle."""
+    """The samples one cycle earlier (NaN in the first), interpolated so that the fundamental is exact."""
     whole, part = int(period), period % 1
     shifted = np.full_like(samples, np.nan)
-    if part < 1e-6:
+    if part == 0:
         shifted[..., whole:] = samples[..., :-whole]
     else:
         step = 2 * np.pi / period

@@ -1,0 +1,126 @@
+"""Experts that are solved rather than trained by gradient: ridge regressions and a forest.
+
+Each gives K class scores that aim at 1 for the right class and 0 for the others.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.ensemble import ExtraTreesClassifier
+
+from gridcls.signals.samples import Floats, Ints
+
+MAX_LEAVES = 128
+MAX_SPLIT_CANDIDATES = 150
+LANDMARKS = 160
+
+
+@dataclass(frozen=True)
+class Ridge:
+    weights: Floats  # (P, K)
+    bias: Floats  # (K,)
+
+    @staticmethod
+    def fit(features: Floats, codes: Ints, weights: Floats, class_count: int, penalty: float) -> "Ridge":
+        targets = np.eye(class_count)[codes]
+        share = weights / weights.sum()
+        centre, bias = share @ features, share @ targets
+        root = np.sqrt(weights)[:, None]
+        rows, wanted = ((features - centre) * root).astype(np.float64), (targets - bias) * root
+        if len(rows) < rows.shape[1]:
+            solution = rows.T @ np.linalg.solve(rows @ rows.T + penalty * np.eye(len(rows)), wanted)
+        else:
+            solution = np.linalg.solve(rows.T @ rows + penalty * np.eye(rows.shape[1]), rows.T @ wanted)
+        return Ridge(solution.astype(np.float32), (bias - centre @ solution).astype(np.float32))
+
+    def __call__(self, features: Floats) -> Floats:
+        return features @ self.weights + self.bias
+
+
+@dataclass(frozen=True)
+class Neighbours:
+    """Kernel ridge regression on the likeness to a bounded set of labelled windows."""
+
+    landmarks: Floats  # (B, P)
+    gain: float  # 1 / their mean distance from each other
+    ridge: Ridge
+
+    @staticmethod
+    def fit(features: Floats, codes: Ints, weights: Floats, class_count: int, seed: int) -> "Neighbours":
+        # Drawn by weight, so that a large class does not crowd out the small ones.
+        luck = np.random.default_rng(seed).exponential(size=len(features))
+        landmarks = features[np.argsort(luck / weights)[:LANDMARKS]]
+        apart = distances(landmarks, landmarks)
+        gain = 1 / (float(apart.mean()) + 1e-3)
+        sizes, axes = np.linalg.eigh(np.exp(-gain * apart).astype(np.float64))
+        basis = (axes / np.sqrt(sizes.clip(0) + 1e-3)).astype(np.float32)  # Nyström
+        likeness = np.exp(-gain * distances(features, landmarks))
+        ridge = Ridge.fit(likeness @ basis, codes, weights, class_count, penalty=0.02)
+        return Neighbours(landmarks, gain, Ridge(basis @ ridge.weights, ridge.bias))
+
+    def __call__(self, features: Floats) -> Floats:
+        return self.ridge(np.exp(-self.gain * distances(features, self.landmarks)))
+
+
+def distances(rows: Floats, others: Floats) -> Floats:
+    """Euclidean, (len(rows), len(others)). The small constant keeps rounding from showing near zero."""
+    squares = np.vecdot(rows, rows)[:, None] + np.vecdot(others, others) - 2 * (rows @ others.T)
+    apart: Floats = np.sqrt(np.maximum(squares, 0) + np.float32(1e-4))
+    return apart
+
+
+@dataclass(frozen=True)
+class Forest:
+    """Extremely randomised trees as flat arrays, which can be saved without pickle and walked in step."""
+
+    roots: NDArray[np.int32]  # (trees,)
+    feature: NDArray[np.int32]  # (nodes,)
+    threshold: Floats  # (nodes,)
+    children: NDArray[np.int32]  # (nodes, 2); a leaf is its own child
+    scores: Floats  # (nodes, K)
+    depth: int
+
+    @staticmethod
+    def fit(
+        features: Floats, codes: Ints, weights: Floats, class_count: int, trees: int, seed: int
+    ) -> "Forest":
+        candidates = min(1 + features.shape[1] // 10, MAX_SPLIT_CANDIDATES)
+        grown = ExtraTreesClassifier(
+            trees, criterion="entropy", max_features=candidates, max_leaf_nodes=MAX_LEAVES, random_state=seed
+        ).fit(features, codes, weights)
+        parts = [estimator.tree_ for estimator in grown.estimators_]
+        roots = np.cumsum([0, *(part.node_count for part in parts)])
+        children = np.concatenate([np.c_[part.children_left, part.children_right] for part in parts])
+        offsets = np.repeat(roots[:-1], np.diff(roots))[:, None]
+        children = np.where(children < 0, np.arange(roots[-1])[:, None], children + offsets)
+        scores = np.zeros((roots[-1], class_count), np.float32)
+        scores[:, grown.classes_] = np.concatenate([part.value[:, 0] for part in parts])
+        return Forest(
+            roots[:-1].astype(np.int32),
+            np.concatenate([part.feature for part in parts]).clip(0).astype(np.int32),
+            np.concatenate([part.threshold for part in parts]).astype(np.float32),
+            children.astype(np.int32),
+            scores,
+            max(int(part.max_depth) for part in parts),
+        )
+
+    def __call__(self, features: Floats) -> Floats:
+        flat, children = features.ravel(), self.children.ravel()
+        row = np.arange(len(features)) * features.shape[1]
+        node = np.repeat(self.roots[:, None], len(features), axis=1)  # (trees, N)
+        for _ in range(self.depth):
+            right = flat.take(row + self.feature.take(node)) > self.threshold.take(node)
+            node = children.take(2 * node + right)
+        votes: Floats = self.scores.take(node, axis=0).mean(0)
+        return votes
+
+    def check(self, feature_count: int) -> None:
+        """For a forest that was loaded: one window walks only a few of the nodes."""
+        nodes = len(self.scores)
+        whole = self.children.shape == (nodes, 2) and self.feature.shape == self.threshold.shape == (nodes,)
+        if (
+            not (whole and self.children.max() < nodes and self.feature.max() < feature_count)
+            or self.depth > MAX_LEAVES
+        ):
+            raise ValueError("its forest is damaged")

@@ -1,0 +1,159 @@
+"""Fixed views of a window's tracks: interval quantiles and random kernels. They need no labels.
+
+Shapes: N windows, F tracks, L steps, P features of a view, M kernels, W kernel width.
+"""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from gridcls.signals.samples import Floats
+
+KERNEL_WIDTH = 9
+MAX_QUANTILE_FEATURES = 4000
+CLIP = 5.0
+STEEPNESS = 30.0
+
+
+@dataclass(frozen=True)
+class Scaler:
+    """Standardises a view by labelled and unlabelled windows alike, to a length of about 1."""
+
+    mean: Floats  # (P,)
+    gain: Floats  # (P,)
+
+    @staticmethod
+    def fit(features: Floats) -> "Scaler":
+        spread = features.std(0)
+        # The floor keeps a feature that hardly varied from being blown up into noise.
+        return Scaler(features.mean(0), 1 / (spread + np.float32(0.05 * np.median(spread) + 1e-4)))
+
+    def __call__(self, features: Floats) -> Floats:
+        scaled = features - self.mean
+        scaled *= self.gain
+        scaled.clip(-CLIP, CLIP, out=scaled)
+        scaled *= features.shape[1] ** -0.5
+        return scaled
+
+
+def quantiles(tracks: Floats, depth: int, most: int, derived: bool) -> Floats:
+    """Quantiles over the whole window, its halves, and so on for `depth` levels, with overlaps."""
+    parts = []
+    for series in _with_derived(tracks) if derived else [tracks]:
+        length = series.shape[2]
+        for level in range(depth):
+            width = length >> level
+            if width < 1:
+                break
+            count = min(most, 1 + (width - 1) // 3)
+            ranks = ((np.arange(count) / (count - 1) if count > 1 else np.array([0.5])) * (width - 1)).round()
+            pieces = 2 ** (level + 1) - 1 if derived else 2**level
+            for piece in range(pieces):
+                first = round(piece * (length - width) / max(1, pieces - 1))
+                interval = series[:, :, first : first + width]
+                picked = np.sort(interval).take(ranks.astype(int), axis=2)
+                if derived:
+                    # Every other quantile tells the interval's shape and not its level.
+                    picked[:, :, 1::2] -= interval.mean(2, keepdims=True)
+                parts.append(picked)
+    features = np.concatenate(parts, axis=2).reshape(len(tracks), -1)
+    if features.shape[1] > MAX_QUANTILE_FEATURES:
+        kept = np.linspace(0, features.shape[1] - 1, MAX_QUANTILE_FEATURES).astype(int)
+        features = features[:, kept]
+    return features
+
+
+def _with_derived(tracks: Floats) -> list[Floats]:
+    """Without physical features to go by: the series, its slope, its curvature and its spectrum."""
+    if tracks.shape[2] < 8:
+        return [tracks]
+    slope = (tracks[:, :, 5:] - tracks[:, :, :-5]) * np.float32(0.2)
+    spectrum = np.abs(np.fft.rfft(tracks, norm="ortho")).astype(np.float32)
+    return [tracks, slope, np.diff(tracks, 2), spectrum]
+
+
+@dataclass(frozen=True)
+class Kernels:
+    """Random filters at several dilations. Features: how often, and how far, each passes a level."""
+
+    mixing: Floats  # (dilations, M, F or 2F): the tracks, and their slopes, that each kernel reads
+    weights: Floats  # (dilations, M, W)
+    levels: Floats  # (dilations, M)
+    slopes: bool
+
+    @staticmethod
+    def draw(tracks: Floats, count: int, slopes: bool, rng: np.random.Generator) -> "Kernels":
+        sample = _inputs(tracks[rng.permutation(len(tracks))[:64]], slopes)
+        _, length, inputs = sample.shape
+        dilations = 1 + int(np.log2(max(1, (length - 1) / (KERNEL_WIDTH - 1))))
+        shape = dilations, count // dilations
+        one_input = np.eye(inputs, dtype=np.float32)
+        mixing = one_input[rng.integers(inputs, size=shape)]
+        if tracks.shape[1] > 1:
+            signs = rng.choice(np.array([-1, 0, 0, 1], np.float32), (*shape, 1))
+            mixing += 0.5 * signs * one_input[rng.integers(inputs, size=shape)]
+        weights = rng.standard_normal((*shape, KERNEL_WIDTH), np.float32)
+        # Kernels that sum to zero see shape alone. A physical track's level matters too, so half keep it.
+        shape_only = weights if slopes else weights[:, ::2]
+        shape_only -= shape_only.mean(2, keepdims=True)
+
+        plain = Kernels(mixing, weights, np.zeros(shape, np.float32), slopes)
+        responses = np.stack([plain._response(sample, group).numpy() for group in range(dilations)])
+        responses = responses.transpose(0, 3, 1, 2).reshape(*shape, -1)
+        levels = np.take_along_axis(responses, rng.integers(responses.shape[2], size=(*shape, 1)), 2)
+        # Passing a level is a short ramp: a step would turn rounding into a different answer.
+        deviation = np.abs(responses - np.median(responses, 2, keepdims=True))
+        typical = np.median(deviation, 2, keepdims=True) + 0.01 * deviation.mean(2, keepdims=True)
+        gain = STEEPNESS / (typical + 1e-3)
+        return Kernels(mixing, weights * gain, (levels * gain)[..., 0], slopes)
+
+    def _response(self, inputs: torch.Tensor, group: int) -> torch.Tensor:
+        """(N, L, M), less each kernel's level. With the kernels last, torch vectorises across them."""
+        weights, levels = torch.from_numpy(self.weights[group]), torch.from_numpy(self.levels[group])
+        mixed = (inputs @ torch.from_numpy(self.mixing[group]).T)[:, None].permute(0, 3, 1, 2)
+        dilation = 2**group
+        padding = 0, dilation * (KERNEL_WIDTH // 2)
+        response = functional.conv2d(
+            mixed, weights[:, None, None], -levels, 1, padding, (1, dilation), len(weights)
+        )
+        return response[:, :, 0].transpose(1, 2)
+
+    def __call__(self, tracks: Floats) -> Floats:
+        inputs, length = _inputs(tracks, self.slopes), tracks.shape[2]
+        spans = np.c_[
+            _averaging(length, length), _averaging(length, -(-length // 4))
+        ].T  # whole, and quarters
+        parts = []
+        for group in range(len(self.weights)):
+            response = self._response(inputs, group)
+            parts.append(np.arcsinh(response.amax(1, keepdim=True).numpy() * np.float32(1 / STEEPNESS)))
+            parts.append(spans @ response.clamp_(-1, 1).numpy())
+        return np.concatenate(parts, axis=1).reshape(len(tracks), -1)
+
+
+def _inputs(tracks: Floats, slopes: bool) -> torch.Tensor:
+    """(N, L, F or 2F)"""
+    if slopes:
+        tracks = np.concatenate([tracks, np.diff(tracks, prepend=tracks[:, :, :1])], axis=1)
+    return torch.from_numpy(np.ascontiguousarray(tracks.transpose(0, 2, 1)))
+
+
+def pooled(tracks: Floats, steps: int) -> Floats:
+    """At most `steps` steps, each the mean of an equal run of the original ones."""
+    length = tracks.shape[2]
+    run = -(-length // steps)
+    if run == 1:
+        return tracks
+    if length <= 256:  # several times faster, while the matrix is small
+        return tracks @ _averaging(length, run)
+    return functional.avg_pool1d(torch.from_numpy(tracks), run, ceil_mode=True).numpy()
+
+
+@lru_cache(maxsize=32)
+def _averaging(length: int, run: int) -> Floats:
+    """(length, runs): multiplying by it gives the mean of each run."""
+    members = np.eye(-(-length // run), dtype=np.float32)[np.arange(length) // run]
+    return np.asarray(members / members.sum(0))
