@@ -114,7 +114,12 @@ def _shown_mark(text: pa.Array) -> str | None:
     for mark, other in _OTHER.items():
         fits = pc.match_substring_regex(text, _FRACTION[mark])
         votes[mark] = pc.sum(pc.and_not(fits, pc.match_substring_regex(text, _GROUPED[other]))).as_py() or 0
-    return max(votes, key=votes.__getitem__) if any(votes.values()) else None
+    if not any(votes.values()):
+        return None
+    mark = max(votes, key=votes.__getitem__)
+    # One stray 12,5 must not turn a column of 59.987 into thousands.
+    without = pc.and_not(pc.match_substring(text, _OTHER[mark]), pc.match_substring(text, mark))
+    return mark if votes[mark] > 0.1 * pc.sum(without).as_py() else _OTHER[mark]
 
 
 def _from_hex(cell: str | None) -> str | None:

@@ -56,7 +56,8 @@ class Record:
             data = self._part("dat")
             if not 0 < declared <= len(data):
                 raise ValueError(f"it declares {declared} samples, and its data has {len(data)} bytes")
-            record.read(self._text, data)
+            with np.errstate(all="ignore"):
+                record.read(self._text, data)
             seconds = np.asarray(record.time)
             if not (np.abs(seconds) < END_S - start_ns / SECOND).all():
                 raise ValueError("its time stamps pass the year 2200")

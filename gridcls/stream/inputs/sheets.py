@@ -179,8 +179,10 @@ def _header(
         named = sum(fold(split_unit(word)[0]) in known for word in words)
         # A row with numbers in it is data or an export's details, unless it names two of our columns.
         only_words = len(words) == sum(map(bool, cells))
-        if len(cells) > 1 and (only_words or named > 1) and (named + len(words), named) > score:
-            best, score = at, (named + len(words), named)
+        heads_data = named and any(_DATA.fullmatch(cell) for _, row in rows[at + 1 : at + 2] for cell in row)
+        own = named + len(words) + 2 * bool(heads_data and len(rows[at + 1][1]) >= len(cells)), named
+        if len(cells) > 1 and (only_words or named > 1) and own > score:
+            best, score = at, own
     if best is None:
         return None
     (skip, headings), below = rows[best], rows[best + 1 :]

@@ -108,7 +108,8 @@ def _names(sheet: Sheet, given: Input) -> Names:
         names = list(
             dict.fromkeys((layout.split_heading(tag, given) or ("", tag.strip()))[1] for tag in tags)
         )
-        return Names([Channel(name) for name in names], names)
+        if len(tags) > 1 or len(rest) == 2:
+            return Names([Channel(name) for name in names], names)
     headings = {at: sheet.headings[at] for at in rest}
     if len(tagged) >= len(plain) and not recognised:
         headings = {at: name for at, (_, name) in tagged.items()}

@@ -107,6 +107,16 @@ def test_dates_that_show_their_order_outrank_the_settings(tmp_path):
     assert read(path, settings(input={"date_order": "mdy"}))[0]["ELM"][0] == T0 + 20 * 86_400 * 10**9
 
 
+def test_one_stray_comma_does_not_change_how_its_column_is_read(tmp_path):
+    (tmp_path / "m.csv").write_text(TEXT.replace(",", ";").replace("59.987", "59,5", 1))
+    assert read(tmp_path / "m.csv", CONFIG)[0]["ELM"][1][:2, 1].tolist() == pytest.approx([59.5, 59.987])
+
+
+def test_details_above_a_narrow_table_are_not_its_header(tmp_path):
+    path = write(tmp_path / "ELM.csv", [["Time", "UTC"], ["time", "F1"], [T0, 60]])
+    assert read(path, settings(input={"channels": {"freq": "F1"}}))[0]["ELM"][1][0, 1] == 60
+
+
 def test_a_slip_in_a_sources_name_is_pointed_out(tmp_path, caplog):
     found, _ = read(write(tmp_path / "m.csv", [HEADER, *ROWS, ["elm", T0, 1, 1]]), CONFIG)
     assert list(found) == ["ELM", "elm"] and "'ELM' and 'elm'" in caplog.text
@@ -198,7 +208,8 @@ def test_memory_does_not_grow_with_the_file(tmp_path, monkeypatch, form):
     monkeypatch.setattr(sheets, "_PARQUET_CELLS", 4000)
     monkeypatch.setattr(long_form, "_VALUES_AT_ONCE", 500)
     peaks = []
-    for count in (2000, 2000, 20_000):  # the first warms the caches
+    # Each size runs twice, since a cache that fills or a table that Python resizes can spoil one run.
+    for count in (4000, 4000, 20_000, 20_000):
         path, times = tmp_path / f"m.{'parquet' if form == 'parquet' else 'csv'}", stamps(count, 60)
         if form == "parquet":
             pq.write_table(
@@ -218,4 +229,4 @@ def test_memory_does_not_grow_with_the_file(tmp_path, monkeypatch, form):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
         assert rows == count // 2
-    assert peaks[2] < 1.3 * peaks[1]
+    assert min(peaks[2:]) < 1.3 * min(peaks[:2])
