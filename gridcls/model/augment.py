@@ -39,7 +39,8 @@ def _noise_level(windows: Floats, grid: Signal | None) -> Floats:
     steps = windows[:, lag:] - windows[:, :-lag]
     if steps.shape[1] > 1:
         steps = np.diff(steps, axis=1)  # a steady ramp, as of an angle, is no noise either
-    return np.nan_to_num(np.sort(np.abs(steps), axis=1)[:, None, steps.shape[1] // 4])
+    level: Floats = np.sort(np.abs(steps), axis=1)[:, None, steps.shape[1] // 4]
+    return np.nan_to_num(level)
 
 
 def _quantities(grid: Signal | None, channels: int) -> list[list[int]]:
@@ -50,7 +51,7 @@ def _quantities(grid: Signal | None, channels: int) -> list[list[int]]:
 
 
 def papers(windows: Floats, spread: Floats, strong: bool, seed: int, shared: bool = False) -> Floats:
-    """Weak: scale each channel. Strong: permute up to five segments, then jitter by each channel's `spread`."""
+    """Weak: scale each channel. Strong: permute up to five segments, and jitter by a tenth of `spread`."""
     rng = np.random.default_rng(seed)
     count, length, channels = windows.shape
     draws = 1 if shared else count

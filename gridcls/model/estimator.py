@@ -114,7 +114,7 @@ class ExTPACLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return np.asarray(self.classes_[codes])
 
     def nearest(self, X: ArrayLike, k: int = 3) -> Ints:
-        """(N, k) positions, in the X of the last fit, of the closest labelled windows. At most all of them."""
+        """(N, k) positions, in the X of the last fit, of the closest labelled windows, or of all."""
         if k < 1:
             raise ValueError(f"k is {k}: ask for 1 or more")
         apart = distances(self.assess(X).embedding, self.fitted_.examples)

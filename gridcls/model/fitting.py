@@ -27,9 +27,9 @@ from gridcls.signals.signal import Signal
 # An anchor lies this far from the scores of fitted labels toward those of held-out ones, as new windows will.
 HELD_OUT_SHARE = 0.75
 # A label that could not be held out is taken to keep this much of its lead.
-LONE_LABEL_LEAD = 0.5
+LONE_LABEL_LEAD = 0.4
 # The labels of a class hold its prototype with the weight of this many admitted windows.
-ANCHOR_WEIGHT = 10.0
+ANCHOR_WEIGHT = 5.0
 
 
 class Fit:
@@ -65,12 +65,8 @@ class Fit:
         progress(0.4)
         with _seeded(self.seed, device):
             network = self._network(gate_prior(unseen, self.codes, self.lesson.weights, held, self.recipe))
-            trainer = Trainer(
-                network.to(device),
-                *(Copies(copies.steps.to(device), copies.solved.to(device)) for copies in (weak, strong)),
-                torch.from_numpy(self.codes).to(device),
-                torch.from_numpy(self.weights).to(device),
-            )
+            codes, weights = (torch.from_numpy(part).to(device) for part in (self.codes, self.weights))
+            trainer = Trainer(network.to(device), weak.to(device), strong.to(device), codes, weights)
             trainer.run(lambda done: progress(0.4 + 0.5 * done))
 
         fused, gate, _ = fuse(network, self.views.steps, solved)

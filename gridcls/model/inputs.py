@@ -1,6 +1,7 @@
 """Checks what callers pass in, and turns it into the arrays that the model works on."""
 
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -78,7 +79,7 @@ def as_lesson(
     unlabelled = np.array([label in (-1, "-1") for label in given], bool)
     positions = np.flatnonzero(~unlabelled & (weights > 0))
     labels = [given[position] for position in positions]
-    whole = all(isinstance(label, int | float | np.number) and label % 1 == 0 for label in labels)
+    whole = all(isinstance(label, Real) and float(label).is_integer() for label in labels)
     if not (whole or all(isinstance(label, str) for label in labels)):
         raise ValueError("y must hold only integers or only strings, with -1 for an unlabelled window")
     ids = np.arange(count) if groups is None else column("groups", groups, count).astype(str)

@@ -21,7 +21,7 @@ class Memory:
 
     @staticmethod
     def of(lesson: Lesson, codes: Ints) -> "Memory":
-        """The most trusted windows of each class; among equals, the first, which are the newest."""
+        """The most trusted windows of each class; among equals, the first."""
         classes = int(codes.max()) + 1
         each = int(np.clip(BUDGET_BYTES // (classes * lesson.windows[0].nbytes), 1, PER_CLASS))
         order = np.argsort(-lesson.weights, kind="stable")
@@ -29,7 +29,7 @@ class Memory:
         return Memory(lesson.windows[rows], codes[rows], lesson.weights[rows])
 
     def added_to(self, lesson: Lesson, classes: NDArray[Any]) -> Lesson:
-        """Tops up each class that the lesson has fewer labels of. Its word on a window replaces the old one."""
+        """Tops up each class that has few labels in the lesson, whose word on a window replaces the old."""
         if len(lesson.labels) and (lesson.labels.dtype.kind == "U") != (classes.dtype.kind == "U"):
             raise ValueError(f"y must hold the same type of label as the model's classes, {classes.tolist()}")
         given = {hash(window.tobytes()) for part in (lesson.windows, lesson.unlabelled) for window in part}

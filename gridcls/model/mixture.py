@@ -1,6 +1,6 @@
 """A fitted model as one immutable value, and what it says about windows.
 
-An embedding is the experts' fused output, which decides the class, then the appearance, which decides novelty.
+An embedding has two parts: the experts' fused output decides the class, and the appearance novelty.
 """
 
 from dataclasses import dataclass, replace
@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from gridcls.model.assessment import Assessment
 from gridcls.model.calibration import closeness
@@ -69,13 +70,12 @@ class Mixture:
         embedding = np.concatenate([fusion.fused, appearance], axis=1)
         return Assessment(self._proba(fusion), novelty, novelty > 1, embedding, fusion.weights)
 
-    def _proba(self, fusion: Fusion) -> np.typing.NDArray[np.float64]:
+    def _proba(self, fusion: Fusion) -> NDArray[np.float64]:
         prototypes = self.prototypes[:, : self.width]
         if self.network.recipe.expert_width:
             # The paper predicts with the head alone. Averaging in Eq. 15 lets a pool reach the prediction.
-            by_prototype = prototype_prediction(
-                *map(torch.tensor, (fusion.fused, prototypes, self.indicators))
-            )
+            fused, centres, indicators = map(torch.tensor, (fusion.fused, prototypes, self.indicators))
+            by_prototype = prototype_prediction(fused, centres, indicators)
             proba = (by_prototype + torch.tensor(fusion.logits).softmax(1)).double().numpy()
         else:
             logits = self.sharpness * closeness(fusion.fused, prototypes).astype(np.float64)

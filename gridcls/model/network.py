@@ -39,7 +39,7 @@ class Block(nn.Module):
         key, value = self.key_value(normed).unflatten(2, (2, HEADS, -1)).permute(2, 0, 3, 1, 4)
         attended = functional.scaled_dot_product_attention(query, key, value)
         tokens = tokens[:, :wanted] + self.mix(attended.transpose(1, 2).flatten(2))
-        return tokens + torch.as_tensor(self.feed(tokens))
+        return torch.add(tokens, self.feed(tokens))
 
 
 class Encoder(nn.Module):
@@ -122,5 +122,5 @@ class Network(nn.Module):
         return Output(context, learned, log_routing, weights, fused, self.head(fused))
 
     def projected(self, output: Output) -> Tensor:
-        """The contrastive head. A few class scores cannot tell windows apart, so then it reads the context."""
+        """The contrastive head. Class scores cannot tell windows apart, so there it reads the context."""
         return torch.as_tensor(self.projection(output.fused if self.recipe.expert_width else output.context))

@@ -91,7 +91,7 @@ def gate_prior(
         stretch = (share @ (given * wanted).sum(2)).clip(0) / (share @ (given**2).sum(2) + 1e-9)
         error = share @ ((stretch[:, None] * given - wanted) ** 2).sum(2) + 0.01
         # Trust in a difference grows as its standard error shrinks; the cap keeps the mixture a mixture.
-        trust = min(0.6 * (share @ share) ** -0.5, 8)
+        trust = min(0.35 / float(np.linalg.norm(share)), 6.0)
         moved = solved * (error / error.min()) ** -trust
         solved = moved * solved.sum() / moved.sum()
     learned = [recipe.shares["encoder"] / recipe.learned for _ in range(recipe.learned)]

@@ -16,7 +16,7 @@ class Recipe:
     # "encoder" may repeat: each is a layer on the one shared Transformer. The others are solved from views.
     experts: tuple[str, ...] = EXPERTS
     shares: dict[str, float] = field(  # the gate's starting point, before held-out evidence
-        default_factory=lambda: {"encoder": 0.15, "kernels": 0.25, "neighbours": 0.25, "forest": 0.35}
+        default_factory=lambda: {"encoder": 0.15, "kernels": 0.25, "neighbours": 0.3, "forest": 0.3}
     )
     gate: Gate = "softmax"
 
@@ -49,10 +49,10 @@ class Recipe:
     balance_loss: float = 0.1  # α3
     balance_each_sample: bool = False  # Eq. 14 as printed; otherwise the batch's mean routing
     temperature: float = 0.2  # of Eq. 19 and 23
-    confidence: float = 0.6  # δ
+    confidence: float = 0.5  # δ
     prototype_rate: float = 0.5  # η
     warm_up: float = 0.2  # share of the updates in which only labels move the prototypes
-    pool_rounds: int = 2  # passes of Eq. 16 over the whole pool, after training
+    pool_rounds: int = 4  # passes of Eq. 16 over the whole pool, after training
 
     def __post_init__(self) -> None:
         if "encoder" not in self.experts or not set(self.experts) <= set(EXPERTS) & set(self.shares):
@@ -78,10 +78,12 @@ class Recipe:
 
 
 WAVEFORM = Recipe()
-PHASOR = replace(WAVEFORM, shares={"encoder": 0.15, "kernels": 0.4, "neighbours": 0.15, "forest": 0.3})
+PHASOR = replace(
+    WAVEFORM, shares={"encoder": 0.15, "kernels": 0.4, "neighbours": 0.15, "forest": 0.3}, kernel_count=192
+)
 GENERIC = replace(
     WAVEFORM,
-    shares={"encoder": 0.1, "kernels": 0.55, "neighbours": 0.1, "forest": 0.25},
+    shares={"encoder": 0.1, "kernels": 0.6, "neighbours": 0.08, "forest": 0.22},
     physical=False,
     steps=512,
     kernel_count=320,

@@ -4,7 +4,7 @@ Shapes: V copies of each window, M labelled and U unlabelled windows, S solved e
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -24,6 +24,9 @@ class Copies(NamedTuple):
     steps: Tensor  # (V, M + U, F, L)
     solved: Tensor  # (V, M + U, S, K); for a labelled window, scores from a fit that left it out
 
+    def to(self, device: torch.device) -> "Copies":
+        return Copies(self.steps.to(device), self.solved.to(device))
+
 
 class Trainer:
     def __init__(
@@ -40,7 +43,7 @@ class Trainer:
         recipe = self.recipe
         gate = [self.network.router, self.network.router_bias]
         rest = [part for name, part in self.network.named_parameters() if not name.startswith("router")]
-        parts = [{"params": rest}, {"params": gate, "lr": recipe.router_rate}]
+        parts: list[dict[str, Any]] = [{"params": rest}, {"params": gate, "lr": recipe.router_rate}]
         optimiser = torch.optim.Adam(parts, recipe.learning_rate, fused=True)
         self.network.train()
         self._start_prototypes()

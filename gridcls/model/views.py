@@ -8,6 +8,7 @@ from functools import lru_cache
 
 import numpy as np
 import torch
+from numpy.lib.stride_tricks import sliding_window_view
 from torch.nn import functional
 
 from gridcls.signals.samples import Floats
@@ -40,29 +41,26 @@ class Scaler:
 
 
 def quantiles(tracks: Floats, depth: int, most: int, derived: bool) -> Floats:
-    """Quantiles over the whole window, its halves, and so on for `depth` levels, with overlaps."""
+    """Quantiles over the whole window, its halves, and so on for `depth` levels, overlapping if `derived`."""
     parts = []
     for series in _with_derived(tracks) if derived else [tracks]:
         length = series.shape[2]
-        for level in range(depth):
+        for level in range(min(depth, length.bit_length())):
             width = length >> level
-            if width < 1:
-                break
             count = min(most, 1 + (width - 1) // 3)
-            ranks = ((np.arange(count) / (count - 1) if count > 1 else np.array([0.5])) * (width - 1)).round()
-            pieces = 2 ** (level + 1) - 1 if derived else 2**level
-            for piece in range(pieces):
-                first = round(piece * (length - width) / max(1, pieces - 1))
-                interval = series[:, :, first : first + width]
-                picked = np.sort(interval).take(ranks.astype(int), axis=2)
-                if derived:
-                    # Every other quantile tells the interval's shape and not its level.
-                    picked[:, :, 1::2] -= interval.mean(2, keepdims=True)
-                parts.append(picked)
-    features = np.concatenate(parts, axis=2).reshape(len(tracks), -1)
+            ranks = (np.linspace(0, width - 1, count) if count > 1 else np.array([width / 2 - 0.5])).round()
+            firsts = np.linspace(0, length - width, 2 ** (level + 1) - 1 if derived else 2**level).round()
+            intervals = sliding_window_view(series, width, axis=2)[:, :, firsts.astype(int)]
+            intervals = np.ascontiguousarray(intervals)  # (N, F, intervals, width)
+            intervals.sort()
+            picked = intervals.take(ranks.astype(int), axis=3)
+            if derived and count > 1:
+                # Every other quantile tells the interval's shape and not its level.
+                picked[..., 1::2] -= intervals.mean(3, keepdims=True)
+            parts.append(picked.reshape(*tracks.shape[:2], -1))
+    features: Floats = np.concatenate(parts, axis=2).reshape(len(tracks), -1)
     if features.shape[1] > MAX_QUANTILE_FEATURES:
-        kept = np.linspace(0, features.shape[1] - 1, MAX_QUANTILE_FEATURES).astype(int)
-        features = features[:, kept]
+        return features.take(np.linspace(0, features.shape[1] - 1, MAX_QUANTILE_FEATURES).astype(int), axis=1)
     return features
 
 
@@ -110,10 +108,10 @@ class Kernels:
         gain = STEEPNESS / (typical + 1e-3)
         return Kernels(mixing, weights * gain, (levels * gain)[..., 0], slopes)
 
-    def _response(self, inputs: torch.Tensor, group: int) -> torch.Tensor:
+    def _response(self, inputs: Floats, group: int) -> torch.Tensor:
         """(N, L, M), less each kernel's level. With the kernels last, torch vectorises across them."""
         weights, levels = torch.from_numpy(self.weights[group]), torch.from_numpy(self.levels[group])
-        mixed = (inputs @ torch.from_numpy(self.mixing[group]).T)[:, None].permute(0, 3, 1, 2)
+        mixed = torch.from_numpy(_product(inputs, self.mixing[group].T))[:, None].permute(0, 3, 1, 2)
         dilation = 2**group
         padding = 0, dilation * (KERNEL_WIDTH // 2)
         response = functional.conv2d(
@@ -131,14 +129,20 @@ class Kernels:
             response = self._response(inputs, group)
             parts.append(np.arcsinh(response.amax(1, keepdim=True).numpy() * np.float32(1 / STEEPNESS)))
             parts.append(spans @ response.clamp_(-1, 1).numpy())
-        return np.concatenate(parts, axis=1).reshape(len(tracks), -1)
+        features: Floats = np.concatenate(parts, axis=1)
+        return features.reshape(len(tracks), -1)
 
 
-def _inputs(tracks: Floats, slopes: bool) -> torch.Tensor:
+def _inputs(tracks: Floats, slopes: bool) -> Floats:
     """(N, L, F or 2F)"""
     if slopes:
         tracks = np.concatenate([tracks, np.diff(tracks, prepend=tracks[:, :, :1])], axis=1)
-    return torch.from_numpy(np.ascontiguousarray(tracks.transpose(0, 2, 1)))
+    return np.ascontiguousarray(tracks.transpose(0, 2, 1))
+
+
+def _product(stack: Floats, matrix: Floats) -> Floats:
+    """`stack @ matrix` as one large product, which is faster than one for each window."""
+    return (stack.reshape(-1, stack.shape[2]) @ matrix).reshape(*stack.shape[:2], -1)
 
 
 def pooled(tracks: Floats, steps: int) -> Floats:
@@ -148,7 +152,7 @@ def pooled(tracks: Floats, steps: int) -> Floats:
     if run == 1:
         return tracks
     if length <= 256:  # several times faster, while the matrix is small
-        return tracks @ _averaging(length, run)
+        return _product(tracks, _averaging(length, run))
     return functional.avg_pool1d(torch.from_numpy(tracks), run, ceil_mode=True).numpy()
 
 
