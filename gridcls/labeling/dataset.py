@@ -72,6 +72,14 @@ def newest_label_seq(store: Store) -> int:
     return int(store.value("SELECT max(seq) FROM labels") or 0)
 
 
+def any_taken_back(store: Store, seq: int) -> bool:
+    """Whether an item that had a class up to that label has since been given another, or none."""
+    sql = """SELECT 1 FROM labels AS later JOIN labels AS earlier USING (item)
+             WHERE later.seq > ?1 AND earlier.seq <= ?1 AND earlier.verdict = 'class'
+             AND later.class IS NOT earlier.class LIMIT 1"""
+    return bool(store.value(sql, [seq]))
+
+
 def labelled(store: Store) -> list[Example]:
     """Oldest first. Over the bound, each class keeps its newest in turn, so that rare ones stay whole."""
     views: Counter[tuple[str, str]] = Counter()

@@ -6,7 +6,6 @@ and none is lost to the candidate, which is fitted on all of them. No transactio
 
 import copy
 import time
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING
@@ -58,7 +57,9 @@ def _train(store: Store, data: Dataset, progress: Progress) -> Outcome:
 
     active = versions.load(store, parent.id).classifier if parent else None
     folds = split(new, limits.folds, data.seed)
-    fitter = _Fitter(settings, active, data.seed, progress, len(folds) + 1)
+    # A model remembers what it was taught, so only a fresh start is rid of a label that was taken back.
+    start = None if dataset.any_taken_back(store, learned) else active
+    fitter = _Fitter(settings, start, data.seed, progress, len(folds) + 1)
     held_out = _cross_validate(fitter, data, new, folds)
     rows = data.rows()
     weights = to_bytes(fitter.fit(rows, "Fitting on all labels"))
@@ -157,7 +158,7 @@ def _cross_validate(fitter: _Fitter, data: Dataset, new: list[Example], folds: l
     for number, fold in enumerate(folds, 1):
         examples = [example for example in new if example.group in fold]
         rows = data.rows(without=fold)
-        if len(Counter(row.target for row in rows if row.target != dataset.UNLABELLED)) < 2:
+        if len({row.target for row in rows} - {dataset.UNLABELLED}) < 2:
             # Nothing can be fitted on one class, and silence is what serving would give.
             held_out += evidence.cases(examples, [None] * len(examples))
             fitter.done += 1

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -62,6 +64,16 @@ def test_a_fine_tune_on_shuffled_labels_is_refused_and_kept_with_the_reason(tmp_
     kept = versions.get(site.store, outcome.version)
     assert (kept.status, kept.reason) == ("refused", outcome.reason)
     assert {check["name"]: check["state"] for check in kept.report["checks"]}["guessing"] == "refused"
+
+
+def test_a_class_whose_labels_were_all_taken_back_is_forgotten(tmp_path):
+    site = trained_site(tmp_path)
+    for example in labels.examples(site.store):
+        if example.name == "fault_lg":
+            labels.add(site.store, replace(example.label, verdict="bad_data", name=None))
+    site.label(site.balanced(2, [name for name in CLASSES if name != "fault_lg"]))
+    outcome = train(site.store)
+    assert "fault_lg" not in versions.manifest(site.store, outcome.version).classes
 
 
 def test_a_new_class_is_promoted_and_a_rollback_restores_every_prediction(tmp_path):
