@@ -10,6 +10,8 @@ from hypothesis import HealthCheck, settings
 # torch and the BLAS libraries read these when they load, here and in every child process.
 for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
     os.environ[variable] = "1"
+# Without cached bytecode, every child process would compile torch afresh.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 settings.register_profile(
     "repeatable", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]

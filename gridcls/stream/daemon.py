@@ -4,6 +4,7 @@ There is one way to recover. When Kafka or the disk fails, every connection and 
 dropped, and the daemon starts again from the last checkpoint, just as it would after `kill -9`.
 """
 
+import importlib
 import logging
 import sqlite3
 import threading
@@ -16,6 +17,7 @@ from kafka import errors
 from gridcls.config.settings import Settings
 from gridcls.errors import UserError
 from gridcls.stream.active_model import ActiveModel
+from gridcls.stream.inputs.channels import Mapping
 from gridcls.stream.kafka import client, link
 from gridcls.stream.kafka.worker import Worker
 from gridcls.stream.keeper import Keeper
@@ -35,7 +37,8 @@ _TICK_S = 0.5
 class Daemon:
     def __init__(self, settings: Settings, role: Role, stopping: threading.Event) -> None:
         self._settings, self._role, self._stopping = settings, role, stopping
-        self._model, self._tally = ActiveModel(settings), Tally(settings)
+        self._model, self.tally = ActiveModel(settings), Tally(settings)
+        Mapping.of(settings)  # a wrong [input] section should show now, and not when a partition comes
         self._exporter = Exporter(settings)
         self._keeper: Keeper | None = None
         self._vitals = Vitals(time.time(), time.time())
@@ -48,7 +51,9 @@ class Daemon:
             self._exporter.start()
             closing.callback(self._exporter.stop)
             log.info("Metrics are at http://%s:%d/metrics", self._settings.metrics.host, self._exporter.port)
-            contacted, complaint = False, ""
+            # Loading torch takes seconds. Better now than in the poll loop, when the first model comes.
+            importlib.import_module("gridcls.model.saved")
+            contacted, complaint, since = False, "", time.monotonic()
             while not self._stopping.is_set():
                 began = time.monotonic()
                 try:
@@ -62,7 +67,7 @@ class Daemon:
                 ) as error:
                     answered = not isinstance(error, client.Unreachable)
                     contacted |= answered
-                    if not contacted and time.time() - self._vitals.started_at > FIRST_CONTACT_S:
+                    if not contacted and time.monotonic() - since > FIRST_CONTACT_S:
                         raise
                     if isinstance(error, errors.AuthorizationError):
                         raise UserError(
@@ -84,7 +89,7 @@ class Daemon:
             models = link.ModelReader(settings, connections)
         if self._role != "hub":
             worker = Worker(
-                settings, keeper or link.ReportWriter(settings, connections), self._tally, connections
+                settings, keeper or link.ReportWriter(settings, connections), self.tally, connections
             )
         log.info("Connected to Kafka at %s", settings.kafka.bootstrap_servers)
 
@@ -110,7 +115,7 @@ class Daemon:
 
     def _fail(self, error: Exception) -> None:
         disk = isinstance(error, sqlite3.OperationalError)
-        self._tally.holding([], 0, 0.0)
+        self.tally.holding([], 0, 0.0)
         if self._keeper:
             self._keeper.failing |= disk
             self._keeper.carry_on(time.time())
@@ -126,7 +131,7 @@ class Daemon:
             model=version.id if version else None,
             model_refused=self._model.refused,
             store_failing=bool(keeper and keeper.failing),
-            worker=None if self._role == "hub" else self._tally.vitals(),
+            worker=None if self._role == "hub" else self.tally.vitals(),
             hub=keeper.vitals if keeper else None,
         )
         self._exporter.update(self._vitals)

@@ -14,6 +14,8 @@ from gridcls.store.records import State
 from gridcls.stream.disturbance import Disturbance
 from gridcls.stream.plan import Plan
 
+_AFTERMATH_S = 1.5
+
 
 @dataclass(slots=True)
 class Tracker:
@@ -24,6 +26,7 @@ class Tracker:
     disturbances: list[Disturbance] = field(default_factory=list)
     current: bool = False
     quiet_since: int = 0
+    disturbed_until: int = 0
     deaf_until: int = 0  # a line that has just come alive is left to settle
     chattering: bool = False  # the last change was one of the source's habits
     blind: int = 0  # masked samples in a row
@@ -35,7 +38,7 @@ class Tracker:
 
     def resume(self, slot: int, silence: int, plan: Plan) -> None:
         """Goes on after a gap."""
-        self.quiet_since, self.deaf_until, self.frequency.hops = slot, 0, []
+        self.quiet_since, self.disturbed_until, self.deaf_until, self.frequency.hops = slot, 0, 0, []
         if abs(silence) > BASE_TIME_S * plan.signal.sample_rate_hz:
             for phase in self.voltage.phases:
                 phase.weight = 0
@@ -47,7 +50,12 @@ class Tracker:
             low = self.voltage.dead or self.voltage.lowest_pu() < limits.frequency_block_pu
             frequency, rocof = self.frequency.of_waveform(math.nan if low else summary.frequency, plan.hop_s)
             readings.frequency[index], readings.rocof[index] = frequency, rocof
-            readings.steps[index, -1] = summary.steps[-1] = abs(rocof) * FREQUENCY_LAG_S
+            step = abs(rocof) * FREQUENCY_LAG_S
+            # A waveform's event is over in cycles, and the frequency swing that it causes shows only later.
+            lately = end - self.disturbed_until < _AFTERMATH_S * plan.signal.sample_rate_hz
+            if lately and not self.current and step > self.changes.limits[-1]:
+                self.quiet_since, self.disturbed_until, step = max(self.quiet_since, end), end, math.nan
+            readings.steps[index, -1] = summary.steps[-1] = step
             summary = summary._replace(worst_frequency=abs(frequency), worst_rocof=abs(rocof))
         if (
             self.current
@@ -91,7 +99,7 @@ class Tracker:
         stepped = not off and self.changes.tripped(frame.steps)
 
         if by_voltage or by_frequency or stepped:
-            self.quiet_since = max(self.quiet_since, end)
+            self.quiet_since, self.disturbed_until = max(self.quiet_since, end), end
             self._disturbance(slot, by_voltage, by_frequency, plan).note(
                 end, frame, by_voltage, by_frequency, self.voltage, self.changes.limits, plan
             )

@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 
 # Every reason for which input is masked, dropped or refused. Anything else is counted as "other".
 REASONS = (
-    "undecodable", "too_large", "too_deep", "bad_time", "bad_source", "no_channels", "wrong_rate",
+    "undecodable", "too_large", "too_deep", "bad_time", "bad_source", "bad_value",
+    "no_channels", "wrong_rate",
     "too_many_sources", "split_source", "offsets_lost", "missing", "sentinel", "all_zero", "frozen",
     "stat_invalid", "sync_lost", "gap", "dropped_frame", "duplicate", "late", "clock_jump", "other",
 )  # fmt: skip

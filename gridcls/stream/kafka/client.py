@@ -27,10 +27,19 @@ class Missing(UserError):
 def closed_by(closing: contextlib.ExitStack, connection: Client) -> Client:
     """It is closed without waiting for a broker that may be dead. What matters was confirmed before."""
     if isinstance(connection, KafkaProducer):
-        closing.callback(connection.close, timeout=0)
+        closing.callback(_abandon, connection)
     else:
         closing.callback(connection.close, autocommit=False, timeout_ms=1000)
     return connection
+
+
+def _abandon(producer: KafkaProducer) -> None:
+    try:
+        producer.close(timeout=0)
+    except errors.KafkaTimeoutError:
+        # With messages unsent, `close` gives up half way. They must not go out later, after newer ones.
+        producer._sender.force_close()
+        producer._closed = True
 
 
 def consumer(kafka: Kafka, group: str | None = None) -> KafkaConsumer:

@@ -1,0 +1,88 @@
+"""The commands on real recordings, with the config that `init` drafts."""
+
+import csv
+from collections import defaultdict
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+
+from gridcls.config.load import load
+from gridcls.signals.samples import SECOND, Span
+from gridcls.store import labels
+from gridcls.store.database import Store
+from gridcls.stream.cutting import cut_spans
+from gridcls.stream.inputs.spans import parse_time
+from tests.sites import Site
+
+
+def drafted(folder, recording):
+    site = Site(folder)
+    (folder / "gridcls.toml").unlink()
+    site("init", recording)
+    site.settings = load(folder / "gridcls.toml")
+    return site
+
+
+def test_twenty_labels_teach_it_the_generators_faults(data, tmp_path):
+    folder = data / "streams" / "generator"
+    site = drafted(tmp_path, folder / "learn.parquet")
+    assert site.json("replay", folder / "learn.parquet") == {
+        "samples": 48_960,
+        "windows": 768,
+        "events": 192,
+        "rejected": {},
+    }
+    site("label", "import", folder / "learn-labels-20.csv", "--data", folder / "learn.parquet")
+    site("train")
+    site("replay", folder / "test.parquet")
+    scores = site.json("evaluate", folder / "test-labels.csv")
+    assert scores["event_recall"] >= 0.95
+    assert scores["macro_f1"] >= 0.75
+    assert scores["false_events"] <= 2
+
+
+def test_labelled_spans_are_cut_as_serving_cuts_them(data, tmp_path):
+    folder, examples = data / "streams" / "generator", []
+    recording, spans = folder / "learn.parquet", folder / "learn-labels-20.csv"
+    for name, commands in {
+        "served": [("replay", recording), ("label", "import", spans)],
+        "cut": [("label", "import", spans, "--data", recording)],
+    }.items():
+        site = drafted(tmp_path / name, recording)
+        for command in commands:
+            site(*command)
+        with Store(site.settings) as store:
+            examples.append({e.label.item: (e.name, e.window.tobytes()) for e in labels.examples(store)})
+    assert len(examples[0]) == 20
+    assert examples[0] == examples[1]
+
+    start_ns = parse_time("2024-01-01T00:00:00Z")
+    quiet, nowhere = (
+        Span("bench", at, at, "normal") for at in (start_ns + SECOND // 24, start_ns + 30 * SECOND)
+    )
+    cut, nothing = cut_spans([recording], [quiet, nowhere], site.settings, SECOND // 100)
+    np.testing.assert_array_equal(cut.window[:, 0], pq.read_table(recording)["va"].to_numpy()[8:136])
+    assert nothing is None
+
+
+def test_field_sags_have_their_true_depth_and_share_an_incident_across_sites(data, tmp_path):
+    folder = data / "streams" / "upmu"
+    site = drafted(tmp_path, folder / "sags.parquet")
+    site("replay", folder / "sags.parquet")
+    events, deep, incidents = site.events(), 0, defaultdict(set)
+    for clip in csv.DictReader((folder / "lowest-voltage.csv").read_text().splitlines()):
+        near = [e for e in events if abs(parse_time(e["start"]) - parse_time(clip["time"])) < 2 * SECOND]
+        incidents[clip["time"][:19]] |= {event["incident"] for event in near}
+        if float(clip["residual_pu"]) < 0.88:
+            depths = [e["residual_pu"] for e in near if e["source"] == clip["source"] and e["class"] == "sag"]
+            assert min(depths) == pytest.approx(float(clip["residual_pu"]), abs=0.01)
+            deep += 1
+    assert deep == 35
+    assert [len(ids) for ids in incidents.values()] == [1] * 20
+
+
+def test_undisturbed_mains_raise_nothing(data, tmp_path):
+    recording = data / "streams" / "mains" / "quiet.parquet"
+    summary = drafted(tmp_path, recording).json("replay", recording)
+    assert (summary["samples"], summary["events"], summary["rejected"]) == (2_108_807, 0, {})
