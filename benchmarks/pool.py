@@ -28,7 +28,8 @@ from gridcls.store.records import Sample
 SOURCES = 8
 LABELS_A_CLASS = 5
 HOURS = 12
-DRIFT = 1.5  # over all those hours, in the units of `Fleet.shift`
+# Over all those hours, in the units of `Fleet.shift`.
+DRIFTS = {"steady": 0.0, "mild drift": 1.5, "drift": 3.0}
 STEP_S = 600
 NO_WATCH = {"drift": {"enabled": False}}
 
@@ -112,7 +113,7 @@ def main() -> None:
     )
     options = parser.parse_args()
     torch.set_num_threads(1)
-    gains: dict[str, list[float]] = {"steady": [], "drifting": []}
+    gains: dict[str, list[float]] = {name: [] for name in DRIFTS}
     for seed in range(options.first_seed, options.first_seed + options.seeds):
         with tempfile.TemporaryDirectory() as folder:
             trained = Path(folder, "trained")
@@ -120,11 +121,11 @@ def main() -> None:
             if options.flood:
                 flood(trained, fleet, seed, options.flood)
                 continue
-            for name, drift in (("steady", 0.0), ("drifting", DRIFT)):
+            for name, drift in DRIFTS.items():
                 state = shutil.copytree(trained, Path(folder, name))
                 frozen, live, results = stream(state, copy.deepcopy(fleet), drift)
                 gains[name].append(live - frozen)
-                print(f"seed {seed} {name:8} frozen {frozen:.1f} pool {live:.1f} {dict(results)}", flush=True)
+                print(f"seed {seed} {name:10} frozen {frozen:.1f} pool {live:.1f} {dict(results)}", flush=True)
     for name, values in gains.items() if not options.flood else ():
         print(f"{name}: the pool changes macro-F1 by {with_interval(values)} points")
 

@@ -27,7 +27,7 @@ class Pool(Section):
 
     confidence: float = Field(0.7, gt=0, le=1)
     """How sure the model must be of a window to admit it."""
-    per_class: int = Field(100, ge=1, le=5000)
+    per_class: int = Field(40, ge=1, le=5000)
     """The most windows of one class. The oldest leave first."""
     per_source: int = Field(25, ge=1)
     """The most windows of one class from one source."""
