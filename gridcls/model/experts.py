@@ -9,11 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.ensemble import ExtraTreesClassifier
 
+from gridcls.model.prototypes import class_means
 from gridcls.signals.samples import Floats, Ints
 
 MAX_LEAVES = 128
 MAX_SPLIT_CANDIDATES = 150
 LANDMARKS = 160
+RELEVANT_FEATURES = 512
 
 
 @dataclass(frozen=True)
@@ -42,25 +44,34 @@ class Ridge:
 class Neighbours:
     """Kernel ridge regression on the likeness to a bounded set of labelled windows."""
 
-    landmarks: Floats  # (B, P)
-    gain: float  # 1 / their mean distance from each other
+    columns: Ints  # (R,) the features that separate the classes best
+    gains: Floats  # (R,) larger for a better one, and such that landmarks are 1 apart on average
+    landmarks: Floats  # (B, R)
     ridge: Ridge
 
     @staticmethod
     def fit(features: Floats, codes: Ints, weights: Floats, class_count: int, seed: int) -> "Neighbours":
+        means = class_means(features, codes, weights, class_count)
+        within = np.average((features - means[codes]) ** 2, axis=0, weights=weights)
+        relevance = (means.var(0) / (within + 0.05 / features.shape[1])) ** 0.75
+        columns = np.argsort(-relevance, kind="stable")[:RELEVANT_FEATURES]
+        gains, features = relevance[columns].astype(np.float32), features[:, columns]
         # Drawn by weight, so that a large class does not crowd out the small ones.
         luck = np.random.default_rng(seed).exponential(size=len(features))
         landmarks = features[np.argsort(luck / weights)[:LANDMARKS]]
-        apart = distances(landmarks, landmarks)
-        gain = 1 / (float(apart.mean()) + 1e-3)
-        sizes, axes = np.linalg.eigh(np.exp(-gain * apart).astype(np.float64))
+        gains /= distances(landmarks * gains, landmarks * gains).mean()
+        landmarks = landmarks * gains
+
+        sizes, axes = np.linalg.eigh(np.exp(-distances(landmarks, landmarks)).astype(np.float64))
         basis = (axes / np.sqrt(sizes.clip(0) + 1e-3)).astype(np.float32)  # Nyström
-        likeness = np.exp(-gain * distances(features, landmarks))
+        likeness = np.exp(-distances(features * gains, landmarks))
         ridge = Ridge.fit(likeness @ basis, codes, weights, class_count, penalty=0.02)
-        return Neighbours(landmarks, gain, Ridge(basis @ ridge.weights, ridge.bias))
+        return Neighbours(columns, gains, landmarks, Ridge(basis @ ridge.weights, ridge.bias))
 
     def __call__(self, features: Floats) -> Floats:
-        return self.ridge(np.exp(-self.gain * distances(features, self.landmarks)))
+        return self.ridge(
+            np.exp(-distances(features.take(self.columns, axis=1) * self.gains, self.landmarks))
+        )
 
 
 def distances(rows: Floats, others: Floats) -> Floats:

@@ -13,11 +13,11 @@ from gridcls.model.prototypes import class_means
 from gridcls.signals.samples import Floats, Ints
 
 DIMENSIONS = 96
-DAMPED_DIRECTIONS = 32
-DAMPING = 0.02  # a direction with this share of the variance within classes is damped by √2
+DAMPED_DIRECTIONS = 64
+DAMPING = 0.004  # a direction with this share of the variance within classes is damped by √2
 MOST_ROWS = 600
 FOLDS = 4
-MARGIN = 1.3
+MARGIN = 1.15  # over the 95th percentile of known windows, which leaves about 1 % of them outside
 
 
 def appearance_map(features: Floats, codes: Ints, weights: Floats, groups: Ints, seed: int) -> Floats:
@@ -38,7 +38,7 @@ def appearance_map(features: Floats, codes: Ints, weights: Floats, groups: Ints,
         mapping, means = _damped(features[kept], codes[kept], weights[kept], projection, seed)
         reach[~kept] = distances(features[~kept] @ mapping, means @ mapping).min(1)
     typical = np.quantile(reach, 0.95, weights=weights, method="inverted_cdf")
-    radius = (MARGIN + 2 / len(codes)) * typical
+    radius = (MARGIN + 1 / len(codes)) * typical
     return np.asarray(_damped(features, codes, weights, projection, seed)[0] / radius, np.float32)
 
 

@@ -1,0 +1,41 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from benchmarks.classifier import methods, report
+from benchmarks.classifier.__main__ import main, measure
+from benchmarks.classifier.datasets import Dataset
+
+WINDOWS = Path(__file__).parents[3] / "shared" / "data" / "windows"
+
+
+def test_a_run_sees_no_test_row_and_is_not_repeated(tmp_path, tones, monkeypatch, capsys):
+    X, y = tones
+    rows = np.tile(np.arange(60), (2, 1))
+    np.savez(
+        tmp_path / "tones.npz", X=X[..., None], y=y, test=rows >= 30, pool=rows < 30, labelled_2=rows < 6
+    )
+    tasks = []
+
+    def always_zero(task):
+        tasks.append(task)
+        return lambda X: np.zeros(len(X), int)
+
+    monkeypatch.setitem(methods.METHODS, "QUANT", always_zero)
+    arguments = [str(tmp_path), "--methods", "QUANT", "--results", str(tmp_path / "results.jsonl")]
+    main([*arguments, "--runs", "1"])
+    main(arguments)
+    assert [(len(task.X), (task.y >= 0).sum(), task.seed) for task in tasks] == [(30, 6, 0), (30, 6, 1)]
+    assert "| QUANT | 16.7 | 16.7 | 2 |" in capsys.readouterr().out
+
+
+def test_the_interval_is_that_of_a_paired_t_test():
+    # Differences 1, 2, 3: a standard error of 0.577, and t = 4.303 at two degrees of freedom.
+    assert report.difference({"a": {0: 51, 1: 72, 2: 93}}, {"a": {0: 50, 1: 70, 2: 90}}) == "+2.0 ± 2.5"
+
+
+@pytest.mark.skipif(not WINDOWS.is_dir(), reason="the real data in ../shared/data is absent")
+@pytest.mark.parametrize(("name", "setting", "least"), [("generator", "20", 0.62), ("wafer", "5pct", 0.9)])
+def test_accuracy_on_real_windows_holds(name, setting, least):
+    assert measure(Dataset(WINDOWS / f"{name}.npz"), setting, 0, "gridcls")["macro_f1"] >= least
