@@ -77,9 +77,12 @@ def open_store(folder: Path, signal: Signal) -> Store:
     return Store(validate({"signal": described, "store": {"path": folder}}))
 
 
-def trained(site: Site, labelled: list[int], seed: int) -> tuple[ExTPACLClassifier, list[int], float]:
+def trained(site: Site, labelled: list[int], seed: int) -> tuple[ExTPACLClassifier | None, list[int], float]:
     """The classifier, the events that it was fitted on, and its macro-F1."""
     rows = labelled + [row for row in range(EVENTS) if row not in labelled][-MAX_UNLABELLED:]
+    if len(set(site.truth[labelled])) < 2:  # no model can be fitted, and that class is the only answer
+        only = np.full_like(site.test_truth, site.truth[labelled[0]])
+        return None, rows, f1_score(site.test_truth, only, average="macro")
     targets = np.full(len(rows), -1, object)
     targets[: len(labelled)] = site.truth[labelled].tolist()
     classifier = ExTPACLClassifier(site.signal, random_state=seed).fit(site.windows[rows], targets)
@@ -111,7 +114,8 @@ def by_the_queue(site: Site, seed: int) -> list[float]:
                 labelled.append(ids.index(sitting.case.subject.id))
                 sitting.answer(str(site.truth[labelled[-1]]))
             classifier, rows, score = trained(site, labelled, seed)
-            advising.advise(store, ModelVersion(f"v{budget}", classifier), [ids[row] for row in rows])
+            if classifier:
+                advising.advise(store, ModelVersion(f"v{budget}", classifier), [ids[row] for row in rows])
             scores.append(score)
     return scores
 
@@ -122,9 +126,16 @@ def interval(values: np.ndarray, form: str = ".3f") -> str:
 
 
 def labels_needed(curve: np.ndarray, score: float) -> float:
-    """Where a curve first reaches a score, between budgets on a log scale; the least budget at the lowest."""
+    """Where a curve first reaches a score, between budgets on a log scale."""
     rising = np.maximum.accumulate(curve)
     return float(np.exp(np.interp(score, rising, np.log(BUDGETS), right=np.inf)))
+
+
+def counted(labels: float) -> str:
+    """Nothing is measured outside the budgets."""
+    if labels > BUDGETS[-1] + 0.5:
+        return f">{BUDGETS[-1]}"
+    return f"≤{BUDGETS[0]}" if labels < BUDGETS[0] + 1e-6 else f"{labels:.0f}"
 
 
 def report(queued: np.ndarray, random: np.ndarray) -> None:
@@ -138,7 +149,7 @@ def report(queued: np.ndarray, random: np.ndarray) -> None:
         resampled = [labels_needed(queued[draw].mean(0), theirs[draw].mean()) for draw in draws]
         low, high = np.quantile(resampled, [0.025, 0.975], method="nearest")
         cells = [interval(ours), interval(theirs), interval(ours - theirs, "+.3f")]
-        print(f"| {budget} | {' | '.join(cells)} | {needed:.0f} ({low:.0f} to {high:.0f}) |")
+        print(f"| {budget} | {' | '.join(cells)} | {counted(needed)} ({counted(low)} to {counted(high)}) |")
     print(f"\nMean difference over all budgets: {interval((queued - random).mean(1), '+.3f')}")
     for at, budget in enumerate(BUDGETS[:-1]):
         halved = interval(queued[:, at] - random[:, at + 1], "+.3f")

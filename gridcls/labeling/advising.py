@@ -92,7 +92,6 @@ class Adviser:
 
 
 def _main(settings_json: str) -> int:
-    os.nice(10)
     try:
         with Store(Settings.model_validate_json(settings_json)) as store:
             if active := versions.active_id(store):

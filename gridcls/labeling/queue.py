@@ -66,6 +66,7 @@ class Queue:
         self.store = store
         self.skipped: set[str] = set()
         self._screen = uuid.uuid4().hex
+        _redraw_old_sketches(store)
 
     def next(self) -> Pick | None:
         """The best thing to ask now, which is then kept from other operators."""
@@ -121,9 +122,28 @@ def _admit_doubts(store: Store) -> None:
             review.add(store, row["id"], row["id"], False, sketch)
 
 
+def _redraw_old_sketches(store: Store) -> None:
+    """Another release of gridcls may have had other features, and its sketches cannot be compared."""
+    settings = store.settings
+    blank = np.zeros((1, settings.window_samples, len(settings.signal.channels)), np.float32)
+    sql = "SELECT item, incident, blind FROM review WHERE length(sketch) != ?"
+    if rows := store.rows(sql, [sketches(blank, settings).nbytes]):
+        with store.transaction():
+            for item, incident, blind in rows:
+                window = captures.window(store, item)
+                review.add(
+                    store,
+                    item,
+                    incident,
+                    blind,
+                    sketches(blank if window is None else window[None], settings)[0],
+                )
+
+
 def _trim(store: Store) -> None:
     """Doubtful windows are left alone: their own stock is bounded."""
     review.remove_settled(store)
+    _redraw_old_sketches(store)
     settings = store.settings.review
     doubts = {row[0] for row in store.rows("SELECT id FROM samples WHERE kind = 'doubt'")}
     entries = [entry for entry in review.waiting(store) if entry.item not in doubts]

@@ -28,20 +28,21 @@ def best(
     if not len(seen):
         return int(((2 + own @ own.mean(0)) * patience).argmax()), "typical"
 
-    gaps = _distances(own, theirs)
+    gaps = _squared_distances(theirs, own)  # (M, N); roots are taken only of the least
     counts = Counter(name for name in seen_classes if name)
     # The labels themselves speak too: there may be no model, and it never knows today's.
     between, likely = np.ones(len(entries)), [entry.best for entry in entries]
     if len(counts) > 1:
         names, of_seen = list(counts), np.array([name or "" for name in seen_classes])
-        to_class = np.stack([gaps[:, of_seen == name].min(1) for name in names], axis=1)
+        to_class = np.stack([gaps[of_seen == name].min(0) for name in names], axis=1).clip(0) ** 0.5
         first, second = np.sort(to_class, axis=1)[:, :2].T
         between = first / (second + TINY)
         likely = [said or names[at] for said, at in zip(likely, to_class.argmin(1), strict=True)]
     margin = np.array([entry.margin or 0.0 for entry in entries])
     novelty = np.array([1.0 if entry.novelty is None else entry.novelty for entry in entries]).clip(0.1, 3)
     labelled = np.array([max(1, counts[name or ""]) for name in likely])
-    worth = (gaps.min(1) + TINY) * (between + TINY) * (1.1 - margin) ** 0.5 * (novelty / labelled) ** 0.25
+    apart = gaps.min(0).clip(0) ** 0.5
+    worth = (apart + TINY) * (between + TINY) * (1.1 - margin) ** 0.5 * (novelty / labelled) ** 0.25
     at = int((worth * patience).argmax())
 
     if novelty[at] > 1:
@@ -54,7 +55,7 @@ def best(
 def redundant(waiting: Floats, count: int) -> Ints:
     """The `count` rows that lie nearest to a later row. Of two twins, the newer stays."""
     points = _directions(waiting)
-    gaps = _distances(points, points)
+    gaps = _squared_distances(points, points)
     gaps[np.tri(len(points), dtype=bool)] = np.inf
     return np.asarray(gaps.min(1).argsort(kind="stable")[:count])
 
@@ -62,16 +63,20 @@ def redundant(waiting: Floats, count: int) -> Ints:
 def nearest(one: Floats, others: Floats) -> Ints:
     """The rows of `others`, nearest first."""
     points = _directions(np.concatenate([one[None], others]))
-    return np.asarray(_distances(points[:1], points[1:])[0].argsort())
+    return np.asarray(_squared_distances(points[:1], points[1:])[0].argsort())
 
 
 def _directions(sketches: Floats) -> Floats:
     """Of length one: a deep and a shallow fault of a kind are alike, and wild values cannot take over."""
     spread = sketches.std(0)
     scaled = sketches / (spread + 0.1 * np.median(spread) + 1e-3 * spread.mean() + 1e-6)
-    return np.asarray(scaled / (np.linalg.norm(scaled, axis=1, keepdims=True) + TINY))
+    scaled /= np.sqrt(np.einsum("nd,nd->n", scaled, scaled))[:, None] + TINY
+    return np.asarray(scaled)
 
 
-def _distances(a: Floats, b: Floats) -> Floats:
-    squares = (a * a).sum(1)[:, None] + (b * b).sum(1) - 2 * a @ b.T
-    return np.asarray(np.sqrt(np.maximum(squares, 0)))
+def _squared_distances(a: Floats, b: Floats) -> Floats:
+    """Rounding can leave one a little below zero."""
+    squares = (-2 * a) @ b.T
+    squares += (a * a).sum(1)[:, None]
+    squares += (b * b).sum(1)
+    return np.asarray(squares)

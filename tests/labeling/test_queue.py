@@ -121,6 +121,13 @@ def test_windows_without_good_samples_do_not_upset_the_ranking(store):
     assert said(store) == truth
 
 
+def test_sketches_from_a_release_with_other_features_are_drawn_again(store):
+    old, _ = add_events(store, ["fault_lg"] * 2)
+    sketch = review.sketch_of(store, old.id)
+    store.execute("UPDATE review SET sketch = substr(sketch, 1, 40) WHERE item = ?", [old.id])
+    assert Queue(store).next() and review.sketch_of(store, old.id) == sketch
+
+
 def test_the_blind_share_measures_accuracy_where_ranked_answers_would_not(tmp_path):
     # The model is wrong on one event in five, and unsure of just those, so the ranking seeks them out.
     with open_store(tmp_path, review__random_share=0.5) as store:

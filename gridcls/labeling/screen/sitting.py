@@ -1,6 +1,7 @@
 """One operator's sitting: what is in front of them, and what each action does to the store.
 
-An answer is committed before the next item is chosen, so nothing that follows can lose it.
+An answer is committed before the next item is shown. The claim on that item shares its transaction, since
+waiting for the disk is the slowest part of a move.
 """
 
 from dataclasses import dataclass
@@ -32,6 +33,7 @@ class _Step:
 class Sitting:
     def __init__(self, store: Store, who: str | None = None) -> None:
         self.store, self.who = store, who
+        store.execute("PRAGMA cache_size = -16000")  # in KiB: every move reads the whole queue
         self.queue = Queue(store)
         self.case: case.Case | None = None
         self.classes: list[str] = []
@@ -52,10 +54,7 @@ class Sitting:
         return self.standing
 
     def advance(self) -> None:
-        self._show(None)
-        while (pick := self.queue.next()) and not self._show(pick):
-            self.queue.skipped.add(pick.incident)
-        self.take_stock()
+        self._move_to(self.queue.next())
 
     def reload(self, step: int = 0) -> None:
         """Reads the item again, or the one that many further on in its incident."""
@@ -91,9 +90,10 @@ class Sitting:
                 changes.append((before, labels.give(store, subject, word, how, self.who, self.note, known)))
             if shown.pick.blind and shown.event and shown.event.model:
                 review.note_blind_check(store, shown.event.id, shown.event.name)
+            following = self.queue.next()
         self._steps.append(_Step(shown.pick, changes))
         self.answers += 1
-        self.advance()
+        self._move_to(following)
         where = f"{len(subjects)} events" if len(subjects) > 1 else shown.subject.source
         return f"Saved {labels.word(changes[0][1])} for {where}."
 
@@ -109,9 +109,11 @@ class Sitting:
             return ""
         if self.note:
             raise UserError("A note is saved only with an answer. Press x for unsure, or t to clear it.")
-        self.queue.skip(shown.pick)
+        with self.store.transaction():
+            self.queue.skip(shown.pick)
+            following = self.queue.next()
         self._steps.append(_Step(shown.pick, []))
-        self.advance()
+        self._move_to(following)
         return "Skipped."
 
     def undo(self) -> str:
@@ -133,9 +135,7 @@ class Sitting:
             self.queue.hold(step.pick)
         self._steps.pop()
         self.answers -= bool(step.changes)
-        if not self._show(step.pick):
-            self.advance()
-        self.take_stock()
+        self._move_to(step.pick)
         if overruled:
             return "Someone has answered this since, and their label stands."
         return f"Took back {labels.word(step.changes[0][1]) if step.changes else 'the skip'}."
@@ -143,7 +143,10 @@ class Sitting:
     def close(self) -> None:
         self.queue.hold(None)
 
-    def _show(self, pick: Pick | None) -> bool:
-        self.case = case.load(self.store, pick) if pick else None
-        self.note, self.whole_incident = "", False
-        return self.case is not None
+    def _move_to(self, pick: Pick | None) -> None:
+        self.case, self.note, self.whole_incident = None, "", False
+        while pick and not (loaded := case.load(self.store, pick)):  # retention has just dropped it
+            self.queue.skipped.add(pick.incident)
+            pick = self.queue.next()
+        self.case = loaded if pick else None
+        self.take_stock()

@@ -16,7 +16,7 @@ CREATE TABLE review (
     sketch BLOB NOT NULL  -- little-endian float32
 );
 CREATE INDEX review_by_incident ON review (incident, answered);
-CREATE INDEX review_by_state ON review (answered, blind);
+CREATE INDEX review_by_state ON review (answered);
 CREATE INDEX labels_by_class ON labels (class, seq);
 
 -- An answer at one source settles the incident.
