@@ -41,6 +41,7 @@ class Daemon:
         Mapping.of(settings)  # a wrong [input] section should show now, and not when a partition comes
         self._exporter = Exporter(settings)
         self._keeper: Keeper | None = None
+        self._hub_due = 0.0
         self._vitals = Vitals(time.time(), time.time())
 
     def run(self) -> None:
@@ -54,6 +55,7 @@ class Daemon:
             # Loading torch takes seconds. Better now than in the poll loop, when the first model comes.
             importlib.import_module("gridcls.model.saved")
             contacted, complaint, since = False, "", time.monotonic()
+            self._hub_due = since + FIRST_CONTACT_S
             while not self._stopping.is_set():
                 began = time.monotonic()
                 try:
@@ -87,6 +89,9 @@ class Daemon:
             keeper.connect(self._role == "hub", connections)
         else:
             models = link.ModelReader(settings, connections)
+            # Started beside its hub for the first time, a worker should not race ahead without the model.
+            while not (models.heard or self._stopping.is_set()) and time.monotonic() < self._hub_due:
+                models.poll(200)
         if self._role != "hub":
             worker = Worker(
                 settings, keeper or link.ReportWriter(settings, connections), self.tally, connections

@@ -30,7 +30,8 @@ def test_mistakes_are_explained(tmp_path, arguments, words):
 
 
 def test_help_loads_nothing_heavy():
-    code = "import sys, gridcls.cli.main; print(sorted({'torch', 'river', 'kafka', 'pyarrow'} & set(sys.modules)))"
+    heavy = {"torch", "river", "kafka", "pyarrow"}
+    code = f"import sys, gridcls.cli.main; print(sorted({heavy} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"
 
 

@@ -24,7 +24,7 @@ def event(at_s, name, source="elm"):
 
 def test_scores_agree_with_a_count_by_hand():
     spans = [span(0, "LG"), span(10, "LG"), span(20, "LL"), span(30, "LL"), span(40, "normal")]
-    #         right           wrong            right             a repeat         (30 is missed) in a quiet span
+    # Right, wrong, right, a repeat, and one in a quiet span. The span at 30 s is missed.
     events = [event(0.2, "lg"), event(10, "LL"), event(19.9, "LL"), event(20.5, "LL"), event(40, "sag")]
     scores = evaluate(spans, events, SECOND)
     assert (scores["event_recall"], scores["accuracy"], scores["false_events"]) == (0.75, 0.5, 2)

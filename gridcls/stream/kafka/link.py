@@ -154,6 +154,7 @@ class ModelReader:
 
     def __init__(self, settings: Settings, closing: ExitStack) -> None:
         self.newest: tuple[Manifest | None, bytes] = None, b""
+        self.heard = False  # a hub has said which version is active, if only that none is
         self._pieces: list[_ModelPiece] = []
         self._consumer = client.closed_by(closing, client.consumer(settings.kafka))
         place = TopicPartition(topics.models(settings.kafka), 0)
@@ -165,8 +166,8 @@ class ModelReader:
         ):
             self._take(record)
 
-    def poll(self) -> None:
-        for records in self._consumer.poll(0).values():
+    def poll(self, timeout_ms: int = 0) -> None:
+        for records in self._consumer.poll(timeout_ms).values():
             for record in records:
                 self._take(record)
 
@@ -185,6 +186,7 @@ class ModelReader:
         ):
             self._pieces.append(piece)
         if len(self._pieces) == piece.count:
+            self.heard = True
             self.newest, self._pieces = (piece.manifest, b"".join(part.weights for part in self._pieces)), []
 
 

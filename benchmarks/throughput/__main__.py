@@ -1,0 +1,172 @@
+"""The daemon's speed on Apache Kafka, beside a peer and the limits. All data is simulated.
+
+python -m benchmarks.throughput                 # everything
+python -m benchmarks.throughput sample block    # some parts
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import uuid
+from pathlib import Path
+
+for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
+    os.environ[variable] = "1"
+
+import numpy as np  # noqa: E402
+
+from benchmarks.chaos import install  # noqa: E402
+from benchmarks.throughput import latency, workload  # noqa: E402
+from tests.models import simulated_model  # noqa: E402
+from tests.sites import Site  # noqa: E402
+from tools.broker import Broker  # noqa: E402
+
+SECONDS = workload.WARM_UP_S + 30
+
+
+class Bench:
+    def __init__(self, broker, folder, options):
+        self.broker, self.folder, self.options, self.model = broker, folder, options, simulated_model()
+        self.capacity = options.capacity
+
+    def site(self):
+        kafka = {"checkpoint_interval_s": 30, "session_timeout_ms": 15_000}
+        site = Site(self.folder / uuid.uuid4().hex, self.broker, kafka=kafka, metrics={"port": 0})
+        self.broker.create_topic(site.settings.kafka.topic, workload.PARTITIONS)
+        install(site.settings, self.model)
+        return site
+
+    def race(self, form, sources, seconds, names):
+        """Each contender's result, with the PMUs that one core would keep up with."""
+        site, rate, results = self.site(), workload.MESSAGES_A_SECOND[form], {}
+        workload.fill(site.settings, form, sources, seconds)
+        for name in names:
+            counts = (sources * rate * workload.WARM_UP_S, sources * rate * seconds)
+            command = [
+                sys.executable,
+                "-m",
+                "benchmarks.throughput.contenders",
+                name,
+                site.folder / "gridcls.toml",
+                form,
+            ]
+            done = subprocess.run([*command, *map(str, counts)], stdout=subprocess.PIPE, check=True)
+            result = results[name] = json.loads(done.stdout)
+            result["pmus"] = 1 / (result.get("cpu_s_a_window") or result["cpu_s_a_message"] * rate)
+            # The peer closes a window only when a later message comes, so it may lack each source's last.
+            if result.get("windows", np.inf) < sources * (seconds - 4):
+                raise SystemExit(f"{name} classified only {result['windows']} windows")
+        return results
+
+    def forms(self, form):
+        peers = [] if form == "arrow" or self.options.no_peer else ["quix"]
+        results = self.race(
+            form, self.options.sources, SECONDS, ["gridcls", *peers, "poll_only", "model_alone"]
+        )
+        ours = results["gridcls"]["pmus"]
+        print(f"\n{form} messages, {self.options.sources:,} sources: PMUs a core, and gridcls as a multiple")
+        for name, result in results.items():
+            print(f"  {name:12}{result['pmus']:10,.0f}{ours / result['pmus']:8.2f}")
+        if form == "block":
+            self.capacity = self.capacity or round(ours)
+
+    def scaling(self):
+        few = self.options.sources // 2
+        pmus = [
+            self.race("block", sources, SECONDS, ["gridcls"])["gridcls"]["pmus"]
+            for sources in (few, 10 * few)
+        ]
+        print(f"\n{10 * few:,} sources cost {10 * pmus[0] / pmus[1]:.1f} times the CPU of {few:,}")
+        print(f"  PMUs a core: {pmus[0]:,.0f} and {pmus[1]:,.0f}")
+
+    def memory(self):
+        readings = np.array(self.race("block", 400, 1000, ["gridcls"])["gridcls"]["memory"])
+        early, late = (
+            readings[readings[:, 0] <= messages, 1].max() / 2**20 for messages in (40_000, 400_000)
+        )
+        print(
+            f"\nPeak memory: {early:.0f} MiB after 40,000 messages, {late:.0f} after 400,000: {late / early - 1:+.1%}"
+        )
+
+    def latency(self):
+        if not self.capacity:
+            raise SystemExit("Run `block` too, or give --capacity.")
+        sources, training = self.capacity // 2, []
+        with self.site() as site:
+            label_many(site)
+
+            def meanwhile(second, daemon):
+                """Keeps fine-tunes running, in a process like the daemon's own, through the second half."""
+                if second >= 45 and (not training or training[-1][1].poll() is not None):
+                    command = [
+                        "nice",
+                        "-n",
+                        str(site.settings.learning.niceness),
+                        sys.executable,
+                        "-m",
+                        "gridcls",
+                        "train",
+                    ]
+                    training.append(
+                        (time.time(), subprocess.Popen(command, cwd=site.folder, stdout=subprocess.DEVNULL))
+                    )
+
+            measured = np.array(latency.measure(site, self.model, sources, 90, "block", meanwhile))
+            training[-1][1].kill()
+        print(f"\nLatency at half capacity, {sources:,} sources")
+        during = measured[:, 1] >= training[0][0]
+        for name, part in (
+            ("no fine-tune", measured[~during, 0]),
+            ("during fine-tunes", measured[during, 0]),
+        ):
+            median, high = np.percentile(part, [50, 99]) * 1000
+            print(
+                f"  {name:18} median {median:4.0f} ms, 99 % {high:4.0f} ms, {np.mean(part <= 0.25):.1%} of {len(part)} within 250 ms"
+            )
+
+
+def label_many(site):
+    """Labels for fine-tunes to work on. Their results are held, so that the reference model stays the one in use."""
+    from gridcls.labeling.labels import give
+    from gridcls.signals.samples import SECOND
+    from gridcls.signals.simulator.fleet import START_NS, Fleet
+    from gridcls.store import events
+    from gridcls.store.database import Store
+    from gridcls.stream.evaluation import match
+    from gridcls.stream.replay import replay
+
+    site.configure(learning={"enabled": False, "promotion": "manual"})
+    fleet = Fleet(sources=2, seed=9, start_ns=START_NS - 86_400 * SECOND)
+    with Store(site.settings) as store:
+        replay(store, fleet.blocks(4500, 60), "labels")
+        for index, event in match(
+            fleet.truth, list(events.select(store, events.Filter())), 4 * SECOND
+        ).items():
+            give(store, event, fleet.truth[index].label, "benchmark", "simulator")
+
+
+def main():
+    parts = ["sample", "block", "arrow", "scaling", "memory", "latency"]
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of: {', '.join(parts)}")
+    parser.add_argument("--sources", type=int, default=1000)
+    parser.add_argument("--capacity", type=int, help="PMUs a core, for `latency` without `block`")
+    parser.add_argument("--no-peer", action="store_true")
+    options = parser.parse_args()
+    if strange := set(options.parts) - set(parts):
+        parser.error(f"no such part: {', '.join(strange)}")
+    sys.stdout.reconfigure(line_buffering=True)
+    with Broker(quick=False) as broker, tempfile.TemporaryDirectory() as folder:
+        bench = Bench(broker, Path(folder), options)
+        for part in options.parts or parts:
+            bench.forms(part) if part in workload.MESSAGES_A_SECOND else getattr(bench, part)()
+
+
+if __name__ == "__main__":
+    main()

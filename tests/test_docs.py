@@ -1,0 +1,35 @@
+"""The manual matches the product."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from tools.reference import pages
+
+ROOT = Path(__file__).parent.parent
+DOCS = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+
+
+def test_the_references_are_those_of_the_code():
+    for page, text in pages().items():
+        assert page.read_text(encoding="utf-8") == text, "run `python -m tools.reference`"
+    config = (ROOT / "docs" / "config.md").read_text(encoding="utf-8")
+    assert not re.findall(r"^\| `.*\|\s+\|$", config, re.MULTILINE), "a setting has no description"
+
+
+@pytest.mark.parametrize("page", DOCS, ids=lambda page: page.name)
+def test_every_link_leads_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        file = page.parent / target if target else page
+        assert file.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", file.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings], (
+                anchor
+            )
+
+
+def test_the_readme_names_every_page():
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    assert [page.name for page in ROOT.glob("docs/*.md") if f"docs/{page.name}" not in readme] == []
