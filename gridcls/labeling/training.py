@@ -5,6 +5,7 @@ and none is lost to the candidate, which is fitted on all of them. No transactio
 """
 
 import copy
+import logging
 import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
@@ -13,6 +14,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gridcls.config.settings import Settings
+from gridcls.errors import UserError
 from gridcls.labeling import dataset, evidence, gate
 from gridcls.labeling.candidates import Outcome, answers, submit, training_lock
 from gridcls.labeling.dataset import Dataset, Row
@@ -26,6 +28,8 @@ if TYPE_CHECKING:
     from gridcls.model.estimator import ExTPACLClassifier
 
 __all__ = ["Outcome", "train"]
+
+log = logging.getLogger(__name__)
 
 Progress = Callable[[str, float], None]
 _OPENING = {"passed": "Passed", "refused": "Refused", "insufficient": "Not enough evidence"}
@@ -46,16 +50,16 @@ def train(store: Store, progress: Progress | None = None) -> Outcome:
 def _train(store: Store, data: Dataset, progress: Progress) -> Outcome:
     settings, limits = store.settings, store.settings.learning.gate
     parent = versions.active(store)
-    learned = parent.labels_seq if parent else 0
+    active = _usable(store, parent.id) if parent else None
+    learned = parent.labels_seq if parent and active else 0
     new = [example for example in data.examples if example.label.seq > learned]
     earlier = [example for example in data.examples if example.label.seq <= learned]
     labelled = evidence.incidents_by_class(data.examples)
     if lack := gate.lacking(new, labelled, limits):
         return Outcome("insufficient", None, f"{_OPENING['insufficient']}: {lack}. {gate.advice(labelled)}")
 
-    from gridcls.model.saved import from_bytes, to_bytes  # imports torch, which an answer above does not need
+    from gridcls.model.saved import from_bytes, to_bytes  # imports torch
 
-    active = versions.load(store, parent.id).classifier if parent else None
     folds = split(new, limits.folds, data.seed)
     # A model remembers what it was taught, so only a fresh start is rid of a label that was taken back.
     start = None if dataset.any_taken_back(store, learned) else active
@@ -98,7 +102,7 @@ def _train(store: Store, data: Dataset, progress: Progress) -> Outcome:
     draft = versions.Draft(
         weights=weights,
         classes=[str(name) for name in candidate.classes_],
-        kind="fine_tune" if parent else "first",
+        kind="fine_tune" if active else "first",
         parent=parent.id if parent else None,
         status="held" if state == "passed" else state,
         reason=reason,
@@ -107,6 +111,15 @@ def _train(store: Store, data: Dataset, progress: Progress) -> Outcome:
         examples=[row.item for row in rows],
     )
     return submit(store, draft)
+
+
+def _usable(store: Store, version_id: str) -> "ExTPACLClassifier | None":
+    """A version that cannot be loaded names no events, so it is no rival: training starts over."""
+    try:
+        return versions.load(store, version_id).classifier
+    except UserError as error:
+        log.warning("%s Training a first model in its place.", error)
+        return None
 
 
 def score(classifier: "ExTPACLClassifier", examples: list[Example], settings: Settings) -> list[Case]:

@@ -57,8 +57,6 @@ def test_labels_give_a_model_and_then_the_pool_moves_its_prototypes(tmp_path):
     site.label(site.balanced(5, CLASSES))
     finish(learner, time.time())
     assert learner.fine_tunes == {"promoted": 1, "held": 0, "refused": 0, "insufficient": 0, "failed": 0}
-    same_labels = trained_site(tmp_path / "other").store
-    assert versions.manifest(site.store, "v1").sha256 == versions.manifest(same_labels, "v1").sha256
 
     learner.observe(*site.run(1200), active(site))
     learner.tick(time.time())

@@ -5,7 +5,8 @@ import numpy as np
 from gridcls.labeling import dataset
 from gridcls.labeling.learner import Learner
 from gridcls.labeling.pool import admit, update_prototypes
-from gridcls.store import activations, pool
+from gridcls.model.estimator import ExTPACLClassifier
+from gridcls.store import activations, pool, versions
 from gridcls.store.records import Sample
 from tests.labeling.trained import active, fill_pool, move_prototypes, new_site, trained_site
 
@@ -72,6 +73,21 @@ def test_an_update_is_a_version_that_reaches_predictions_and_rolls_back_exactly(
     assert np.array_equal(restored.proba, before.proba)
     assert np.array_equal(restored.novelty, before.novelty)
     assert update_prototypes(site.store).version is None
+
+
+def test_an_update_that_forgets_the_labelled_examples_is_refused(tmp_path, monkeypatch):
+    site = trained_site(tmp_path)
+    honest = ExTPACLClassifier.with_pool
+
+    def misled(self, X, y, weights, max_shift):
+        """Every window under the next class's name, and no bound: what the other safeguards prevent."""
+        return honest(self, X, np.roll(self.classes_, 1)[np.searchsorted(self.classes_, y)], weights, 99)
+
+    monkeypatch.setattr(ExTPACLClassifier, "with_pool", misled)
+    outcome, _ = move_prototypes(site)
+    assert (outcome.result, versions.active_id(site.store)) == ("refused", "v1")
+    checks = versions.get(site.store, outcome.version).report["checks"]
+    assert {check["name"]: check["state"] for check in checks}["anchors"] == "refused"
 
 
 def test_a_frozen_pool_admits_nothing_and_moves_nothing(tmp_path):

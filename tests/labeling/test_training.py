@@ -76,6 +76,13 @@ def test_a_class_whose_labels_were_all_taken_back_is_forgotten(tmp_path):
     assert "fault_lg" not in versions.manifest(site.store, outcome.version).classes
 
 
+def test_a_damaged_active_version_is_replaced_by_the_same_model_from_the_same_labels(tmp_path):
+    site = trained_site(tmp_path)
+    (tmp_path / "models" / "v1.safetensors").write_bytes(b"damaged")
+    assert train(site.store).result == "promoted"
+    assert versions.manifest(site.store, "v2").sha256 == versions.manifest(site.store, "v1").sha256
+
+
 def test_a_new_class_is_promoted_and_a_rollback_restores_every_prediction(tmp_path):
     site = trained_site(tmp_path)
     for number in range(1, 7):
