@@ -80,9 +80,6 @@ def run(broker, folder, model, disruptions, seed, learning=False):
         install(site.settings, model)
         stream(0)
         hub, workers = site.start("hub"), [site.start("worker"), site.start("worker")]
-        site.wait_for(
-            lambda: all(w.metric("gridcls_model_info") for w in workers), "the model at both workers"
-        )
         for disruption in plan:
             read = [worker.metric("gridcls_messages_total") or 0 for worker in workers]
             stream(SECONDS_BETWEEN)

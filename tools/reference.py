@@ -20,7 +20,7 @@ Commands read `./gridcls.toml`, or the file given by `--config` or `GRIDCLS_CONF
 Only `[signal]` is required. An unknown key is refused, and every problem is listed at once.
 
 A variable overrides the file: `GRIDCLS_KAFKA__BOOTSTRAP_SERVERS=host:9092` sets `kafka.bootstrap_servers`.
-Lists are written as JSON there. [Operations](operations.md#failures) says what a change does to a running site.
+Lists are written as JSON there. [Operations](operations.md#failures) says what each change does.
 
 This page is written by `python -m tools.reference`.
 """

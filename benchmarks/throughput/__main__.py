@@ -89,7 +89,8 @@ class Bench:
             readings[readings[:, 0] <= messages, 1].max() / 2**20 for messages in (40_000, 400_000)
         )
         print(
-            f"\nPeak memory: {early:.0f} MiB after 40,000 messages, {late:.0f} after 400,000: {late / early - 1:+.1%}"
+            f"\nPeak memory: {early:.0f} MiB after 40,000 messages, "
+            f"{late:.0f} after 400,000: {late / early - 1:+.1%}"
         )
 
     def latency(self):
@@ -125,12 +126,13 @@ class Bench:
         ):
             median, high = np.percentile(part, [50, 99]) * 1000
             print(
-                f"  {name:18} median {median:4.0f} ms, 99 % {high:4.0f} ms, {np.mean(part <= 0.25):.1%} of {len(part)} within 250 ms"
+                f"  {name:18} median {median:4.0f} ms, 99 % {high:4.0f} ms, "
+                f"{np.mean(part <= 0.25):.1%} of {len(part)} within 250 ms"
             )
 
 
 def label_many(site):
-    """Labels for fine-tunes to work on. Their results are held, so that the reference model stays the one in use."""
+    """Labels for fine-tunes to work on. Their results are held, so that the model in use stays."""
     from gridcls.labeling.labels import give
     from gridcls.signals.samples import SECOND
     from gridcls.signals.simulator.fleet import START_NS, Fleet

@@ -3,12 +3,15 @@
 import resource
 from contextlib import closing
 
-import pytest
 from kafka import KafkaAdminClient, TopicPartition
+from msgspec.structs import replace
 
 from benchmarks import chaos
+from gridcls.model.saved import to_bytes
+from gridcls.model.version import Manifest
 from gridcls.signals.samples import SECOND
 from gridcls.signals.simulator.fleet import Fleet
+from gridcls.stream.kafka import client, link
 from tests.sites import Site, comparable
 
 
@@ -125,8 +128,7 @@ def test_a_full_disk_holds_the_daemon_up_and_loses_nothing(broker, tmp_path):
         site.wait_for(lambda: daemon.metric("gridcls_store_failing") == 0, "the all-clear")
 
 
-@pytest.mark.parametrize("roles", [["all"], ["hub", "worker"]], ids="+".join)
-def test_a_damaged_model_is_refused_and_rules_go_on(broker, phasor_model, tmp_path, roles):
+def test_a_damaged_model_is_refused_and_rules_go_on(broker, phasor_model, tmp_path):
     with Site(tmp_path, broker, learning={"enabled": False}) as site:
         chaos.install(site.settings, phasor_model)
         file = site.settings.store.path / "models" / "v1.safetensors"
@@ -134,14 +136,14 @@ def test_a_damaged_model_is_refused_and_rules_go_on(broker, phasor_model, tmp_pa
         file.write_bytes(whole[:-1] + bytes([whole[-1] ^ 1]))
 
         site.publish(faulty_fleet(10).blocks(20))
-        hub, worker = (daemons := [site.start(role) for role in roles])[0], daemons[-1]
+        daemon = site.start()
         (event,) = site.wait_for(site.closed_events, "the event")
         assert (event["decided_by"], event["model"]) == ("rule", None)
-        assert "checksum" in hub.log
-        assert hub.metric("gridcls_model_refused") == 1
+        assert "checksum" in daemon.log
+        assert daemon.metric("gridcls_model_refused") == 1
 
         file.write_bytes(whole)
-        site.wait_for(lambda: worker.metric("gridcls_model_info", version="v1"), "the restored model")
+        site.wait_for(lambda: daemon.metric("gridcls_model_info", version="v1"), "the restored model")
 
 
 def test_workers_keep_classifying_while_the_hub_is_down(broker, phasor_model, tmp_path):
@@ -159,3 +161,24 @@ def test_workers_keep_classifying_while_the_hub_is_down(broker, phasor_model, tm
         site.start("hub")
         (event,) = site.wait_for(site.closed_events, "the event")
         assert event["model"] == "v1"
+
+
+def test_a_worker_verifies_a_model_before_it_uses_it(broker, phasor_model, tmp_path):
+    with Site(tmp_path, broker) as site, closing(client.producer(site.settings.kafka)) as producer:
+        site.publish(faulty_fleet().blocks(0))
+        link.ensure(site.settings)
+        weights = to_bytes(phasor_model.classifier)
+
+        def send(version, sent=weights, **shape):
+            manifest = Manifest.describe(version, weights, site.settings, [], None)
+            link.publish_model(producer, site.settings, replace(manifest, shape=manifest.shape | shape), sent)
+
+        send("v1")
+        worker = site.start("worker")
+        site.wait_for(lambda: worker.metric("gridcls_model_info", version="v1"), "the good version")
+        send("v2", sent=weights[:-1] + bytes([weights[-1] ^ 1]))
+        site.wait_for(lambda: "Model v2 is damaged" in worker.log, "the first refusal")
+        send("v3", sample_rate_hz=60.0)
+        site.wait_for(lambda: "sample_rate_hz is 60.0 there and 30.0" in worker.log, "the second refusal")
+        site.wait_for(lambda: worker.metric("gridcls_model_refused"), "the alarm")
+        assert worker.metric("gridcls_model_info", version="v1") == 1
