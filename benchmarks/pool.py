@@ -125,7 +125,9 @@ def main() -> None:
                 state = shutil.copytree(trained, Path(folder, name))
                 frozen, live, results = stream(state, copy.deepcopy(fleet), drift)
                 gains[name].append(live - frozen)
-                print(f"seed {seed} {name:10} frozen {frozen:.1f} pool {live:.1f} {dict(results)}", flush=True)
+                print(
+                    f"seed {seed} {name:10} frozen {frozen:.1f} pool {live:.1f} {dict(results)}", flush=True
+                )
     for name, values in gains.items() if not options.flood else ():
         print(f"{name}: the pool changes macro-F1 by {with_interval(values)} points")
 

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from gridcls.config.load import load
+from gridcls.cli.common import DEMO_FOLDER, err
+from gridcls.config.load import DEFAULT_PATH, load
 from gridcls.config.settings import Settings
 
 Output = Annotated[Path | None, typer.Option("--output", "-o", help="Write to this file.")]
@@ -21,4 +22,8 @@ Zone = Annotated[
 def settings_for(context: typer.Context, config: Path) -> Settings:
     typed_here = getattr(context.get_parameter_source("config"), "name", "") == "COMMANDLINE"
     group = context.parent.params if context.parent else {}
-    return load(config if typed_here else Path(group.get("config", config)))
+    path, demo = config if typed_here else Path(group.get("config", config)), DEMO_FOLDER / DEFAULT_PATH
+    if path == DEFAULT_PATH and not path.exists() and demo.exists():
+        err.print(f"There is no {path} here, so this uses the demo's simulated data in {DEMO_FOLDER}.")
+        path = demo
+    return load(path)

@@ -2,7 +2,8 @@
 
 from dataclasses import asdict
 
-from gridcls.cli.common import ConfigPath, JsonFlag, err, out, plain, print_json
+from gridcls.cli.common import ConfigPath, JsonFlag, out, plain, print_json
+from gridcls.cli.progress import progress_bar
 from gridcls.config.load import DEFAULT_PATH, load
 
 _HEADLINES = {
@@ -15,18 +16,12 @@ _HEADLINES = {
 
 def train(config: ConfigPath = DEFAULT_PATH, as_json: JsonFlag = False) -> None:
     """Fine-tune on the labels now, and promote the result if it passes the gate."""
-    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
-
     from gridcls.labeling import training
     from gridcls.store.database import Store
 
-    columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
-    bar = Progress(*columns, console=err, transient=True, disable=not err.is_terminal)
-    with Store(load(config)) as store, bar:
-        task = bar.add_task("Reading the labels", total=1.0)
-        outcome = training.train(
-            store, lambda stage, done: bar.update(task, description=stage, completed=done)
-        )
+    with Store(load(config)) as store, progress_bar() as progress:
+        progress("Reading the labels", 0.0)
+        outcome = training.train(store, progress)
     if as_json:
         print_json(asdict(outcome))
         return

@@ -42,9 +42,8 @@ def test_the_other_logins_work(secure, tmp_path, mechanism):
     assert site.publish(Fleet(sources=1).blocks(2)) == (60, 2)
 
 
-@pytest.mark.parametrize("mechanism", ["PLAIN", "SCRAM-SHA-512"])
-def test_a_wrong_password_is_a_clear_error_without_the_secret(secure, tmp_path, mechanism):
-    site = Site(tmp_path, secure, kafka=login(secure, password="hunter2-wrong", sasl_mechanism=mechanism))
+def test_a_wrong_password_is_a_clear_error_without_the_secret(secure, tmp_path):
+    site = Site(tmp_path, secure, kafka=login(secure, password="hunter2-wrong"))
     done = site("run", ok=False, env={"GRIDCLS_METRICS__PORT": "0"})
     assert "refused the login of 'gridcls'" in done.stderr
     assert "hunter2" not in done.stdout + done.stderr

@@ -90,15 +90,15 @@ def ensure_topics(kafka: Kafka, topics: dict[str, dict[str, Any]]) -> None:
                 ) from None
 
 
-class _LastComplaint(logging.Handler):
+class _Complaints(logging.Handler):
     """The client only logs why a connection failed, and then raises a bare timeout."""
 
-    cause: BaseException | None = None
+    def __init__(self) -> None:
+        super().__init__()
+        self.causes: list[BaseException] = []
 
     def emit(self, record: logging.LogRecord) -> None:
-        for argument in record.args or ():
-            if isinstance(argument, BaseException):
-                self.cause = argument
+        self.causes += [argument for argument in record.args or () if isinstance(argument, BaseException)]
 
 
 @contextlib.contextmanager
@@ -110,19 +110,19 @@ def _connecting(kafka: Kafka) -> Iterator[dict[str, Any]]:
         "reconnect_backoff_max_ms": 2000,
         **_security(kafka),
     }
-    complaint, log = _LastComplaint(), logging.getLogger("kafka.net.manager")
+    complaint, log = _Complaints(), logging.getLogger("kafka.net.manager")
     log.addHandler(complaint)
     try:
         yield common
     except (errors.KafkaError, OSError, ValueError) as error:
-        causes = (error, complaint.cause)
+        causes = [*complaint.causes, error]
         if any(isinstance(cause, errors.SaslAuthenticationFailedError) for cause in causes):
             raise UserError(
                 f"Kafka at {kafka.bootstrap_servers} refused the login of {kafka.username!r}. "
                 "Check kafka.username, the password and kafka.sasl_mechanism."
             ) from None
         raise Unreachable(
-            f"Cannot connect to Kafka at {kafka.bootstrap_servers} ({complaint.cause or error}). "
+            f"Cannot connect to Kafka at {kafka.bootstrap_servers} ({causes[0]}). "
             "Check that it runs, kafka.bootstrap_servers, kafka.security_protocol and the certificates."
         ) from None
     finally:
