@@ -11,6 +11,7 @@ import torch
 from numpy.lib.stride_tricks import sliding_window_view
 from torch.nn import functional
 
+from gridcls.signals.features_phases import squash
 from gridcls.signals.samples import Floats
 
 KERNEL_WIDTH = 9
@@ -111,11 +112,15 @@ class Kernels:
     def _response(self, inputs: Floats, group: int) -> torch.Tensor:
         """(N, L, M), less each kernel's level. With the kernels last, torch vectorises across them."""
         weights, levels = torch.from_numpy(self.weights[group]), torch.from_numpy(self.levels[group])
-        mixed = torch.from_numpy(_product(inputs, self.mixing[group].T))[:, None].permute(0, 3, 1, 2)
         dilation = 2**group
-        padding = 0, dilation * (KERNEL_WIDTH // 2)
+        # Padded apart: asked to pad a dilated kernel itself, conv2d takes a path that is 15 times slower.
+        margin = dilation * (KERNEL_WIDTH // 2)
+        mixed = functional.pad(
+            torch.from_numpy(_product(inputs, self.mixing[group].T)), (0, 0, margin, margin)
+        )
+        image = mixed[:, None].permute(0, 3, 1, 2)
         response = functional.conv2d(
-            mixed, weights[:, None, None], -levels, 1, padding, (1, dilation), len(weights)
+            image, weights[:, None, None], -levels, 1, 0, (1, dilation), len(weights)
         )
         return response[:, :, 0].transpose(1, 2)
 
@@ -127,7 +132,7 @@ class Kernels:
         parts = []
         for group in range(len(self.weights)):
             response = self._response(inputs, group)
-            parts.append(np.arcsinh(response.amax(1, keepdim=True).numpy() * np.float32(1 / STEEPNESS)))
+            parts.append(squash(response.amax(1, keepdim=True).numpy(), STEEPNESS))
             parts.append(spans @ response.clamp_(-1, 1).numpy())
         features: Floats = np.concatenate(parts, axis=1)
         return features.reshape(len(tracks), -1)

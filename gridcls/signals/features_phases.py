@@ -14,6 +14,7 @@ from gridcls.signals.signal import Signal
 Phasors = NDArray[np.complex64]
 
 TINY = np.float32(1e-12)
+_SQUARABLE = np.float32(1e18)
 BALANCED = np.exp(-2j * np.pi / 3 * np.arange(3)).astype(np.complex64)[:, None]
 # Changes below these, in per unit, are mostly noise; above them a track grows logarithmically.
 VOLTAGE_KNEE = 0.01
@@ -43,7 +44,13 @@ def hold(series: Floats) -> Floats:
 
 
 def squash(values: Floats, knee: float) -> Floats:
-    return np.arcsinh(values * np.float32(1 / knee))
+    """asinh(values / knee), spelt out: numpy's own is five times slower on processors without AVX-512."""
+    size = np.minimum(np.abs(values) * np.float32(1 / knee), _SQUARABLE)
+    total = size * size
+    total += 1
+    np.sqrt(total, out=total)
+    total += size
+    return np.copysign(np.log(total, out=total), values, out=total)
 
 
 def ordered(phases: Floats) -> Floats:

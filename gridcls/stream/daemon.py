@@ -4,6 +4,7 @@ There is one way to recover. When Kafka or the disk fails, every connection and 
 dropped, and the daemon starts again from the last checkpoint, just as it would after `kill -9`.
 """
 
+import gc
 import importlib
 import logging
 import sqlite3
@@ -54,6 +55,9 @@ class Daemon:
             log.info("Metrics are at http://%s:%d/metrics", self._settings.metrics.host, self._exporter.port)
             # Loading torch takes seconds. Better now than in the poll loop, when the first model comes.
             importlib.import_module("gridcls.model.saved")
+            # A full collection would walk all of torch, and every poll's short-lived lists would start one.
+            gc.freeze()
+            gc.set_threshold(50_000)
             contacted, complaint, since = False, "", time.monotonic()
             self._hub_due = since + FIRST_CONTACT_S
             while not self._stopping.is_set():

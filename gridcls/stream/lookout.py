@@ -66,6 +66,7 @@ class Lookout:
         if self.hunch or self.streak or 0 < self.next_sample - end <= longest_gap:
             return None
         # Often at first, so that a new site soon has enough to train on.
-        self.sample_gap = min(max(plan.window, self.sample_gap + plan.window // 2), longest_gap)
+        shortest = max(plan.window, longest_gap // 8)
+        self.sample_gap = min(max(shortest, self.sample_gap + plan.window // 2), longest_gap)
         self.next_sample = end + self.sample_gap
         return "doubt" if doubted else "quiet"
