@@ -24,8 +24,6 @@ from gridcls.model.training import Copies, Trainer
 from gridcls.signals.samples import Floats, Ints
 from gridcls.signals.signal import Signal
 
-# An anchor lies this far from the scores of fitted labels toward those of held-out ones, as new windows will.
-HELD_OUT_SHARE = 0.75
 # A label that could not be held out is taken to keep this much of its lead.
 LONE_LABEL_LEAD = 0.4
 # The labels of a class hold its prototype with the weight of this many admitted windows.
@@ -123,8 +121,10 @@ class Fit:
         self, fused: Floats, stressed: Floats, unseen: Floats, held: NDArray[np.bool_]
     ) -> tuple[Floats, float]:
         """The prototypes for the trained network: the labels' means, then Eq. 16 over the whole pool."""
-        expected = HELD_OUT_SHARE * unseen + (1 - HELD_OUT_SHARE) * fused[: self.labelled]
-        centres = start = prototypes.class_means(expected, self.codes, self.weights, self.classes)
+        # Not the held-out scores: for a class with few groups, those can lie in another class's corner.
+        centres = start = prototypes.class_means(
+            fused[: self.labelled], self.codes, self.weights, self.classes
+        )
         for _ in range(self.recipe.pool_rounds):
             guesses, trust = self._admitted(fused, stressed, centres, calibration.USUAL_SHARPNESS)
             means = prototypes.class_means(fused[self.labelled :], guesses, trust, self.classes)

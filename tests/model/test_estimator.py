@@ -174,3 +174,13 @@ def test_each_added_loss_reaches_the_weights(quick, tones, loss):
     y = np.where(np.arange(60) < 15, y, -1)
     without = clone(quick).set_params(preset=replace(quick.preset, **{loss: 0.0}))
     assert (quick.fit(X, y).predict_proba(X) != without.fit(X, y).predict_proba(X)).any()
+
+
+def test_a_class_of_two_unlike_groups_keeps_its_own_prototype(quick):
+    """Held out, each group of class 0 looks like another class. That must not become its prototype."""
+    pitches = np.repeat([0.3, 1.3, 0.35, 1.2], 12)
+    rng = np.random.default_rng(0)
+    X = np.sin(np.outer(pitches, np.arange(48)) + rng.uniform(0, 6, (48, 1)))
+    y, groups = np.repeat([0, 0, 1, 2], 12), np.r_[np.repeat([0, 1], 12), 2 + np.arange(24)]
+    prototypes = quick.fit(X, y, groups=groups).prototypes_
+    assert prototypes[:, :3].argmax(1).tolist() == [0, 1, 2]
