@@ -29,7 +29,7 @@ _ACTIONS = "s skip,x unsure,b bad data,t note,n new,u undo,z zoom,? help,q quit"
 _REASONS = {
     "random": "picked by chance",
     "typical": "typical of many",
-    "novel": "unlike any label",
+    "novel": "least like the labels",
     "uncertain": "model is unsure",
     "rare": "seems a rare class",
 }
