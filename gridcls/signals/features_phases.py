@@ -46,11 +46,12 @@ def hold(series: Floats) -> Floats:
 def squash(values: Floats, knee: float) -> Floats:
     """asinh(values / knee), spelt out: numpy's own is five times slower on processors without AVX-512."""
     size = np.minimum(np.abs(values) * np.float32(1 / knee), _SQUARABLE)
-    total = size * size
+    total: Floats = size * size
     total += 1
     np.sqrt(total, out=total)
     total += size
-    return np.copysign(np.log(total, out=total), values, out=total)
+    np.copysign(np.log(total, out=total), values, out=total)
+    return total
 
 
 def ordered(phases: Floats) -> Floats:

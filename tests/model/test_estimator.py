@@ -183,4 +183,4 @@ def test_a_class_of_two_unlike_groups_keeps_its_own_prototype(quick):
     X = np.sin(np.outer(pitches, np.arange(48)) + rng.uniform(0, 6, (48, 1)))
     y, groups = np.repeat([0, 0, 1, 2], 12), np.r_[np.repeat([0, 1], 12), 2 + np.arange(24)]
     prototypes = quick.fit(X, y, groups=groups).prototypes_
-    assert prototypes[:, :3].argmax(1).tolist() == [0, 1, 2]
+    assert prototypes.diagonal().min() > 0.6  # a class's score for itself
