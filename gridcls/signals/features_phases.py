@@ -74,7 +74,7 @@ def base(magnitudes: Floats, lead: int) -> Floats:
     """The level at the start (N, 1, 1), or a share of the peak where the line starts dead or unloaded."""
     level = start(magnitudes, lead).mean(1, keepdims=True)
     floor: Floats = 0.02 * magnitudes.max((1, 2), keepdims=True) + TINY
-    return np.maximum(level, floor)
+    return np.asarray(np.maximum(level, floor))
 
 
 def complete(phases: Phasors) -> Phasors:
@@ -92,7 +92,7 @@ def sequences(phases: Phasors, lead: int) -> Phasors:
     a, b, c = phases[:, 0], phases[:, 1], phases[:, 2]
     both = b + c
     along, across = a - 0.5 * both, (b - c) * np.complex64(0.75**0.5 * 1j)
-    parts = np.stack([a + both, along + across, along - across], axis=1) * np.float32(1 / 3)
+    parts: Phasors = np.stack([a + both, along + across, along - across], axis=1) * np.float32(1 / 3)
     level = np.abs(parts[:, :, :lead]).sum(-1)
     reverse = level[:, 2] > level[:, 1]
     parts[reverse] = parts[reverse][:, [0, 2, 1]]

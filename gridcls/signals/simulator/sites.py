@@ -89,7 +89,7 @@ class Sites:
         current = _loaded(self.load[:, None], self.load_angle[:, None], change) * (1 + 0.04 * wander[:, 1])
         skew = np.exp(0.4 * change)
         return (
-            _sequences(voltage + 0j, skew, self.voltage_unbalance),
+            _sequences(voltage.astype(np.complex128), skew, self.voltage_unbalance),
             _sequences(current, skew, self.current_unbalance),
         )
 

@@ -32,7 +32,7 @@ class Rate:
 
 def measure(time_ns: Ints) -> Rate | None:
     """The rate in spite of holes, repeats, disorder and rounding. None if there are too few stamps."""
-    steps = np.diff(np.unique(time_ns))
+    steps = np.diff(np.unique(time_ns)).astype(np.int64)
     if len(steps) < MIN_STEPS:
         return None
     # The lower quartile is one step even if most samples are missing.
