@@ -52,7 +52,7 @@ groups:
       - alert: InputRefused
         expr: |
           sum by (job, reason) (rate(gridcls_data_problems_total{
-            reason=~"undecodable|too_large|too_deep|bad_time|bad_source|no_channels|wrong_rate|too_many_sources"
+            reason=~"undecodable|too_large|too_deep|bad_time|bad_source|bad_value|no_channels|wrong_rate|too_many_sources"
           }[5m])) > 0
         for: 10m
         labels: {kind: data, severity: warning}

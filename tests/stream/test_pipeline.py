@@ -28,7 +28,7 @@ def dirty_fleet(kind, seed):
     for block in fleet.blocks(length_s, length_s):
         order = np.arange(len(block.time_ns))
         for fault in rng.integers(0, 8, 6):
-            first = int(rng.integers(1, len(order)))
+            first = int(rng.integers(1, min(len(order), len(block.time_ns))))
             span = slice(first, first + int(rng.choice([1, 3, 20, 200])))
             if fault < 4:
                 block.values[span] = (np.nan, 0, -9999, block.values[first - 1])[fault]
