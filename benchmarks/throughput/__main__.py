@@ -41,8 +41,8 @@ class Bench:
         return site
 
     def race(self, form, sources, seconds, names):
-        """Each contender's result, with the PMUs that one core would keep up with."""
-        site, rate, results = self.site(), workload.MESSAGES_A_SECOND[form], {}
+        """Each contender's median run, with the PMUs that one core would keep up with. Names may repeat."""
+        site, rate, runs = self.site(), workload.MESSAGES_A_SECOND[form], {name: [] for name in names}
         workload.fill(site.settings, form, sources, seconds)
         for name in names:
             counts = (sources * rate * workload.WARM_UP_S, sources * rate * seconds)
@@ -55,18 +55,19 @@ class Bench:
                 form,
             ]
             done = subprocess.run([*command, *map(str, counts)], stdout=subprocess.PIPE, check=True)
-            result = results[name] = json.loads(done.stdout)
+            result = json.loads(done.stdout)
+            runs[name].append(result)
             result["pmus"] = 1 / (result.get("cpu_s_a_window") or result["cpu_s_a_message"] * rate)
             # The peer closes a window only when a later message comes, so it may lack each source's last.
             if result.get("windows", np.inf) < sources * (seconds - 4):
                 raise SystemExit(f"{name} classified only {result['windows']} windows")
-        return results
+        return {name: sorted(own, key=lambda run: run["pmus"])[len(own) // 2] for name, own in runs.items()}
 
     def forms(self, form):
         peers = [] if form == "arrow" or self.options.no_peer else ["quix"]
-        results = self.race(
-            form, self.options.sources, SECONDS, ["gridcls", *peers, "poll_only", "model_alone"]
-        )
+        # In turn, so that a slow spell of the machine falls on all alike. The peer takes minutes, so once.
+        names = ["gridcls", "poll_only", "model_alone"] * self.options.repeats + peers
+        results = self.race(form, self.options.sources, SECONDS, names)
         ours = results["gridcls"]["pmus"]
         print(f"\n{form} messages, {self.options.sources:,} sources: PMUs a core, and gridcls as a multiple")
         for name, result in results.items():
@@ -159,6 +160,7 @@ def main():
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of: {', '.join(parts)}")
     parser.add_argument("--sources", type=int, default=1000)
     parser.add_argument("--capacity", type=int, help="PMUs a core, for `latency` without `block`")
+    parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--no-peer", action="store_true")
     options = parser.parse_args()
     if strange := set(options.parts) - set(parts):

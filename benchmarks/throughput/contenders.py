@@ -7,6 +7,7 @@ The time is that of all the process's threads, from the end of the warm-up to th
 
 import json
 import os
+import shutil
 import sys
 import tempfile
 import threading
@@ -49,11 +50,17 @@ def gridcls(settings, form, watch):
     """The whole daemon, in both roles. Its last checkpoint counts, as one in every 30 s of signal would."""
     from gridcls.stream.daemon import Daemon
 
-    stopping = threading.Event()
-    daemon = Daemon(settings, "all", stopping)
+    # A group and a state folder of its own, so that it can read the same topic again.
+    name, stopping = uuid.uuid4().hex, threading.Event()
+    state = shutil.copytree(settings.store.path, settings.store.path.with_name(name))
+    kafka, store = (
+        settings.kafka.model_copy(update={"group": name}),
+        settings.store.model_copy(update={"path": state}),
+    )
+    daemon = Daemon(settings.model_copy(update={"kafka": kafka, "store": store}), "all", stopping)
 
     def look():
-        while not stopping.wait(0.01):
+        while not stopping.wait(0.05):
             messages = daemon.tally.vitals().messages
             if not watch.memory or messages > watch.memory[-1][0]:
                 pages = int(Path("/proc/self/statm").read_text().split()[1])

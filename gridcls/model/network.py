@@ -42,6 +42,18 @@ class Block(nn.Module):
         return torch.add(tokens, self.feed(tokens))
 
 
+class Convolution(nn.Conv1d):
+    """Serves as a matrix product: torch's own compiles and keeps a program for every size of batch."""
+
+    def forward(self, steps: Tensor) -> Tensor:
+        if self.training:
+            return super().forward(steps)
+        width = self.kernel_size[0]
+        rows = functional.pad(steps.transpose(1, 2), (0, 0, width // 2, width // 2))
+        patches = rows.unfold(1, width, 1).transpose(2, 3).flatten(2)  # (N, L, width × F)
+        return functional.linear(patches, self.weight.transpose(1, 2).flatten(1)).transpose(1, 2)
+
+
 class Encoder(nn.Module):
     """Eq. 1: convolutional blocks, a linear layer, and a Transformer that sums up in a context token."""
 
@@ -50,7 +62,7 @@ class Encoder(nn.Module):
         self.convolutions = nn.Sequential()
         for block, channels in enumerate(recipe.conv_channels):
             self.convolutions += nn.Sequential(
-                nn.Conv1d(tracks, channels, recipe.conv_width, padding=recipe.conv_width // 2, bias=False),
+                Convolution(tracks, channels, recipe.conv_width, padding=recipe.conv_width // 2, bias=False),
                 nn.BatchNorm1d(channels),
                 nn.ReLU(),
                 nn.MaxPool1d(2, ceil_mode=True),

@@ -13,7 +13,7 @@ from gridcls.signals.samples import Floats, Ints
 from gridcls.signals.signal import Signal
 
 # Windows go through in pieces of about this many values, which stay in the processor's cache.
-PIECE_VALUES = 200_000
+PIECE_VALUES = 2**18
 MAX_RAW_STEPS = 2048
 
 

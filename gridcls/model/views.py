@@ -110,19 +110,19 @@ class Kernels:
         return Kernels(mixing, weights * gain, (levels * gain)[..., 0], slopes)
 
     def _response(self, inputs: Floats, group: int) -> torch.Tensor:
-        """(N, L, M), less each kernel's level. With the kernels last, torch vectorises across them."""
-        weights, levels = torch.from_numpy(self.weights[group]), torch.from_numpy(self.levels[group])
-        dilation = 2**group
-        # Padded apart: asked to pad a dilated kernel itself, conv2d takes a path that is 15 times slower.
-        margin = dilation * (KERNEL_WIDTH // 2)
-        mixed = functional.pad(
-            torch.from_numpy(_product(inputs, self.mixing[group].T)), (0, 0, margin, margin)
-        )
-        image = mixed[:, None].permute(0, 3, 1, 2)
-        response = functional.conv2d(
-            image, weights[:, None, None], -levels, 1, 0, (1, dilation), len(weights)
-        )
-        return response[:, :, 0].transpose(1, 2)
+        """(N, L, M), less each kernel's level. With the kernels last, torch vectorises across them.
+
+        Not by conv2d, which compiles and keeps a program for every size of batch that it meets.
+        """
+        taps, levels = torch.from_numpy(self.weights[group].T.copy()), torch.from_numpy(self.levels[group])
+        mixed = torch.from_numpy(_product(inputs, self.mixing[group].T))
+        middle = KERNEL_WIDTH // 2
+        response = torch.addcmul(-levels, mixed, taps[middle])
+        for away in range(1, middle + 1):
+            shift = away * 2**group
+            response[:, :-shift].addcmul_(mixed[:, shift:], taps[middle + away])
+            response[:, shift:].addcmul_(mixed[:, :-shift], taps[middle - away])
+        return response
 
     def __call__(self, tracks: Floats) -> Floats:
         inputs, length = _inputs(tracks, self.slopes), tracks.shape[2]

@@ -53,11 +53,7 @@ class Daemon:
             self._exporter.start()
             closing.callback(self._exporter.stop)
             log.info("Metrics are at http://%s:%d/metrics", self._settings.metrics.host, self._exporter.port)
-            # Loading torch takes seconds. Better now than in the poll loop, when the first model comes.
-            importlib.import_module("gridcls.model.saved")
-            # A full collection would walk all of torch, and every poll's short-lived lists would start one.
-            gc.freeze()
-            gc.set_threshold(50_000)
+            _prepare_process(closing)
             contacted, complaint, since = False, "", time.monotonic()
             self._hub_due = since + FIRST_CONTACT_S
             while not self._stopping.is_set():
@@ -146,6 +142,18 @@ class Daemon:
         self._exporter.update(self._vitals)
         if keeper:
             keeper.leave_status(self._vitals)
+
+
+def _prepare_process(closing: ExitStack) -> None:
+    # These take seconds to load. Better now than in the poll loop, when the first model or window comes.
+    for module in ("gridcls.model.saved", "river.drift"):
+        importlib.import_module(module)
+    # A full collection would walk all of torch, and every poll's short-lived lists would start one.
+    gc.freeze()
+    closing.callback(gc.unfreeze)
+    gc.set_threshold(50_000)
+    # Once glibc has freed a block this large it keeps smaller ones, so that a poll's arrays need no new pages.
+    bytes(30 * 2**20)
 
 
 def _describe(error: Exception) -> str:

@@ -22,7 +22,7 @@ from gridcls.stream.plan import Plan
 from gridcls.stream.scoring import Scores, name_events, score_windows
 from gridcls.stream.source import Hop, Notice, Source
 
-_BATCH_HOPS = 256
+_BATCH_HOPS = 512
 _BATCH_VALUES = 2**21
 # Once a source is established, a quiet window is kept this often; less often where there are many sources.
 _SAMPLE_EVERY_S = 30

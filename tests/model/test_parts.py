@@ -1,13 +1,16 @@
 import numpy as np
 import pytest
+import torch
 from scipy.special import softmax
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.linear_model import Ridge as ReferenceRidge
 
 from gridcls.model import augment, calibration
 from gridcls.model.experts import MAX_LEAVES, Forest, Ridge
+from gridcls.model.network import Convolution
 from gridcls.model.panel import balanced, folds, gate_prior
 from gridcls.model.recipe import WAVEFORM
+from gridcls.model.views import Kernels
 from gridcls.signals.simulator.fleet import default_signal
 
 
@@ -75,3 +78,21 @@ def test_a_strong_copy_keeps_the_depth_of_a_sag(simulate):
     )
     assert copied == pytest.approx(depth, abs=0.01)
     assert not np.allclose(copies, X)
+
+
+@pytest.mark.parametrize("width", [3, 7])
+def test_the_serving_convolution_is_the_one_that_was_trained(width):
+    layer, steps = Convolution(5, 4, width, padding=width // 2, bias=False), torch.randn(3, 5, 11)
+    torch.testing.assert_close(layer.eval()(steps), layer.train()(steps))
+
+
+@pytest.mark.parametrize("length", [3, 30, 70])
+def test_a_kernel_responds_as_a_dilated_correlation(rng, length):
+    tracks = rng.standard_normal((4, 2, length), np.float32)
+    kernels, inputs = Kernels.draw(tracks, 12, False, rng), tracks.transpose(0, 2, 1).copy()
+    group = len(kernels.weights) - 1
+    spread_out = np.zeros(8 * 2**group + 1)
+    spread_out[:: 2**group] = kernels.weights[group, 1]
+    mixed = np.pad(inputs[0] @ kernels.mixing[group, 1], 4 * 2**group)
+    expected = np.correlate(mixed, spread_out) - kernels.levels[group, 1]
+    np.testing.assert_allclose(kernels._response(inputs, group)[0, :, 1], expected, atol=1e-3)
