@@ -145,14 +145,13 @@ class Daemon:
 
 
 def _prepare_process(closing: ExitStack) -> None:
-    # These take seconds to load. Better now than in the poll loop, when the first model or window comes.
-    for module in ("gridcls.model.saved", "river.drift"):
-        importlib.import_module(module)
+    # Loading torch takes seconds. Better now than in the poll loop, when the first model comes.
+    importlib.import_module("gridcls.model.saved")
     # A full collection would walk all of torch, and every poll's short-lived lists would start one.
     gc.freeze()
     closing.callback(gc.unfreeze)
     gc.set_threshold(50_000)
-    # Once glibc has freed a block this large it keeps smaller ones, so that a poll's arrays need no new pages.
+    # Once glibc has freed a block this large it keeps smaller ones, so a poll's arrays need no new pages.
     bytes(30 * 2**20)
 
 

@@ -10,7 +10,7 @@ from gridcls.model.version import ModelVersion
 from gridcls.signals.samples import SECOND, UNKNOWN
 from gridcls.store import captures, events, incidents, samples, sources
 from gridcls.store.database import Store
-from gridcls.store.records import Delivery, Event, Finding
+from gridcls.store.records import Delivery, Event, Finding, Sample
 
 
 class Hub:
@@ -20,8 +20,10 @@ class Hub:
         self.learner = Learner(store)
         self.events_opened: Counter[str] = Counter()
         self.incidents_opened: Counter[str] = Counter()
+        self._unseen_findings: list[Finding] = []
+        self._unseen_samples: list[Sample] = []
 
-    def take(self, deliveries: list[Delivery], model: ModelVersion | None) -> None:
+    def take(self, deliveries: list[Delivery]) -> None:
         store = self.store
         findings = [finding for delivery in deliveries for finding in delivery.findings]
         opened: list[tuple[Event, bool]] = []
@@ -37,8 +39,15 @@ class Hub:
         for event, first_of_incident in opened:
             self.events_opened[event.name] += 1
             self.incidents_opened[event.name] += first_of_incident
-        if closed or new_samples:
-            self.learner.observe(closed, new_samples, model)
+        self._unseen_findings += closed
+        self._unseen_samples += new_samples
+
+    def learn(self, model: ModelVersion | None) -> None:
+        """Shows the learner what was stored since the last call. It is slow, so no event waits for it."""
+        findings, self._unseen_findings = self._unseen_findings, []
+        quiet, self._unseen_samples = self._unseen_samples, []
+        if findings or quiet:
+            self.learner.observe(findings, quiet, model)
 
     def close_abandoned(self) -> None:
         """Closes events that their source has long passed, as a worker that lost its state leaves them."""

@@ -50,7 +50,7 @@ class Keeper:
         self._published: object = object()  # equal to no manifest, so that the first tick publishes
 
     def deliver(self, deliveries: list[Delivery]) -> None:
-        self._hub.take(deliveries, self._model.version)
+        self._hub.take(deliveries)
         self.failing = False
         self._outbox.send()
 
@@ -114,6 +114,7 @@ class Keeper:
 
     def _look_after(self, now: float) -> None:
         self.vitals = self._watch.vitals(self._model.version, self._lag, now)
+        self._hub.learn(self._model.version)
         self._hub.learner.tick(now)
         if abs(now - self._tidied_at) >= _TIDY_EVERY_S or self.failing:
             self._tidied_at = now

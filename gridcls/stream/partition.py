@@ -15,8 +15,8 @@ from gridcls.model.version import ModelVersion
 from gridcls.signals.samples import SECOND
 from gridcls.store.records import Delivery, Finding, Health, Sample
 from gridcls.stream import wire
-from gridcls.stream.inputs.messages import Decoder, Failure
-from gridcls.stream.pipeline import Pipeline, Report
+from gridcls.stream.inputs.messages import Decoded, Decoder, Failure
+from gridcls.stream.pipeline import Pipeline, Report, feed_together
 from gridcls.stream.source import Source
 
 log = logging.getLogger(__name__)
@@ -52,9 +52,7 @@ class Partition:
         self._unreported: set[str] = set()
         self._reported_at = 0.0
         self._failures = 0
-        self._delays: dict[
-            str, tuple[float, float]
-        ] = {}  # for sources with old stamps: when, and by how much
+        self._delays: dict[str, tuple[float, float]] = {}  # of old stamps: when noted, and how old
 
     def checkpoint(self) -> bytes:
         config, sources = self.pipeline.plan.config_id, self.pipeline.sources
@@ -73,15 +71,22 @@ class Partition:
         self._nameless["offsets_lost"] += count
         self._unreported.add("")
 
-    def read(self, records: Sequence[Any], model: ModelVersion | None, now: float) -> Report:
-        decoded = self._decoder.decode(records, self.name)
-        self.pipeline.model = model
-        report = self.pipeline.feed(decoded.blocks)
-        self.offset, self.logged_at, self._message_at = (
-            records[-1].offset + 1,
-            records[-1].timestamp / 1000,
-            now,
-        )
+    @staticmethod
+    def read(
+        polled: Sequence[tuple["Partition", Sequence[Any]]], model: ModelVersion | None, now: float
+    ) -> list[Report]:
+        """All the records of one poll, with a report for each partition."""
+        decoded = [partition._decoder.decode(records, partition.name) for partition, records in polled]
+        pipelines = [partition.pipeline for partition, _ in polled]
+        for pipeline in pipelines:
+            pipeline.model = model
+        reports = feed_together([(own, part.blocks) for own, part in zip(pipelines, decoded, strict=True)])
+        for (partition, records), part, report in zip(polled, decoded, reports, strict=True):
+            partition._note(records[-1], part, report, now)
+        return reports
+
+    def _note(self, newest: Any, decoded: Decoded, report: Report, now: float) -> None:
+        self.offset, self.logged_at, self._message_at = newest.offset + 1, newest.timestamp / 1000, now
         heard = dict.fromkeys([block.source for block in decoded.blocks], now)
         if refused := report.problems["too_many_sources"]:
             heard = {name: now for name in heard if name in self.pipeline.sources}
@@ -92,7 +97,6 @@ class Partition:
         self._count(decoded.failures, report)
         self._samples += report.samples
         self._date(report.findings, now)
-        return report
 
     def settle(self, model: ModelVersion | None, now: float) -> tuple[Report, Delivery] | None:
         """Reads to the end of what silent sources have sent. Call it only when no message is waiting."""

@@ -6,13 +6,15 @@ however they are batched. All state is in `sources`, so that a checkpoint of tho
 
 import copy
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import compress
 
 import numpy as np
 
 from gridcls.config.settings import Settings
 from gridcls.model.version import ModelVersion
+from gridcls.signals.meter import Readings, Summary
 from gridcls.signals.samples import SECOND, Block
 from gridcls.store.records import Finding, Health, Sample
 from gridcls.stream.align import Run
@@ -28,6 +30,10 @@ _BATCH_VALUES = 2**21
 _SAMPLE_EVERY_S = 30
 # When the table of sources is full, one that is this far behind a newcomer makes room for it.
 _EVICT_AFTER_NS = 86_400 * SECOND
+
+# What is known of a hop without its source's state: its summary, its batch's readings with its place in
+# them, whether its window is whole, and the model's word on that.
+Look = tuple[Summary, Readings, int, bool, Verdict | None]
 
 
 @dataclass
@@ -52,6 +58,34 @@ class Pipeline:
         )
 
     def feed(self, blocks: Iterable[Block]) -> Report:
+        return feed_together([(self, blocks)])[0]
+
+    def finish(self) -> Report:
+        """The input has ended: reads what was waiting, and closes what is open."""
+        report = Report()
+        hops: list[Hop] = []
+        for source in self.sources.values():
+            before, problems = source.health.samples, Counter[str]()
+            self._extend(source, source.intake.flush(self.plan, problems), problems, hops, report)
+            source.end_stretch(hops, self.plan)
+            report.accepted += source.health.samples - before
+        self._read(hops, self._looks(hops, report.scores), report)
+        return report
+
+    def preview(self, names: Iterable[str], held: list[Block]) -> tuple[Report, list[Health]]:
+        """What these sources would still give if they never sent again. Their state is left as it is."""
+        trial = Pipeline(self.plan.settings, self.model)
+        trial.sources = {name: copy.deepcopy(self.sources[name]) for name in names if name in self.sources}
+        report, rest = trial.feed(held), trial.finish()
+        report.findings += rest.findings
+        report.samples += rest.samples
+        report.windows += rest.windows
+        for finding in report.findings:
+            finding.provisional = True
+        return report, [source.health for source in trial.sources.values()]
+
+    def _take(self, blocks: Iterable[Block]) -> tuple[list[Hop], list[Source], Report]:
+        """Adds the rows to their sources. Returns the hops that they complete, and those sources."""
         report, plan = Report(), self.plan
         blocks = [block for block in blocks if len(block.time_ns)]
         hops: list[Hop] = []
@@ -71,34 +105,7 @@ class Pipeline:
                 problems: Counter[str] = Counter()
                 self._extend(source, source.intake.push(screened, plan, problems), problems, hops, report)
             report.accepted += source.health.samples - before
-        self._read(hops, report)
-        for source in touched.values():
-            source.trim(plan)
-        return report
-
-    def finish(self) -> Report:
-        """The input has ended: reads what was waiting, and closes what is open."""
-        report = Report()
-        hops: list[Hop] = []
-        for source in self.sources.values():
-            before, problems = source.health.samples, Counter[str]()
-            self._extend(source, source.intake.flush(self.plan, problems), problems, hops, report)
-            source.end_stretch(hops, self.plan)
-            report.accepted += source.health.samples - before
-        self._read(hops, report)
-        return report
-
-    def preview(self, names: Iterable[str], held: list[Block]) -> tuple[Report, list[Health]]:
-        """What these sources would still give if they never sent again. Their state is left as it is."""
-        trial = Pipeline(self.plan.settings, self.model)
-        trial.sources = {name: copy.deepcopy(self.sources[name]) for name in names if name in self.sources}
-        report, rest = trial.feed(held), trial.finish()
-        report.findings += rest.findings
-        report.samples += rest.samples
-        report.windows += rest.windows
-        for finding in report.findings:
-            finding.provisional = True
-        return report, [source.health for source in trial.sources.values()]
+        return hops, list(touched.values()), report
 
     def _admit(self, block: Block) -> Source | None:
         if len(self.sources) >= self.plan.settings.limits.sources:
@@ -120,46 +127,57 @@ class Pipeline:
         for reason, count in problems.items():
             source.health.problems[reason] = source.health.problems.get(reason, 0) + count
 
-    def _read(self, hops: list[Hop], report: Report) -> None:
+    def _read(self, hops: list[Hop], looks: Iterator[Look], report: Report) -> None:
         plan = self.plan
         notices: list[Notice] = []
         sample_gap = max(
             plan.window, round(max(_SAMPLE_EVERY_S, len(self.sources)) * plan.signal.sample_rate_hz)
         )
+        # `looks` may go on with the hops of another pipeline.
+        for hop, (summary, readings, index, whole, verdict) in zip(hops, looks, strict=False):
+            source, stretch, end, last = hop
+            if not stretch.begun:
+                source.begin(stretch, plan)
+            tracker = source.tracker
+            tracker.hop(end, summary, readings, index, plan)
+            if last:
+                tracker.cut_off(stretch.end, plan)
+                source.ended_at = stretch.end
+            if sample := source.look_out(hop, whole, verdict, sample_gap, notices, plan):
+                report.samples.append(sample)
+            if tracker.disturbances or source.lookout.hunch:
+                source.keep_captures(hop, plan)
+                source.report(hop, notices, plan)
+            source.health.windows += whole
+            source.health.de_energised = tracker.voltage.dead
+            report.windows += whole
+        report.findings = name_events(notices, self.model, plan.settings, self._batch)
+
+    def _looks(self, hops: list[Hop], scores: Scores) -> Iterator[Look]:
+        plan = self.plan
         for first in range(0, len(hops), self._batch):
             batch = hops[first : first + self._batch]
             readings = plan.meter.read(
                 np.array([s.cut(end - plan.meter.length, end) for _, s, end, _ in batch])
             )
             whole = [stretch.has_window(end - plan.window, end) for _, stretch, end, _ in batch]
-            verdicts = self._verdicts(batch, whole, report)
-            for index, (hop, summary) in enumerate(zip(batch, readings.summaries(), strict=True)):
-                source, stretch, end, last = hop
-                if not stretch.begun:
-                    source.begin(stretch, plan)
-                tracker = source.tracker
-                tracker.hop(end, summary, readings, index, plan)
-                if last:
-                    tracker.cut_off(stretch.end, plan)
-                    source.ended_at = stretch.end
-                if sample := source.look_out(
-                    hop, whole[index], verdicts.get(index), sample_gap, notices, plan
-                ):
-                    report.samples.append(sample)
-                if tracker.disturbances or source.lookout.hunch:
-                    source.keep_captures(hop, plan)
-                    source.report(hop, notices, plan)
-                source.health.windows += whole[index]
-                source.health.de_energised = tracker.voltage.dead
-            report.windows += sum(whole)
-        report.findings = name_events(notices, self.model, plan.settings, self._batch)
+            verdicts: Iterator[Verdict] = iter(())
+            if self.model and any(whole):
+                windows = np.array([s.cut(end - plan.window, end) for _, s, end, _ in compress(batch, whole)])
+                verdicts = iter(score_windows(windows, self.model, plan.settings, scores))
+            for index, summary in enumerate(readings.summaries()):
+                yield summary, readings, index, whole[index], next(verdicts, None) if whole[index] else None
 
-    def _verdicts(self, batch: list[Hop], whole: list[bool], report: Report) -> dict[int, Verdict]:
-        indices = [index for index, is_whole in enumerate(whole) if is_whole]
-        if self.model is None or not indices:
-            return {}
-        length = self.plan.window
-        windows = np.array([batch[i].stretch.cut(batch[i].end - length, batch[i].end) for i in indices])
-        return dict(
-            zip(indices, score_windows(windows, self.model, self.plan.settings, report.scores), strict=False)
-        )
+
+def feed_together(feeds: list[tuple[Pipeline, Iterable[Block]]]) -> list[Report]:
+    """Feeds pipelines that share settings and a model. A call of the model costs as much as a dozen windows,
+    so their hops go through it together; the first report has the scores of all.
+    """
+    taken = [(pipeline, *pipeline._take(blocks)) for pipeline, blocks in feeds]
+    first, _, _, scored = taken[0]
+    looks = first._looks([hop for _, hops, _, _ in taken for hop in hops], scored.scores)
+    for pipeline, hops, touched, report in taken:
+        pipeline._read(hops, looks, report)
+        for source in touched:
+            source.trim(pipeline.plan)
+    return [report for *_, report in taken]

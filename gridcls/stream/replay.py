@@ -51,7 +51,8 @@ def replay(
     for report in reports(pipeline, blocks):
         for finding in report.findings:
             finding.event.backlog = True  # a recording is history, and must page nobody
-        hub.take([Delivery(run, None, report.findings, report.samples, configs=configs)], pipeline.model)
+        hub.take([Delivery(run, None, report.findings, report.samples, configs=configs)])
+        hub.learn(pipeline.model)
         summary.samples += report.accepted
         summary.windows += report.windows
         summary.events += sum(finding.event.state != "open" for finding in report.findings)
@@ -64,5 +65,5 @@ def replay(
     if unread:
         summary.rejected += unread
         health.append(Health("", problems=dict(unread)))
-    hub.take([Delivery(run, health=health)], pipeline.model)
+    hub.take([Delivery(run, health=health)])
     return summary

@@ -39,7 +39,7 @@ def finding(at_s, source="elm", state="closed", length_s=0.5, provisional=False,
 
 
 def take(store, *findings, live=True):
-    Hub(store, live).take([Delivery("run", findings=list(findings))], None)
+    Hub(store, live).take([Delivery("run", findings=list(findings))])
     return list(events.select(store, events.Filter()))
 
 
@@ -145,9 +145,7 @@ def test_an_event_left_open_by_a_worker_that_lost_its_state_is_closed_in_time(tm
         take(store, finding(0, state="open"))
         hub, states = Hub(store, live=True), []
         for at_s in (100, 200):
-            hub.take(
-                [Delivery("run", "in/0", health=[Health("elm", 1, EPOCH_NS + at_s * SECOND, at_s)])], None
-            )
+            hub.take([Delivery("run", "in/0", health=[Health("elm", 1, EPOCH_NS + at_s * SECOND, at_s)])])
             hub.close_abandoned()
             states.append(events.get(store, "eelm0").state)
         assert states == ["open", "truncated"]

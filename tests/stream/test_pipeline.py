@@ -14,7 +14,7 @@ from gridcls.signals.samples import SECOND
 from gridcls.signals.simulator.fleet import Fleet, default_signal
 from gridcls.stream import wire
 from gridcls.stream.evaluation import evaluate
-from gridcls.stream.pipeline import Pipeline
+from gridcls.stream.pipeline import Pipeline, feed_together
 from gridcls.stream.source import Source
 from tests.grids import Recording, Result, rows, run, seconds, with_sag
 
@@ -92,6 +92,19 @@ def test_chunking_changes_nothing_under_a_model(phasor_model, seed):
         event | {"confidence": pytest.approx(event["confidence"], abs=1e-3)} for event in whole
     ]
     assert "model" in {event["decided_by"] for event in whole}
+
+
+def test_pipelines_fed_together_find_what_each_would_alone(phasor_model):
+    config, blocks = dirty_fleet("phasor", 0)
+    shares = [blocks[:1], [], blocks[1:]]
+    together = feed_together([(Pipeline(config, phasor_model), share) for share in shares])
+    for share, report in zip(shares, together, strict=True):
+        alone = Pipeline(config, phasor_model).feed(share)
+        names = [[(f.event.id, f.event.name) for f in own.findings] for own in (report, alone)]
+        assert names[0] == names[1]
+        assert bool(names[0]) == bool(share)
+        assert (report.windows, report.accepted) == (alone.windows, alone.accepted)
+        assert [sample.id for sample in report.samples] == [sample.id for sample in alone.samples]
 
 
 def test_the_model_names_simulated_events_and_leaves_the_rules_findings_alone(phasor_model):

@@ -88,14 +88,14 @@ class Worker:
 
     def turn(self, model: ModelVersion | None) -> None:
         """One poll, and all that follows from it."""
-        polled = self._poll()
+        polled = [(self._held[place].partition, records) for place, records in self._poll().items()]
         now = time.time()
-        for place, records in polled.items():
-            partition = self._held[place].partition
-            report = partition.read(records, model, now)
-            if report.findings:
-                self._outlet.deliver([partition.found(report)])
-            self._tally.read(records, report, time.time())
+        if polled:
+            read = list(zip(polled, Partition.read(polled, model, now), strict=True))
+            if found := [partition.found(report) for (partition, _), report in read if report.findings]:
+                self._outlet.deliver(found)
+            for (_, records), report in read:
+                self._tally.read(records, report, time.time())
         if now - self._looked_at >= _LOOK_EVERY_S:
             self._looked_at = now
             self._look_around(model, now)
