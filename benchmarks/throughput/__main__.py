@@ -20,7 +20,7 @@ for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
 import numpy as np  # noqa: E402
 
 from benchmarks.chaos import install  # noqa: E402
-from benchmarks.throughput import latency, workload  # noqa: E402
+from benchmarks.throughput import hub, latency, workload  # noqa: E402
 from tests.models import simulated_model  # noqa: E402
 from tests.sites import Site  # noqa: E402
 from tools.broker import Broker  # noqa: E402
@@ -94,6 +94,14 @@ class Bench:
             f"{late:.0f} after 400,000: {late / early - 1:+.1%}"
         )
 
+    def hub(self):
+        print(
+            f"\nThe hub stores {hub.events_a_second(self.site().settings, self.model):,.0f} events a second"
+        )
+        for sources in (1000, 10_000, 100_000):
+            share = hub.health_share(self.site().settings, self.model, sources)
+            print(f"  {sources:,} quiet sources take {share:.1%} of its time")
+
     def latency(self):
         if not self.capacity:
             raise SystemExit("Run `block` too, or give --capacity.")
@@ -153,7 +161,7 @@ def label_many(site):
 
 
 def main():
-    parts = ["sample", "block", "arrow", "scaling", "memory", "latency"]
+    parts = ["sample", "block", "arrow", "scaling", "memory", "latency", "hub"]
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
