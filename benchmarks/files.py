@@ -48,7 +48,7 @@ def main():
                 gridcls("init", path)
                 costs.append(gridcls("replay", path))
                 print(
-                    f"{form}, {path.stat().st_size / 1e6:.0f} MB: {costs[-1][0]:.1f} s, {costs[-1][1]:.0f} MiB"
+                    f"{form}, {path.stat().st_size / 1e6:.0f} MB:", "{:.1f} s, {:.0f} MiB".format(*costs[-1])
                 )
         (time_s, memory), (more_s, more_memory) = costs
         print(f"{form}: {more_s / time_s:.1f} times the CPU, {more_memory / memory:.2f} times the memory")

@@ -153,6 +153,7 @@ def test_nothing_is_overwritten(drafted, tmp_path):
         ([["source", "start", "end", "label"], ["a", 1, 2, "b"]], [], "holds labels"),
         ([["time", "va_mag"], *([t // 10**9, v] for t, v, _ in ROWS)], [], "share the time"),
         ([["time", "va_mag"], *([46082 + at / 30 / 86_400, 1] for at in range(99))], [], "spreadsheet"),
+        ([["time", "va_mag"], *([46082 + at / 86_400, 1] for at in range(99))], [], "spreadsheet"),
         ([["time", "va_mag", "va_ang"], *ROWS], ["--source", "bus"], "Choose --source"),
         ([["time", "va_mag", "va_ang"], *ROWS], ["--time-zone", "Mars"], "IANA"),
         ([["time", "va_mag", "va_ang"], *ROWS], ["--config", "no/such/folder.toml"], "Cannot write"),

@@ -15,6 +15,7 @@ from gridcls.signals.samples import Block
 from gridcls.stream.inputs import records
 from gridcls.stream.inputs.channels import Mapping
 from gridcls.stream.inputs.layout import OtherFile
+from gridcls.stream.inputs.mains import other_mains_hz
 from gridcls.stream.inputs.names import find
 from gridcls.stream.inputs.rates import Rate
 from gridcls.stream.inputs.retime import Retimer
@@ -38,15 +39,19 @@ def read_files(
     mapping, files = Mapping.of(settings), recordings(paths)
     # Headings first, so that a wrong file stops the work before it starts.
     passed_over = []
+    lacking: dict[tuple[str, ...], list[Path]] = {}
     for path in list(files):
         try:
             opened = open_file(path, settings.input)
             if isinstance(opened, records.Record):
-                opened.columns(mapping)
+                present = set(opened.columns(mapping))
             elif not files[path] and holds_labels(opened):
                 del files[path]
+                continue
             else:
-                Table(opened, mapping, rejected)
+                present = Table(opened, mapping, rejected).channels
+            if absent := tuple(name for at, name in enumerate(mapping.channels) if at not in present):
+                lacking.setdefault(absent, []).append(path)
         except OtherFile as error:
             if files.pop(path):
                 raise
@@ -55,6 +60,12 @@ def read_files(
         raise passed_over[0] if passed_over else _nothing_in(paths)
     for other in passed_over:
         log.warning("Passed over: %s", other)
+    for absent, (first, *more) in lacking.items():
+        log.warning(
+            "%s has no %s, so nothing is seen there. If that has another name, map it in input.channels.",
+            f"{first} (like {len(more)} more)" if more else first,
+            ", ".join(absent),
+        )
 
     sizes = [path.stat().st_size + 1 for path in files]
     before, total = 0, sum(sizes)
@@ -64,7 +75,7 @@ def read_files(
             if progress:
                 progress((before + size * min(share, 1.0)) / total)
 
-        yield from _retimed(path, settings, mapping, rejected, report)
+        yield from _of_this_grid(_retimed(path, settings, mapping, rejected, report), settings, rejected)
         report(1.0)
         before += size
 
@@ -142,6 +153,25 @@ def _retimed(
         raise UserError(f"No row of {path} has both a time and a source. Check input.time and input.source.")
     if not accepted:
         log.warning("%s has no samples", path)
+
+
+def _of_this_grid(blocks: Iterator[Block], settings: Settings, rejected: Counter[str]) -> Iterator[Block]:
+    """Without the sources of one file whose waveform has another nominal frequency."""
+    signal = settings.signal
+    others: dict[str, float | None] = {}
+    for block in blocks:
+        if signal.kind == "waveform" and block.source not in others:
+            others[block.source] = other_hz = other_mains_hz(block, signal.nominal_frequency_hz)
+            if other_hz:
+                log.warning(
+                    "Passed over %r in %r: it is at %g Hz, and signal.nominal_frequency_hz is %g. "
+                    "Give it a config of its own.",
+                    *(block.source, block.origin, other_hz, signal.nominal_frequency_hz),
+                )
+        if others.get(block.source):
+            rejected["wrong_frequency"] += len(block.time_ns)
+        else:
+            yield block
 
 
 def _nothing_in(paths: Sequence[Path]) -> UserError:

@@ -33,6 +33,7 @@ SOURCES = (
 TAGS = ("tag", "tagname", "pointtag", "point", "signal", "channel", "measurement", "variable", "name")
 VALUES = ("value", "val", "reading")
 
+_GUARDED = tuple(f"'{sign}" for sign in "=+-@\t\r")
 _UNIT = re.compile(r"(?<=\S)\s*[\[(]([^\[\]()]{0,20})[\])]\s*$")
 _PREFIXES = {"": 1.0, "k": 1e3, "K": 1e3, "M": 1e6, "m": 1e-3}
 _ELECTRIC = re.compile(r"([kKMm]?)((?i:v|volts?|a|amps?|amperes?|hz))\s*(?i:rms)?")
@@ -77,6 +78,12 @@ def source_name(raw: object) -> str | None:
     except ValueError:
         return None
     return name if 0 < len(name) <= MAX_SOURCE_LENGTH else None
+
+
+def unguarded(cell: str) -> str:
+    """Without the apostrophe that an export puts before what a spreadsheet would take for a formula."""
+    cell = unicodedata.normalize("NFC", cell).strip().strip("\0")
+    return cell[1:].strip() if cell.startswith(_GUARDED) else cell
 
 
 def split_unit(heading: str) -> tuple[str, str]:

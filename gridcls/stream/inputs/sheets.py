@@ -151,8 +151,8 @@ class CsvSheet:
 
     def _not_text(self) -> UserError:
         return UserError(
-            f"{self.path} is not text in the encoding {self._encoding}. Save it as CSV in UTF-8, or give its "
-            f"encoding, such as utf-16 or cp1252, with {self._option}."
+            f"{self.path} is not text in the encoding {self._encoding.removesuffix('-sig')}. Save it in that "
+            f"encoding, or give its own, such as utf-16 or cp1252, with {self._option}."
         )
 
 

@@ -1,6 +1,5 @@
 """Label files and outage logs as spans. A row that cannot be read stops the whole import."""
 
-import unicodedata
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -9,17 +8,30 @@ from pydantic import ValidationError
 
 from gridcls.config.mapping import DateOrder, Input
 from gridcls.errors import UserError
-from gridcls.signals.samples import SECOND, Span
+from gridcls.signals.samples import Span
 from gridcls.stream.inputs.layout import clock_for, listed
-from gridcls.stream.inputs.names import SOURCES, Spellings, as_typed_loosely, find, shown, source_name
+from gridcls.stream.inputs.names import (
+    SOURCES,
+    Spellings,
+    as_typed_loosely,
+    find,
+    shown,
+    source_name,
+    unguarded,
+)
 from gridcls.stream.inputs.sheets import CsvSheet
-from gridcls.stream.inputs.times import AmbiguousDate, AmbiguousTime, BadTime, Clock, date_order
+from gridcls.stream.inputs.times import (
+    SPREADSHEET_DAYS,
+    AmbiguousDate,
+    AmbiguousTime,
+    BadTime,
+    Clock,
+    date_order,
+)
 
 _STARTS = ("start", "starttime", "begin", "from", "onset", "time", "timestamp", "datetime")
 _ENDS = ("end", "endtime", "stop", "to", "until")
 _LABELS = ("label", "class", "cause", "type", "eventtype")
-_GUARDED = tuple(f"'{sign}" for sign in "=+-@\t\r")
-_SPREADSHEET_DAYS = range(20_000 * SECOND, 80_000 * SECOND)
 
 
 def read_spans(
@@ -42,7 +54,7 @@ def read_spans(
     for line, cells, _ in sheet.rows():
         if len(cells) > len(headings) and not sheet.overhangs_harmlessly(cells):
             raise sheet.misfit(line, cells)
-        rows.append((line, [_unguarded(cell) for cell in cells] + [""] * len(headings)))
+        rows.append((line, [unguarded(cell) for cell in cells] + [""] * len(headings)))
     times = [at for at in (start, end) if at is not None]
     clock = Clock(zone=zone, order=order or date_order(cells[at] for _, cells in rows for at in times))
     clocks = {at: clock_for(sheet, at, clock, "--time-zone") for at in times}
@@ -97,17 +109,11 @@ def _time(text: str, clock: Clock, place: str) -> int:
         raise UserError(
             f"{place}, {shown(text)}, {error}. Write it as ISO-8601, or remove the row."
         ) from None
-    if time_ns in _SPREADSHEET_DAYS and ":" not in text:
+    if time_ns in SPREADSHEET_DAYS and ":" not in text:
         raise UserError(
             f"{place}, {shown(text)}, looks like a spreadsheet's count of days. Format it as a date."
         )
     return time_ns
-
-
-def _unguarded(cell: str) -> str:
-    """Without the apostrophe that an export puts before what a spreadsheet would take for a formula."""
-    cell = unicodedata.normalize("NFC", cell).strip().strip("\0")
-    return cell[1:].strip() if cell.startswith(_GUARDED) else cell
 
 
 def _one_spelling(spans: list[Span]) -> list[Span]:

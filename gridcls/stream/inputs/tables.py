@@ -15,9 +15,9 @@ from gridcls.signals.samples import Block, Floats, Ints
 from gridcls.stream.inputs import layout
 from gridcls.stream.inputs.channels import Mapping
 from gridcls.stream.inputs.long_form import Values, frames
-from gridcls.stream.inputs.names import Spellings, shown, source_name
+from gridcls.stream.inputs.names import Spellings, shown, source_name, unguarded
 from gridcls.stream.inputs.numbers import Numbers, is_number, is_text
-from gridcls.stream.inputs.sheets import Piece, Sheet
+from gridcls.stream.inputs.sheets import CsvSheet, Piece, Sheet
 from gridcls.stream.inputs.times import BAD, AmbiguousDate, BadTime, date_order, needs_order
 
 _OPEN_HISTORIAN = re.compile(r"\[\d+\] \S+:")  # it writes the month first
@@ -37,6 +37,12 @@ class Table:
         self.source_is_the_name = self.keys.source is None and None in self._groups
         self.order_is_assumed = self.has_local_times = self._timed = False
         self._spellings = Spellings(sheet.path)
+
+    @property
+    def channels(self) -> set[int]:
+        """Those that its headings have. With one value a row, it may have any."""
+        named = {channel for group in self._groups.values() for channel in group}
+        return named or set(range(len(self._mapping.channels)))
 
     def blocks(self, progress: Callable[[float], None]) -> Iterator[Block]:
         if self.keys.tag is None:
@@ -114,7 +120,9 @@ class Table:
             raise UserError(f"{self.sheet.path}: the sources are {column.type}. Export them as text.")
         encoded = (column.cast(pa.string()) if is_number(column.type) else column).dictionary_encode()
         numbers: dict[str, int] = {}
-        names = map(source_name, encoded.dictionary.to_pylist())
+        names = list(map(source_name, encoded.dictionary.to_pylist()))
+        if isinstance(self.sheet, CsvSheet):
+            names = [name and unguarded(name) for name in names]
         codes = [-1 if name is None else numbers.setdefault(name, len(numbers)) for name in names]
         self._spellings.note(numbers)
         return list(numbers), np.array([*codes, -1])[encoded.indices.fill_null(-1).to_numpy()]

@@ -24,6 +24,7 @@ from gridcls.signals.samples import SECOND, Ints
 
 BAD = -1  # stands for an unreadable time in a column
 END_S = 7_258_118_400  # the year 2200
+SPREADSHEET_DAYS = range(20_000 * SECOND, 80_000 * SECOND)  # the years 1954 to 2119, if misread as seconds
 UNITS = {"s": SECOND, "ms": 1_000_000, "us": 1000, "ns": 1}
 
 # Smaller numbers are seconds. The holes between the ranges catch digits such as 20260301080000.

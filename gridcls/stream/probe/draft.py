@@ -11,6 +11,7 @@ from gridcls.errors import UserError
 from gridcls.signals.samples import iso
 from gridcls.stream.inputs.layout import listed
 from gridcls.stream.inputs.names import read_unit, split_unit
+from gridcls.stream.inputs.times import SPREADSHEET_DAYS
 from gridcls.stream.probe.findings import SENTINELS, Findings, Options
 
 Sections = dict[str, dict[str, Any]]
@@ -30,7 +31,7 @@ def draft(findings: Findings, options: Options) -> Sections:
         findings.guessed.append("The times are small numbers, taken as seconds from 1970 (--time-unit).")
     if rejected := +survey.rejected:
         findings.found.append("Unreadable: " + ", ".join(f"{n:,} {why}" for why, n in rejected.items()))
-    rate_hz = _rate(findings, options)
+    rate_hz = _rate(findings, options, start)
     sentinels, channels = _sentinels(findings), list(findings.channels)
     if findings.kind == "phasor":
         _angle_unit(findings, rate_hz)
@@ -58,12 +59,13 @@ def draft(findings: Findings, options: Options) -> Sections:
     return {"signal": signal, "window": window, "input": findings.input, "quality": quality}
 
 
-def _rate(findings: Findings, options: Options) -> float:
+def _rate(findings: Findings, options: Options, start_ns: int) -> float:
     rates = findings.survey.rates
     if not (rates or options.rate_hz):
         raise UserError("There are too few samples to show a rate. Give more data, or the rate with --rate.")
     rate_hz = options.rate_hz or rates.most_common(1)[0][0]
-    if rate_hz > 1e6:
+    days = start_ns in SPREADSHEET_DAYS and findings.kind != "waveform" and "time_unit" not in findings.input
+    if rate_hz > (1000 if days else 1e6):
         raise UserError(
             f"The times give {rate_hz:,.0f} samples a second. If they count a spreadsheet's days, export "
             "them as dates. Otherwise give --time-unit, or a lower --rate."

@@ -150,7 +150,13 @@ def _describe(findings: Findings, readers: list[Table | Record], count: int) -> 
     if any(table.source_is_the_name for table in tables):
         findings.guessed.append("No column names the source, so the file's name does (--source).")
     if records:
-        findings.stated_nominal_hz = records[0].cfg.frequency or None
+        stated = Counter(one.cfg.frequency for one in records if one.cfg.frequency)
+        findings.stated_nominal_hz = max(stated, key=stated.__getitem__, default=None)
+        if len(stated) > 1:
+            findings.guessed.append(
+                f"The records are of {' and '.join(f'{hz:g}' for hz in sorted(stated))} Hz. A config has one "
+                "nominal frequency (--nominal-hz), and `replay` passes over the other records."
+            )
         findings.found.append("Values are converted to primary volts and amperes")
         if any("\\x" in one.cfg.station_name + one.cfg.rec_dev_id for one in records):
             findings.guessed.append(

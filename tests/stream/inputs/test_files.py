@@ -230,3 +230,35 @@ def test_memory_does_not_grow_with_the_file(tmp_path, monkeypatch, form):
         tracemalloc.stop()
         assert rows == count // 2
     assert min(peaks[2:]) < 1.3 * min(peaks[:2])
+
+
+@pytest.mark.parametrize(("nominal_hz", "other_hz"), [(50, 60), (60, 50)])
+def test_a_waveform_of_another_grid_is_passed_over(tmp_path, caplog, nominal_hz, other_hz):
+    rows = [
+        [source, time, np.sin(2 * np.pi * hz * at / 1200 + 1)]
+        for source, hz in (("OURS", nominal_hz - 2), ("THEIRS", other_hz))
+        for at, time in enumerate(stamps(120, 1200))
+    ]
+    signal = {
+        "kind": "waveform",
+        "sample_rate_hz": 1200,
+        "nominal_frequency_hz": nominal_hz,
+        "channels": ["va"],
+    }
+    found, rejected = read(
+        write(tmp_path / "m.csv", [["source", "time", "va"], *rows]), settings(signal=signal)
+    )
+    assert (list(found), rejected) == (["OURS"], {"wrong_frequency": 120})
+    assert f"at {other_hz} Hz" in caplog.text
+
+
+def test_a_channel_that_a_file_lacks_is_named(tmp_path, caplog):
+    read(write(tmp_path / "whole.csv", [HEADER, *ROWS]), CONFIG)
+    assert not caplog.text
+    read(write(tmp_path / "slip.csv", [["source", "time", "va_mg", "freq"], *ROWS]), CONFIG)
+    assert "slip.csv has no va_mag" in caplog.text
+
+
+def test_a_source_that_an_export_guarded_keeps_its_name(tmp_path):
+    found, _ = read(write(tmp_path / "m.csv", [HEADER, *(["'=1+1", *row[1:]] for row in ROWS)]), CONFIG)
+    assert list(found) == ["=1+1"]

@@ -95,10 +95,11 @@ def test_init_names_the_other_bay_and_takes_it_when_asked(data, drafted, capsys)
 
 
 def test_a_config_from_one_recorder_reads_those_of_other_makes(data, drafted):
-    config = drafted(data / "files/comtrade/xiong_tree_contact")
+    config = drafted(data / "files/comtrade/xiong_tree_contact", nominal_hz=60)
     found, rejected = read(data / "files/comtrade", config)
     times, values = found["Nippon Steel Oita/AA1D1Q04KF21_0_AA1D1Q04KF21_0"]
-    assert len(found) == 7 and not rejected and abs(len(times) - 6 * 6400) < 8
+    # Two of the seven recorders are on 50 Hz grids.
+    assert (len(found), list(rejected)) == (5, ["wrong_frequency"]) and abs(len(times) - 6 * 6400) < 8
     assert values[:, 0].std() == pytest.approx(130_621, rel=1e-3)
 
 
