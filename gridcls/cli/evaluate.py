@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 from rich.table import Table
 
-from gridcls.cli.common import ConfigPath, JsonFlag, out, plain, print_json
+from gridcls.cli.common import ConfigPath, JsonFlag, err, out, plain, print_json
 from gridcls.cli.options import Zone
 from gridcls.config.load import DEFAULT_PATH, load
 from gridcls.config.mapping import DateOrder
@@ -35,9 +35,10 @@ def evaluate(
 ) -> None:
     """Score the stored events against true spans, over the period that the file covers."""
     from gridcls.signals.samples import SECOND
-    from gridcls.store import events
+    from gridcls.store import events, versions
     from gridcls.store.database import Store
     from gridcls.stream import evaluation
+    from gridcls.stream.inputs.layout import listed
     from gridcls.stream.inputs.spans import read_spans
 
     settings = load(config)
@@ -50,6 +51,15 @@ def evaluate(
     until_ns = max(max(span.end_ns, span.start_ns + tolerance_ns) for span in spans)
     with Store(settings) as store:
         found = list(events.select(store, events.Filter(since_ns=since_ns, until_ns=until_ns)))
+        active = versions.active_id(store)
+    # Each of these makes the scores say something other than what was probably meant.
+    if not found:
+        err.print("No event is stored for that period. Has its recording been through `gridcls replay`?")
+    elif strangers := sorted({span.source for span in spans} - {event.source for event in found} - {""}):
+        stored = listed(sorted({event.source for event in found}))
+        err.print(plain(f"That period has no event of {listed(strangers)}, only of {stored}."))
+    if active and found and not any(event.model for event in found):
+        err.print(f"These events were found without a model. Replay them again for {active} to name them.")
     scores = evaluation.evaluate(spans, found, tolerance_ns)
     scores["false_events_per_day"] = scores["false_events"] * 86_400 * SECOND / max(1, until_ns - since_ns)
     if as_json:
@@ -57,8 +67,6 @@ def evaluate(
         return
     print_scores(scores)
     out.print(f"That is {scores['false_events_per_day']:.1f} false events a day.")
-    if not found:
-        out.print("No event is stored for that period. Has its recording been through `gridcls replay`?")
 
 
 def print_scores(scores: dict[str, Any]) -> None:

@@ -32,7 +32,9 @@ def list_events(
     name: Annotated[str | None, typer.Option("--class", help="Only those the system calls this.")] = None,
     incident: Annotated[str | None, typer.Option(help="Only of this incident.")] = None,
     since: Annotated[str | None, typer.Option(metavar="TIME", help="Only from this onset on.")] = None,
-    until: Annotated[str | None, typer.Option(metavar="TIME", help="Only up to this onset.")] = None,
+    until: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Only up to this onset. A date is its 00:00.")
+    ] = None,
     zone: Zone = None,
     labelled: Annotated[
         bool | None,
@@ -125,7 +127,7 @@ def _select(
 def _print_table(found: list[Event]) -> None:
     """Never cut to the terminal's width: a shortened name or time would mislead."""
     if not found:
-        err.print("No events match. `gridcls replay` and `gridcls run` find them.")
+        err.print("No stored event matches.")
         return
     rows = [["id", "start (UTC)", "source", "class", "by", "label", "measures"]]
     for event in found:

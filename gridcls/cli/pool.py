@@ -61,7 +61,11 @@ def list_windows(
     from gridcls.store.database import Store
 
     with Store(load(config)) as store:
-        entries = [e for e in pool.entries(store) if name in (None, e.name) and source in (None, e.source)]
+        entries = [
+            entry
+            for entry in pool.entries(store)
+            if (name or entry.name).casefold() == entry.name.casefold() and source in (None, entry.source)
+        ]
     table = Table("id", "source", "start", "class", "confidence", "model", box=None, pad_edge=False)
     for entry in entries:
         start, confidence = iso(entry.start_ns), round(entry.confidence, 3)

@@ -27,6 +27,8 @@ def moment(time_ns: int) -> str:
 
 def measures(values: dict[str, Any]) -> str:
     parts = []
+    if values.get("residual_pu") == values.get("peak_pu"):  # a swell's residual is its peak
+        values = values | {"residual_pu": None}
     for name, form in _MEASURES.items():
         if (value := values.get(name)) not in (None, "", []):
             parts.append(form.format("/".join(map(str, value)) if isinstance(value, list) else value))

@@ -74,7 +74,7 @@ def select(store: Store, wanted: Filter, newest: int | None = None) -> Iterator[
     """In order of onset. Read in pages, so that a slow reader never blocks the daemon."""
     tests = {
         "source = ?": wanted.source,
-        "class = ?": wanted.name,
+        "class = ? COLLATE NOCASE": wanted.name,
         "incident = ?": wanted.incident,
         "start_ns >= ?": wanted.since_ns,
         "start_ns <= ?": wanted.until_ns,

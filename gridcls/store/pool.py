@@ -75,7 +75,7 @@ def newest_seq(store: Store) -> int:
 
 def purge(store: Store, name: str | None = None, source: str | None = None) -> int:
     """Removes the entries that match, or all. Returns how many."""
-    sql = "DELETE FROM pool WHERE class = coalesce(?, class) AND source = coalesce(?, source)"
+    sql = "DELETE FROM pool WHERE class = coalesce(?, class) COLLATE NOCASE AND source = coalesce(?, source)"
     return store.execute(sql, [name, source]).rowcount
 
 

@@ -95,7 +95,9 @@ class Hub:
     def _is_news(self, finding: Finding, stored: Event) -> bool:
         if stored.state == "open":
             return finding.event.state != "open" or finding.event.end_ns > stored.end_ns
-        if finding.event.state == "open":
+        # A recording that stops early, as a capture does, knows less of the event than the store.
+        event = finding.event
+        if event.state == "open" or (event.state == "truncated" and event.end_ns < stored.end_ns):
             return False
         return not self._live or bool(
             self.store.value("SELECT provisional FROM events WHERE id = ?", [stored.id])

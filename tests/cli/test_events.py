@@ -6,6 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from gridcls.errors import UserError
+from gridcls.labeling.describing import measures
 from gridcls.labeling.labels import give
 from tests.cli.operator_commands import objects, run
 from tests.labeling.stocked import SIGNAL, add_event, add_events, open_store, recorded
@@ -31,6 +32,7 @@ def test_json_has_every_event_and_the_table_the_newest(store):
     [
         ("--source b", [1]),
         ("--class swell", [2]),
+        ("--class SWELL", [2]),
         ("--since 2026-03-01T08:01:00Z", [1, 2]),
         ("--until '2026-03-01 09:01' --time-zone Europe/Berlin", [0, 1]),
         ("--labelled", [0]),
@@ -95,3 +97,8 @@ def test_a_written_capture_replays_to_its_event(store, monkeypatch, name):
     monkeypatch.setenv("GRIDCLS_STORE__PATH", "elsewhere")
     assert objects(f"replay {name}")[0]["samples"] == 240
     assert [one["start"][:20] for one in objects("events")] == ["2026-03-01T08:00:00."]
+
+
+def test_a_swell_goes_up_and_a_sag_down():
+    assert measures({"residual_pu": 1.2, "peak_pu": 1.2}) == "up to 1.20 pu"
+    assert measures({"residual_pu": 0.5, "peak_pu": 1.2}) == "down to 0.50 pu, up to 1.20 pu"

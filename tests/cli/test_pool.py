@@ -9,13 +9,13 @@ def test_the_pool_is_shown_listed_and_purged(tmp_path):
     counts = pool.counts(site.store)
     [shown] = objects(site, "pool show")
     assert {name: row["windows"] for name, row in shown["classes"].items()} == counts
-    listed = objects(site, "pool list --class fault_lg")
+    listed = objects(site, "pool list --class Fault_LG")
     assert len(listed) == counts["fault_lg"]
     assert listed[0]["id"] in run(site, "pool list")
 
     run(site, "pool purge --source pmu-01")
     assert {row["source"] for row in objects(site, "pool list")} == {"pmu-02", "pmu-03", "pmu-04"}
-    run(site, "pool purge --class normal")
+    run(site, "pool purge --class NORMAL")
     assert set(pool.counts(site.store)) <= set(counts) - {"normal"}
     run(site, "pool purge")
     assert "empty" in run(site, "pool show")

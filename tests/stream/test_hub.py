@@ -133,6 +133,12 @@ def test_a_replay_names_stored_events_afresh_and_publishes_nothing(tmp_path):
         assert (after.id, after.incident, after.name, outbox(store)) == (before.id, before.incident, "LG", [])
 
 
+def test_a_recording_that_stops_early_does_not_shorten_a_stored_event(tmp_path):
+    with open_store(tmp_path) as store:
+        whole = take(store, finding(0, length_s=50), live=False)
+        assert take(store, finding(0, state="truncated", length_s=24), live=False) == whole
+
+
 def test_replaying_twice_counts_once(tmp_path):
     with open_store(tmp_path) as store:
         for _ in range(2):
