@@ -34,3 +34,12 @@ def test_every_link_leads_somewhere(page):
 def test_the_readme_names_every_page():
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
     assert [page.name for page in ROOT.glob("docs/*.md") if f"docs/{page.name}" not in readme] == []
+
+
+def test_the_python_example_runs():
+    (example,) = re.findall(
+        r"```python\n(.*?)```", (ROOT / "docs" / "model.md").read_text("utf-8"), re.DOTALL
+    )
+    names = {}
+    exec(example, names)
+    assert names["model"].classes_.tolist() == ["fault_lg", "fault_ll", "normal"]

@@ -1,5 +1,6 @@
 """The time from the message that decides an event to that event's arrival from the events topic."""
 
+import gc
 import json
 import threading
 import time
@@ -32,6 +33,7 @@ def measure(site, model, sources, seconds, form, meanwhile):
     deciding = deciding_blocks(settings, model, seconds_of_blocks, {span.source for span in fleet.truth})
     messages = [[(b.source, *encode(b, settings, form)) for b in blocks] for blocks in seconds_of_blocks]
 
+    gc.freeze()  # or collections over all those messages would stall the listener, and count as latency
     daemon = site.start()
     site.wait_for(lambda: daemon.metric("gridcls_partitions"), "the daemon")
     sent, arrived, stopping = {}, {}, threading.Event()
