@@ -54,6 +54,7 @@ def measure(site, model, sources, seconds, form, meanwhile):
     finally:
         stopping.set()
         listener.join()
+        gc.unfreeze()
     return [(arrived[key] - sent[block], arrived[key]) for key, block in deciding.items()]
 
 

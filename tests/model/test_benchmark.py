@@ -36,7 +36,7 @@ def test_the_interval_is_that_of_a_paired_t_test():
 
 
 @pytest.mark.skipif(not WINDOWS.is_dir(), reason="the real data in ../shared/data is absent")
-@pytest.mark.parametrize(("name", "setting", "least"), [("generator", "20", 0.62), ("wafer", "5pct", 0.9)])
+@pytest.mark.parametrize(("name", "setting", "least"), [("generator", "20", 0.68), ("wafer", "5pct", 0.9)])
 def test_accuracy_on_real_windows_holds(name, setting, least):
     # Rounding alone, as on another processor, moves a single run by a point or two.
     dataset = Dataset(WINDOWS / f"{name}.npz")
