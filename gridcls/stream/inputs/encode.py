@@ -11,7 +11,8 @@ import pyarrow as pa
 from gridcls.config.settings import Settings
 from gridcls.signals.samples import SECOND, Block, Floats, Ints
 from gridcls.signals.slots import Slots
-from gridcls.stream.inputs.json_messages import RATE_FIELD, steps
+from gridcls.stream.inputs.json_messages import steps
+from gridcls.stream.inputs.json_rows import RATE_FIELD
 from gridcls.stream.inputs.parsed import MARK
 
 Form = Literal["sample", "block", "arrow"]

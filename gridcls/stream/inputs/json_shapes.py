@@ -70,9 +70,12 @@ def too_deep(values: Sequence[bytes], limit: int) -> list[int]:
     # Counting brackets over the whole batch clears nearly every message at no cost to speak of.
     text = np.frombuffer(bytearray().join(values), np.uint8)
     text |= 0x20
-    opening = np.flatnonzero(np.equal(text, ord("{"), out=text.view(bool)))
-    ends = np.cumsum(np.fromiter(map(len, values), np.int64, len(values)))
-    counts = np.diff(np.searchsorted(opening, ends), prepend=0)
+    opening = np.packbits(np.equal(text, ord("{"), out=text.view(bool)))
+    # By words of 64 bytes, so a message may be charged with a few of its neighbours' brackets.
+    words = np.concatenate([np.zeros(8, np.uint8), opening, np.zeros(-len(opening) % 8, np.uint8)])
+    before = np.bitwise_count(words.view(np.uint64)).cumsum(dtype=np.int64)
+    edges = np.cumsum([0, *map(len, values)])
+    counts = before[-(-edges[1:] // 64)] - before[edges[:-1] // 64]
     return [at for at in np.flatnonzero(counts > limit).tolist() if _depth(values[at]) > limit]
 
 

@@ -17,7 +17,7 @@ from gridcls.errors import UserError
 from gridcls.signals.samples import SECOND
 from gridcls.stream.inputs.arrow_framing import outline
 from gridcls.stream.inputs.guess import Channel, guess_roles
-from gridcls.stream.inputs.json_messages import RATE_FIELD
+from gridcls.stream.inputs.json_rows import RATE_FIELD
 from gridcls.stream.inputs.json_shapes import Path, join_path, look_up, split_path, too_deep
 from gridcls.stream.inputs.layout import listed
 from gridcls.stream.inputs.names import SOURCES, TAGS, TIMES, VALUES, find, shown, split_tag

@@ -14,6 +14,7 @@ from gridcls.errors import UserError
 from gridcls.signals.samples import Block
 from gridcls.signals.slots import Slots
 from gridcls.stream.inputs.encode import encode
+from gridcls.stream.inputs.json_shapes import too_deep
 from gridcls.stream.inputs.messages import Decoder
 from tests.stream.inputs.samples import T0, arrow, by_source, decode, messages, settings, spelt, stamps
 
@@ -335,3 +336,32 @@ def test_arbitrary_input_never_raises_nor_disturbs_another_source(noise, layout)
     found, _ = decode(messages(mixed, key=b"other"), config)
     assert as_bytes(found)["ELM"] == as_bytes(decode(messages(good), config)[0])["ELM"]
     assert all(0 <= times.min() <= times.max() < 7.3e18 for times, _ in found.values())
+
+
+ARRAY = st.lists(st.floats(-9, 9, width=32) | st.none(), min_size=1, max_size=3)
+BLOCK = st.builds(
+    lambda at, name, time, magnitudes, rest: (
+        {"source": name, "time": time or TIMES[at], "va_mag": magnitudes} | rest(magnitudes)
+    ),
+    ROW,
+    st.sampled_from(["A", "B", ""]),
+    st.sampled_from([None, None, "never", spelt(T0), TIMES[:2]]),
+    ARRAY,
+    st.sampled_from([lambda own: {"freq": own[::-1]}, lambda _: {"freq": 60}, lambda _: {}]),
+)
+
+
+@given(st.lists(BLOCK | st.builds(sample, ROW, NAME), max_size=12))
+def test_a_block_reads_the_same_alone_and_among_others(values):
+    records = messages(values)
+    together, decoder = Decoder(NATIVE).decode(records, "t/0"), Decoder(NATIVE)
+    alone = [decoder.decode([record], "t/0") for record in records]
+    assert together.failures == [failure for one in alone for failure in one.failures]
+    blocks = [block for one in alone for block in one.blocks]
+    assert as_bytes(by_source(together.blocks)) == as_bytes(by_source(blocks))
+
+
+@given(st.lists(st.tuples(st.integers(1, 9), st.integers(0, 150)), max_size=8))
+def test_nesting_is_found_wherever_a_message_lies_in_its_poll(shapes):
+    values = [b" " * blanks + b"[" * depth + b"]" * depth for depth, blanks in shapes]
+    assert too_deep(values, 4) == [at for at, (depth, _) in enumerate(shapes) if depth > 4]
