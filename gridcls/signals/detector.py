@@ -1,6 +1,7 @@
 """The change detector: steps well beyond a source's own recent variation."""
 
 import math
+import operator
 from dataclasses import dataclass, field
 
 from gridcls.config.detection import Detector
@@ -30,13 +31,15 @@ class Changes:
         return cls([0.0] * kinds, [0] * kinds, [math.inf] * kinds)
 
     def tripped(self, steps: list[float]) -> bool:
-        return any(map(float.__gt__, steps, self.limits))
+        return any(map(operator.gt, steps, self.limits))
 
     def learn(
         self, hop: Summary, settings: Detector, warm_up_hops: list[int], hop_s: float, grid: bool
     ) -> None:
         slowest = min(1.0, hop_s / NOISE_TIME_S)
         floors = self._floors(hop, settings, slowest) if grid else [0.0] * len(self.noise)
+        factor, enabled = settings.noise_factor, settings.enabled
+        # This runs for every hop, where a call of max() costs more than all the arithmetic.
         for kind, step in enumerate(hop.steps):
             if step != step:
                 continue
@@ -44,12 +47,12 @@ class Changes:
             noise, limit = self.noise[kind], self.limits[kind]
             if step > limit:
                 # One event hardly moves the noise, but a lasting rise is soon learnt.
-                noise += ((limit or step / settings.noise_factor) - noise) * slowest
+                noise += ((limit or step / factor) - noise) * slowest
             else:
-                noise += (step - noise) * max(1 / hops, slowest)
+                noise += (step - noise) * (1 / hops if 1 / hops > slowest else slowest)
             self.noise[kind] = noise
-            if hops >= warm_up_hops[kind] and settings.enabled:
-                self.limits[kind] = max(floors[kind], settings.noise_factor * noise)
+            if hops >= warm_up_hops[kind] and enabled:
+                self.limits[kind] = factor * noise if factor * noise > floors[kind] else floors[kind]
 
     def _floors(self, hop: Summary, settings: Detector, slowest: float) -> list[float]:
         voltage = 0.0

@@ -7,8 +7,8 @@ few samples before it. Shapes: B hops, L samples, F frames a hop, P voltage phas
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
 
+import msgspec
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
@@ -23,7 +23,7 @@ _PLAUSIBLE_SHARE = 0.25
 _TONE_SHARE = 0.8
 
 
-class Summary(NamedTuple):
+class Summary(msgspec.Struct, gc=False):
     """One hop at a glance. NaN where it had no good frame."""
 
     lowest: list[float]  # (P,)
@@ -36,7 +36,7 @@ class Summary(NamedTuple):
     worst_rocof: float
 
 
-class Frame(NamedTuple):
+class Frame(msgspec.Struct, gc=False):
     voltage: list[float]  # (P,)
     alternating: list[bool]  # (P,) mostly fundamental, so not just noise
     steps: list[float]  # (S,)
@@ -54,15 +54,20 @@ class Readings:
     rocof: Floats  # (B, F)
 
     def summaries(self) -> list[Summary]:
+        # With the frames first, each step of a reduction takes all the hops at once.
+        voltage, steps, current, frequency, rocof = (
+            np.ascontiguousarray(np.moveaxis(values, -1, 0))
+            for values in (self.voltage, self.steps, self.current, self.frequency, self.rocof)
+        )
         columns = (
-            np.fmin.reduce(self.voltage, axis=-1),
-            _peak(self.voltage, -1),
-            _mean(self.voltage),
-            _peak(self.steps, -1),
-            _mean(self.current),
-            _mean(self.frequency),
-            _peak(np.abs(self.frequency), -1),
-            _peak(np.abs(self.rocof), -1),
+            np.fmin.reduce(voltage),
+            _peak(voltage, 0),
+            _mean(voltage),
+            _peak(steps, 0),
+            _mean(current),
+            _mean(frequency),
+            _peak(np.abs(frequency), 0),
+            _peak(np.abs(rocof), 0),
         )
         return list(map(Summary, *(column.tolist() for column in columns)))
 
@@ -181,9 +186,8 @@ def _peak(values: Floats, axis: int) -> Floats:
 
 
 def _mean(values: Floats) -> NDArray[np.float64]:
+    """Over the first axis, of what is not masked."""
     good = values == values
     with np.errstate(invalid="ignore"):
-        mean: NDArray[np.float64] = np.where(good, values, 0).sum(axis=-1, dtype=np.float64) / good.sum(
-            axis=-1
-        )
+        mean: NDArray[np.float64] = np.where(good, values, 0).sum(0, np.float64) / good.sum(0)
     return mean

@@ -68,11 +68,10 @@ class Voltage:
         """Whether reading the hop frame by frame would change nothing."""
         if not self.settled:
             return all(lowest != lowest for lowest in hop.lowest)
-        for phase, lowest, highest in zip(self.phases, hop.lowest, hop.highest, strict=True):
-            if (
-                lowest == lowest
-                and not limits.sag_pu <= lowest / phase.base <= highest / phase.base <= limits.swell_pu
-            ):
+        sag, swell = limits.sag_pu, limits.swell_pu
+        for at, phase in enumerate(self.phases):
+            lowest = hop.lowest[at]
+            if lowest == lowest and not sag <= lowest / phase.base <= hop.highest[at] / phase.base <= swell:
                 return False
         return True
 
@@ -113,11 +112,14 @@ class Voltage:
         return min((pu for phase in self.phases if (pu := phase.level / phase.base) == pu), default=math.nan)
 
     def slide(self, hop: Summary, hop_s: float) -> None:
-        for phase, mean in zip(self.phases, hop.mean, strict=True):
+        slowest = min(1.0, hop_s / BASE_TIME_S)
+        for at, phase in enumerate(self.phases):
+            mean = hop.mean[at]
             # A base never follows a phase that is outside its limits, or its return would be a swell.
             if mean > 0.5 * phase.base and phase.standing is None and not phase.fixed:
                 phase.weight += 1
-                phase.base += (mean - phase.base) * max(1 / phase.weight, min(1.0, hop_s / BASE_TIME_S))
+                share = 1 / phase.weight
+                phase.base += (mean - phase.base) * (share if share > slowest else slowest)
 
     def let_stand(self) -> None:
         """The event is over for us, though not for the line."""

@@ -2,8 +2,8 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,7 +13,7 @@ from gridcls.stream.align import Aligner, Run
 from gridcls.stream.plan import Plan
 
 
-class Screened(NamedTuple):
+class Screened(msgspec.Struct, gc=False):
     """A block with its stateless masks applied."""
 
     block: Block
@@ -38,11 +38,9 @@ def screen(blocks: list[Block], plan: Plan) -> list[Screened]:
     # A block's first row follows its own source's last, not the row before it here.
     odd[starts] = quality.stalled(rows[starts], np.full_like(rows[starts], np.nan), plan.signal)
     plain = ~np.logical_or.reduceat(odd | (reasons != 0), starts)
-    columns = (starts.tolist(), ends.tolist(), slots[starts].tolist(), plain.tolist(), missing.tolist())
-    return [
-        Screened(block, rows[start:end], reasons[start:end], *facts)
-        for block, start, end, *facts in zip(blocks, *columns, strict=True)
-    ]
+    spans = list(map(slice, starts.tolist(), ends.tolist()))
+    own = map(rows.__getitem__, spans), map(reasons.__getitem__, spans)
+    return list(map(Screened, blocks, *own, slots[starts].tolist(), plain.tolist(), missing.tolist()))
 
 
 @dataclass(slots=True)
@@ -56,13 +54,13 @@ class Intake:
 
     def passes(self, screened: Screened) -> bool:
         """Takes a block that needs no more work, as nearly all do, with the same effect as `push`."""
-        _, rows, _, slot, plain, missing = screened
-        if not (plain and missing == len(rows) * len(self.absent) and self.aligner.expects(slot)):
+        aligner, count = self.aligner, len(screened.rows)
+        if not (screened.plain and screened.missing == count * len(self.absent)):
             return False
-        if self.aligner.shift or not self.freeze.passes(rows):
+        if aligner.shift or not (aligner.expects(screened.slot) and self.freeze.passes(screened.rows)):
             return False
-        self.aligner.advance(len(rows))
-        self.released += len(rows)
+        aligner.advance(count)
+        self.released += count
         return True
 
     def push(self, screened: Screened, plan: Plan, problems: Counter[str]) -> list[Run]:

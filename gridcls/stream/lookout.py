@@ -5,7 +5,9 @@ Otherwise a few of them are kept: as presumed normal, or for review if the model
 """
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal
+
+import msgspec
 
 from gridcls.stream.disturbance import Disturbance
 from gridcls.stream.plan import Plan
@@ -14,7 +16,7 @@ CLOSE_BELOW = 0.5
 _WINDOWS_TO_OPEN = 2
 
 
-class Verdict(NamedTuple):
+class Verdict(msgspec.Struct, gc=False):
     """The model's word on one sliding window."""
 
     abnormal: float  # 1 - p(normal)

@@ -55,7 +55,7 @@ class Partition:
         self._delays: dict[str, tuple[float, float]] = {}  # of old stamps: when noted, and how old
 
     def checkpoint(self) -> bytes:
-        config, sources = self.pipeline.plan.config_id, self.pipeline.sources
+        config, sources = self.pipeline.plan.config_id, self.pipeline.state()
         return wire.pack(_Checkpoint(config, self._run, self._nameless, self._decoder.state(), sources))
 
     def restore(self, checkpoint: bytes, now: float) -> None:

@@ -8,7 +8,7 @@ import copy
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import compress
+from itertools import count, repeat
 
 import numpy as np
 
@@ -84,6 +84,13 @@ class Pipeline:
             finding.provisional = True
         return report, [source.health for source in trial.sources.values()]
 
+    def state(self) -> dict[str, Source]:
+        """The sources, without the room in their buffers, which is not worth saving."""
+        for source in self.sources.values():
+            if source.stretch:
+                source.stretch.buffer = source.stretch.rows
+        return self.sources
+
     def _take(self, blocks: Iterable[Block]) -> tuple[list[Hop], list[Source], Report]:
         """Adds the rows to their sources. Returns the hops that they complete, and those sources."""
         report, plan = Report(), self.plan
@@ -100,7 +107,7 @@ class Pipeline:
             source.mark(block)
             before = source.health.samples
             if source.intake.passes(screened):
-                source.extend(Run(screened.slot, screened.rows), hops, plan, flawless=not screened.missing)
+                source.append(screened.rows, hops, plan, flawless=not screened.missing)
             else:
                 problems: Counter[str] = Counter()
                 self._extend(source, source.intake.push(screened, plan, problems), problems, hops, report)
@@ -124,8 +131,8 @@ class Pipeline:
         for run in runs:
             source.extend(run, hops, self.plan)
         report.problems += problems
-        for reason, count in problems.items():
-            source.health.problems[reason] = source.health.problems.get(reason, 0) + count
+        for reason, more in problems.items():
+            source.health.problems[reason] = source.health.problems.get(reason, 0) + more
 
     def _read(self, hops: list[Hop], looks: Iterator[Look], report: Report) -> None:
         plan = self.plan
@@ -135,12 +142,12 @@ class Pipeline:
         )
         # `looks` may go on with the hops of another pipeline.
         for hop, (summary, readings, index, whole, verdict) in zip(hops, looks, strict=False):
-            source, stretch, end, last = hop
+            source, stretch = hop.source, hop.stretch
             if not stretch.begun:
                 source.begin(stretch, plan)
             tracker = source.tracker
-            tracker.hop(end, summary, readings, index, plan)
-            if last:
+            tracker.hop(hop.end, summary, readings, index, plan)
+            if hop.last:
                 tracker.cut_off(stretch.end, plan)
                 source.ended_at = stretch.end
             if sample := source.look_out(hop, whole, verdict, sample_gap, notices, plan):
@@ -157,16 +164,19 @@ class Pipeline:
         plan = self.plan
         for first in range(0, len(hops), self._batch):
             batch = hops[first : first + self._batch]
-            readings = plan.meter.read(
-                np.array([s.cut(end - plan.meter.length, end) for _, s, end, _ in batch])
-            )
-            whole = [stretch.has_window(end - plan.window, end) for _, stretch, end, _ in batch]
-            verdicts: Iterator[Verdict] = iter(())
-            if self.model and any(whole):
-                windows = np.array([s.cut(end - plan.window, end) for _, s, end, _ in compress(batch, whole)])
-                verdicts = iter(score_windows(windows, self.model, plan.settings, scores))
-            for index, summary in enumerate(readings.summaries()):
-                yield summary, readings, index, whole[index], next(verdicts, None) if whole[index] else None
+            whole = [hop.stretch.has_window(hop.end - plan.window, hop.end) for hop in batch]
+            model = self.model if any(whole) else None
+            length = max(plan.meter.length, plan.window if model else 0)
+            recent = np.array([hop.stretch.cut(hop.end - length, hop.end) for hop in batch])
+            readings = plan.meter.read(recent[:, -plan.meter.length :])
+            summaries, scored = readings.summaries(), iter(list[Verdict]())
+            if model:
+                windows = recent[:, -plan.window :]
+                scored = iter(
+                    score_windows(windows if all(whole) else windows[whole], model, plan.settings, scores)
+                )
+            verdicts = [next(scored, None) if is_whole else None for is_whole in whole]
+            yield from zip(summaries, repeat(readings), count(), whole, verdicts)
 
 
 def feed_together(feeds: list[tuple[Pipeline, Iterable[Block]]]) -> list[Report]:

@@ -3,9 +3,10 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
+import msgspec
 import numpy as np
 
-from gridcls.signals.samples import Block, stable_id
+from gridcls.signals.samples import Block, Floats, stable_id
 from gridcls.store.records import Capture, Event, Health, Sample
 from gridcls.stream.align import Aligner, Run
 from gridcls.stream.disturbance import Disturbance
@@ -15,10 +16,10 @@ from gridcls.stream.plan import Plan
 from gridcls.stream.stretch import Stretch
 from gridcls.stream.tracker import Tracker
 
-_MAX_MARKS = 512
+_FEW_MARKS, _MAX_MARKS = 12, 512
 
 
-class Hop(NamedTuple):
+class Hop(msgspec.Struct, gc=False):
     """A hop that is ready to be read."""
 
     source: "Source"
@@ -60,17 +61,22 @@ class Source:
             (times.item(0), times.item(-1), block.origin, block.first_offset, block.last_offset)
         )
 
-    def extend(self, run: Run, hops: list[Hop], plan: Plan, flawless: bool = False) -> None:
-        """Adds rows, and the hops that they complete to `hops`."""
+    def extend(self, run: Run, hops: list[Hop], plan: Plan) -> None:
         slot, rows, after_break = run
         if after_break:
             self.end_stretch(hops, plan)
-            self.stretch = Stretch(slot, slot, rows[:0], slot - slot % plan.hop)
-        stretch = self.stretch
-        if stretch is None or not len(rows):
+            self.stretch = Stretch(slot, slot, slot, rows[:0], slot - slot % plan.hop)
+        self.append(rows, hops, plan, flawless=False)
+
+    def append(self, rows: Floats, hops: list[Hop], plan: Plan, flawless: bool) -> None:
+        """Adds rows that follow on, and the hops that they complete to `hops`."""
+        stretch, good = self.stretch, len(rows)
+        if stretch is None or not good:
             return
-        stretch.rows = np.concatenate((stretch.rows, rows))
-        end, good, last_good = slot + len(rows), len(rows), slot + len(rows) - 1
+        slot = stretch.end
+        stretch.append(rows, plan.window)
+        end = stretch.end
+        last_good = end - 1
         if not flawless and (masked := np.flatnonzero(np.isnan(rows).all(axis=1))).size:
             stretch.flawed_until = end
             good -= len(masked)
@@ -150,10 +156,11 @@ class Source:
                 if disturbance.capture is None:
                     needed = min(needed, disturbance.onset - plan.window)
             stretch.forget_before(needed)
-            oldest_ns, marks = plan.slots.time_ns(stretch.base), self.marks
+        if len(marks := self.marks) > _FEW_MARKS:
+            oldest_ns = plan.slots.time_ns(stretch.base) if stretch else 0
             while marks and marks[0][1] < oldest_ns:
                 del marks[0]
-        del self.marks[:-_MAX_MARKS]
+            del marks[:-_MAX_MARKS]
 
     def _unfinished(self) -> list[Disturbance]:
         hunch = self.lookout.hunch

@@ -14,17 +14,29 @@ MAX_MISSING_SHARE = 0.25
 @dataclass(slots=True)
 class Stretch:
     first: int  # the slot at which it began
-    base: int  # the slot of rows[0]
-    rows: Floats
+    base: int  # the slot of buffer[0]
+    end: int  # the slot after the last row
+    buffer: Floats  # the rows, then room for more. No row is ever written over
     read: int  # the end of the last hop handed on for reading
     flawed_until: int = 0  # no row from here on has been masked
     begun: bool = False
 
     @property
-    def end(self) -> int:
-        return self.base + len(self.rows)
+    def rows(self) -> Floats:
+        return self.buffer[: self.end - self.base]
+
+    def append(self, rows: Floats, room: int) -> None:
+        """Leaves `room` for more rows when it must move those it has, so that it seldom must."""
+        held = self.end - self.base
+        if held + len(rows) <= len(self.buffer):
+            self.buffer[held : held + len(rows)] = rows
+        else:
+            self.buffer = np.concatenate((self.rows, rows, np.zeros((room, rows.shape[1]), np.float32)))
+        self.end += len(rows)
 
     def cut(self, first: int, end: int) -> Floats:
+        if self.base <= first and end <= self.end:
+            return self.buffer[first - self.base : end - self.base]
         return padded(self.rows, first - self.base, end - self.base)
 
     def anchored(self, onset: int, end: int, window_samples: int) -> Floats:
@@ -38,7 +50,7 @@ class Stretch:
 
     def forget_before(self, slot: int) -> None:
         if slot > self.base:
-            self.rows, self.base = self.rows[slot - self.base :], slot
+            self.buffer, self.base = self.buffer[slot - self.base :], slot
 
 
 def is_whole(window: Floats) -> bool:

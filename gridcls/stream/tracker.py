@@ -56,7 +56,7 @@ class Tracker:
             if lately and not self.current and step > self.changes.limits[-1]:
                 self.quiet_since, self.disturbed_until, step = max(self.quiet_since, end), end, math.nan
             readings.steps[index, -1] = summary.steps[-1] = step
-            summary = summary._replace(worst_frequency=abs(frequency), worst_rocof=abs(rocof))
+            summary.worst_frequency, summary.worst_rocof = abs(frequency), abs(rocof)
         if (
             self.current
             or self.changes.tripped(summary.steps)
@@ -67,9 +67,9 @@ class Tracker:
             ):
                 self._frame(slot, frame, plan)
         else:
-            for phase, mean in zip(self.voltage.phases, summary.mean, strict=True):
+            for at, mean in enumerate(summary.mean):
                 if mean == mean:
-                    phase.level = mean
+                    self.voltage.phases[at].level = mean
         if self.disturbances:
             self._excuse_habits(end, plan)
         if not self.current or (self.chattering and not self.disturbances[-1].rule_frames):

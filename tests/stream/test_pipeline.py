@@ -58,7 +58,7 @@ def in_random_chunks(config, blocks, rng, model=None):
         result.add(pipeline.feed(fed))
         if rng.random() < 0.1:
             pipeline.preview(pipeline.sources, [])
-            saved, pipeline = wire.pack(pipeline.sources), Pipeline(config, model)
+            saved, pipeline = wire.pack(pipeline.state()), Pipeline(config, model)
             pipeline.sources = wire.unpack(saved, dict[str, Source])
     result.add(pipeline.finish())
     return result
@@ -123,7 +123,7 @@ def test_memory_stays_bounded_through_a_long_event_and_a_long_calm():
     pipeline, block, sizes = Pipeline(recording.settings()), recording.block(), []
     for second in range(1000):
         pipeline.feed([rows(block, recording.at(second, second + 1))])
-        sizes.append(len(wire.pack(pipeline.sources)))
+        sizes.append(len(wire.pack(pipeline.state())))
     assert max(sizes) < 120_000
     assert sizes[-1] <= 1.05 * sizes[300] < 20_000
 
