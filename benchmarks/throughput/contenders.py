@@ -51,24 +51,21 @@ def gridcls(settings, form, watch):
     from gridcls.stream.daemon import Daemon
 
     # A group and a state folder of its own, so that it can read the same topic again.
-    name, stopping = uuid.uuid4().hex, threading.Event()
+    name = uuid.uuid4().hex
     state = shutil.copytree(settings.store.path, settings.store.path.with_name(name))
     kafka, store = (
         settings.kafka.model_copy(update={"group": name}),
         settings.store.model_copy(update={"path": state}),
     )
-    daemon = Daemon(settings.model_copy(update={"kafka": kafka, "store": store}), "all", stopping)
 
-    def look():
-        while not stopping.wait(0.05):
-            messages = daemon.tally.vitals().messages
-            if not watch.memory or messages > watch.memory[-1][0]:
-                pages = int(Path("/proc/self/statm").read_text().split()[1])
-                watch.memory.append((messages, pages * os.sysconf("SC_PAGE_SIZE")))
-            if watch.done(messages):
-                stopping.set()
+    class Stopping(threading.Event):
+        def is_set(self):
+            """The daemon asks between two polls, when its count of messages matches the time spent."""
+            messages, pages = daemon.tally.vitals().messages, Path("/proc/self/statm").read_text().split()[1]
+            watch.memory.append((messages, int(pages) * os.sysconf("SC_PAGE_SIZE")))
+            return watch.done(messages)
 
-    threading.Thread(target=look, daemon=True).start()
+    daemon = Daemon(settings.model_copy(update={"kafka": kafka, "store": store}), "all", Stopping())
     daemon.run()
     return watch.result() | {"windows": daemon.tally.vitals().windows}
 
