@@ -10,7 +10,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 import uuid
 from pathlib import Path
 
@@ -31,7 +30,7 @@ SECONDS = workload.WARM_UP_S + 30
 class Bench:
     def __init__(self, broker, folder, options):
         self.broker, self.folder, self.options, self.model = broker, folder, options, simulated_model()
-        self.capacity = options.capacity
+        self.capacity = {form: int(pmus) for form, pmus in options.capacity}
 
     def site(self):
         kafka = {"checkpoint_interval_s": 30, "session_timeout_ms": 15_000}
@@ -72,8 +71,7 @@ class Bench:
         print(f"\n{form} messages, {self.options.sources:,} sources: PMUs a core, and gridcls as a multiple")
         for name, result in results.items():
             print(f"  {name:12}{result['pmus']:10,.0f}{ours / result['pmus']:8.2f}")
-        if form == "block":
-            self.capacity = self.capacity or round(ours)
+        self.capacity.setdefault(form, round(ours))
 
     def scaling(self):
         few = self.options.sources // 2
@@ -103,61 +101,11 @@ class Bench:
             print(f"  {sources:,} quiet sources take {share:.1%} of its time")
 
     def latency(self):
-        if not self.capacity:
-            raise SystemExit("Run `block` too, or give --capacity.")
-        sources, training = self.capacity // 2, []
-        with self.site() as site:
-            label_many(site)
-
-            def meanwhile(second, daemon):
-                """Keeps fine-tunes running, in a process like the daemon's own, through the second half."""
-                if second >= 45 and (not training or training[-1][1].poll() is not None):
-                    command = [
-                        "nice",
-                        "-n",
-                        str(site.settings.learning.niceness),
-                        sys.executable,
-                        "-m",
-                        "gridcls",
-                        "train",
-                    ]
-                    training.append(
-                        (time.time(), subprocess.Popen(command, cwd=site.folder, stdout=subprocess.DEVNULL))
-                    )
-
-            measured = np.array(latency.measure(site, self.model, sources, 90, "block", meanwhile))
-            training[-1][1].kill()
-        print(f"\nLatency at half capacity, {sources:,} sources")
-        during = measured[:, 1] >= training[0][0]
-        for name, part in (
-            ("no fine-tune", measured[~during, 0]),
-            ("during fine-tunes", measured[during, 0]),
-        ):
-            median, high = np.percentile(part, [50, 99]) * 1000
-            print(
-                f"  {name:18} median {median:4.0f} ms, 99 % {high:4.0f} ms, "
-                f"{np.mean(part <= 0.25):.1%} of {len(part)} within 250 ms"
-            )
-
-
-def label_many(site):
-    """Labels for fine-tunes to work on. Their results are held, so that the model in use stays."""
-    from gridcls.labeling.labels import give
-    from gridcls.signals.samples import SECOND
-    from gridcls.signals.simulator.fleet import START_NS, Fleet
-    from gridcls.store import events
-    from gridcls.store.database import Store
-    from gridcls.stream.evaluation import match
-    from gridcls.stream.replay import replay
-
-    site.configure(learning={"enabled": False, "promotion": "manual"})
-    fleet = Fleet(sources=2, seed=9, start_ns=START_NS - 86_400 * SECOND)
-    with Store(site.settings) as store:
-        replay(store, fleet.blocks(4500, 60), "labels")
-        for index, event in match(
-            fleet.truth, list(events.select(store, events.Filter())), 4 * SECOND
-        ).items():
-            give(store, event, fleet.truth[index].label, "benchmark", "simulator")
+        print("\nLatency at half capacity")
+        for form, in_step in latency.ARRIVALS:
+            if form in self.capacity:
+                with self.site() as site:
+                    latency.report(site, self.model, self.capacity[form] // 2, form, in_step)
 
 
 def main():
@@ -167,12 +115,21 @@ def main():
     )
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of: {', '.join(parts)}")
     parser.add_argument("--sources", type=int, default=1000)
-    parser.add_argument("--capacity", type=int, help="PMUs a core, for `latency` without `block`")
+    parser.add_argument(
+        "--capacity",
+        nargs=2,
+        action="append",
+        default=[],
+        metavar=("FORM", "PMUS"),
+        help="for `latency`, in place of measuring it",
+    )
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--no-peer", action="store_true")
     options = parser.parse_args()
     if strange := set(options.parts) - set(parts):
         parser.error(f"no such part: {', '.join(strange)}")
+    if "latency" in options.parts and not (options.capacity or {"sample", "block"} & set(options.parts)):
+        parser.error("`latency` needs `sample` or `block` before it, or --capacity")
     sys.stdout.reconfigure(line_buffering=True)
     with Broker(quick=False) as broker, tempfile.TemporaryDirectory() as folder:
         bench = Bench(broker, Path(folder), options)
