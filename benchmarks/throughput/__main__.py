@@ -30,7 +30,6 @@ SECONDS = workload.WARM_UP_S + 30
 class Bench:
     def __init__(self, broker, folder, options):
         self.broker, self.folder, self.options, self.model = broker, folder, options, simulated_model()
-        self.capacity = {form: int(pmus) for form, pmus in options.capacity}
 
     def site(self):
         kafka = {"checkpoint_interval_s": 30, "session_timeout_ms": 15_000}
@@ -71,7 +70,6 @@ class Bench:
         print(f"\n{form} messages, {self.options.sources:,} sources: PMUs a core, and gridcls as a multiple")
         for name, result in results.items():
             print(f"  {name:12}{result['pmus']:10,.0f}{ours / result['pmus']:8.2f}")
-        self.capacity.setdefault(form, round(ours))
 
     def scaling(self):
         few = self.options.sources // 2
@@ -103,9 +101,10 @@ class Bench:
     def latency(self):
         print("\nLatency at half capacity")
         for form, in_step in latency.ARRIVALS:
-            if form in self.capacity:
-                with self.site() as site:
-                    latency.report(site, self.model, self.capacity[form] // 2, form, in_step)
+            # Measured anew for each, since a shared machine's speed wanders.
+            capacity = self.race(form, self.options.sources, SECONDS, ["gridcls"] * self.options.repeats)
+            with self.site() as site:
+                latency.report(site, self.model, round(capacity["gridcls"]["pmus"] / 2), form, in_step)
 
 
 def main():
@@ -115,21 +114,11 @@ def main():
     )
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of: {', '.join(parts)}")
     parser.add_argument("--sources", type=int, default=1000)
-    parser.add_argument(
-        "--capacity",
-        nargs=2,
-        action="append",
-        default=[],
-        metavar=("FORM", "PMUS"),
-        help="for `latency`, in place of measuring it",
-    )
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--no-peer", action="store_true")
     options = parser.parse_args()
     if strange := set(options.parts) - set(parts):
         parser.error(f"no such part: {', '.join(strange)}")
-    if "latency" in options.parts and not (options.capacity or {"sample", "block"} & set(options.parts)):
-        parser.error("`latency` needs `sample` or `block` before it, or --capacity")
     sys.stdout.reconfigure(line_buffering=True)
     with Broker(quick=False) as broker, tempfile.TemporaryDirectory() as folder:
         bench = Bench(broker, Path(folder), options)
