@@ -32,7 +32,8 @@ Role = Literal["all", "worker", "hub"]
 
 FIRST_CONTACT_S = 25.0
 _RETRY_S = 1.0
-_TICK_S = 0.5
+_TICK_S, _BUSY_TICK_S = 0.5, 1.5
+_COLLECT_ALL_S = 60.0
 
 
 class Daemon:
@@ -42,7 +43,7 @@ class Daemon:
         Mapping.of(settings)  # a wrong [input] section should show now, and not when a partition comes
         self._exporter = Exporter(settings)
         self._keeper: Keeper | None = None
-        self._hub_due = 0.0
+        self._hub_due = self._collected_at = 0.0
         self._vitals = Vitals(time.time(), time.time())
 
     def run(self) -> None:
@@ -100,7 +101,7 @@ class Daemon:
 
         ticked_at = 0.0
         while not self._stopping.is_set():
-            if time.monotonic() - ticked_at >= _TICK_S:
+            if time.monotonic() - ticked_at >= (_BUSY_TICK_S if worker and worker.busy else _TICK_S):
                 ticked_at = time.monotonic()
                 if keeper:
                     keeper.tick(time.time())
@@ -108,15 +109,22 @@ class Daemon:
                     models.poll()
                     model.follow(models.newest[0], lambda: models.newest[1])
                 self._publish_vitals(broker_up=True)
+                self._collect_garbage(ticked_at)
             if worker:
                 worker.turn(model.version)
             elif keeper:
                 keeper.read_reports()
         if worker:
-            worker.stop()
+            worker.stop(model.version)
         if keeper:
             keeper.confirm()
         log.info("Stopped")
+
+    def _collect_garbage(self, now: float) -> None:
+        """Between bursts. Left to itself, Python does it when most is allocated: in the middle of one."""
+        if whole := now - self._collected_at >= _COLLECT_ALL_S:
+            self._collected_at = now
+        gc.collect(2 if whole else 1)
 
     def _fail(self, error: Exception) -> None:
         disk = isinstance(error, sqlite3.OperationalError)

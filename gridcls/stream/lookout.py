@@ -4,6 +4,7 @@ The model may open an event of its own there, with separate thresholds for openi
 Otherwise a few of them are kept: as presumed normal, or for review if the model doubts that.
 """
 
+import zlib
 from dataclasses import dataclass
 from typing import Literal
 
@@ -14,6 +15,7 @@ from gridcls.stream.plan import Plan
 
 CLOSE_BELOW = 0.5
 _WINDOWS_TO_OPEN = 2
+_SAMPLE_EVERY_S = 30  # once a source is established
 
 
 class Verdict(msgspec.Struct, gc=False):
@@ -29,6 +31,7 @@ class Lookout:
     armed: bool = False  # it has seen a normal window since the last event, so that it cannot repeat that one
     streak: int = 0
     doubted: bool = False  # the window before this one
+    last_sample: int = 0
     next_sample: int = 0
     sample_gap: int = 0
 
@@ -61,14 +64,18 @@ class Lookout:
         return None
 
     def sample(
-        self, end: int, verdict: Verdict | None, longest_gap: int, plan: Plan
+        self, end: int, verdict: Verdict | None, name: str, crowd: int, plan: Plan
     ) -> Literal["quiet", "doubt"] | None:
         """Whether to keep the window before this one, which is now known not to run into an event."""
         doubted, self.doubted = self.doubted, verdict is not None and verdict.abnormal >= CLOSE_BELOW
-        if self.hunch or self.streak or 0 < self.next_sample - end <= longest_gap:
+        if self.hunch or self.streak or self.last_sample <= end < self.next_sample:
             return None
+        rate = plan.signal.sample_rate_hz
+        usual = max(plan.window, round(_SAMPLE_EVERY_S * rate))
         # Often at first, so that a new site soon has enough to train on.
-        shortest = max(plan.window, longest_gap // 8)
-        self.sample_gap = min(max(shortest, self.sample_gap + plan.window // 2), longest_gap)
-        self.next_sample = end + self.sample_gap
+        self.sample_gap = min(max(plan.window, usual // 8, self.sample_gap + plan.window // 2), usual)
+        # A crowd gives about one window a second in all. The wait is drawn, or all would come in waves.
+        luck = zlib.crc32(f"{end}:{name}".encode()) / 2**31
+        wait = round(luck * max(0, crowd - _SAMPLE_EVERY_S) * rate)
+        self.last_sample, self.next_sample = end, end + self.sample_gap + wait
         return "doubt" if doubted else "quiet"

@@ -6,16 +6,17 @@ event is old news, and when a silent source's unfinished event is reported ahead
 
 import logging
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from gridcls.config.settings import Settings
 from gridcls.model.version import ModelVersion
 from gridcls.signals.samples import SECOND
 from gridcls.store.records import Delivery, Finding, Health, Sample
 from gridcls.stream import wire
-from gridcls.stream.inputs.messages import Decoded, Decoder, Failure
+from gridcls.stream.inbox import Inbox, Taken
+from gridcls.stream.inputs.messages import Decoder, Failure
 from gridcls.stream.pipeline import Pipeline, Report, feed_together
 from gridcls.stream.source import Source
 
@@ -27,6 +28,14 @@ OLD_AFTER_S = 300.0
 RECORD_ENDS_AFTER_S = 1.0
 SILENT_AFTER_S = 10.0
 _LOGGED_FAILURES = 20  # between two health reports
+_SAMPLES_AT_ONCE = 32  # more do not wait for the next health report, or storing them would hold events up
+
+
+class Read(NamedTuple):
+    report: Report
+    delivery: Delivery | None
+    # For each fresh finding, the Kafka timestamp of the oldest message in the poll that decided it.
+    logged_at: list[float]
 
 
 @dataclass
@@ -44,6 +53,7 @@ class Partition:
         self.pipeline = Pipeline(settings)
         self.logged_at = 0.0  # the Kafka timestamp of the newest message read
         self._settings, self._decoder = settings, Decoder(settings)
+        self.inbox = Inbox(name, self._decoder, self.pipeline)
         self._run = f"{name}@{offset}"
         self._nameless: Counter[str] = Counter()  # problems that belong to no source
         self._samples: list[Sample] = []
@@ -55,6 +65,7 @@ class Partition:
         self._delays: dict[str, tuple[float, float]] = {}  # of old stamps: when noted, and how old
 
     def checkpoint(self) -> bytes:
+        assert not self.inbox  # its messages lie before the offset, and would be lost
         config, sources = self.pipeline.plan.config_id, self.pipeline.state()
         return wire.pack(_Checkpoint(config, self._run, self._nameless, self._decoder.state(), sources))
 
@@ -71,32 +82,48 @@ class Partition:
         self._nameless["offsets_lost"] += count
         self._unreported.add("")
 
+    def add(self, records: Sequence[Any], in_burst: bool, now: float) -> bool:
+        """The records of one poll, which then wait for `read`. Says whether they brought work."""
+        newest = records[-1]
+        self.offset, self.logged_at, self._message_at = newest.offset + 1, newest.timestamp / 1000, now
+        return self.inbox.add(records, in_burst, now)
+
     @staticmethod
     def read(
-        polled: Sequence[tuple["Partition", Sequence[Any]]], model: ModelVersion | None, now: float
-    ) -> list[Report]:
-        """All the records of one poll, with a report for each partition."""
-        decoded = [partition._decoder.decode(records, partition.name) for partition, records in polled]
-        pipelines = [partition.pipeline for partition, _ in polled]
-        for pipeline in pipelines:
-            pipeline.model = model
-        reports = feed_together([(own, part.blocks) for own, part in zip(pipelines, decoded, strict=True)])
-        for (partition, records), part, report in zip(polled, decoded, reports, strict=True):
-            partition._note(records[-1], part, report, now)
-        return reports
+        partitions: Iterable["Partition"], most: float, model: ModelVersion | None, now: float
+    ) -> list[Read]:
+        """Reads the blocks that may decide an event, and of the rest the oldest, about `most` in all."""
+        shares = []
+        for partition in sorted(partitions, key=lambda partition: partition.inbox.since):
+            taken = partition.inbox.take(most, now)
+            if taken.blocks or taken.failures:
+                shares.append((partition, taken))
+                partition.pipeline.model, most = model, most - len(taken.blocks)
+        reports = feed_together([(partition.pipeline, taken.blocks) for partition, taken in shares])
+        return [
+            partition._note(taken, report, now)
+            for (partition, taken), report in zip(shares, reports, strict=True)
+        ]
 
-    def _note(self, newest: Any, decoded: Decoded, report: Report, now: float) -> None:
-        self.offset, self.logged_at, self._message_at = newest.offset + 1, newest.timestamp / 1000, now
-        heard = dict.fromkeys([block.source for block in decoded.blocks], now)
+    def _note(self, taken: Taken, report: Report, now: float) -> Read:
+        heard = dict.fromkeys(taken.logged_at, now)
         if refused := report.problems["too_many_sources"]:
             heard = {name: now for name in heard if name in self.pipeline.sources}
             self._nameless["too_many_sources"] += refused
             self._complain("%d samples in %s are of sources beyond limits.sources", refused, self.name)
         self._heard_at |= heard
         self._unreported.update(heard)
-        self._count(decoded.failures, report)
-        self._samples += report.samples
+        self._count(taken.failures, report)
         self._date(report.findings, now)
+        self._samples += report.samples
+        samples: list[Sample] = []
+        if len(self._samples) > _SAMPLES_AT_ONCE:
+            samples, self._samples = self._samples, []
+        return Read(
+            report,
+            self._delivery(report.findings, samples, []) if report.findings or samples else None,
+            [taken.logged_at[found.event.source] for found in report.findings if not found.event.backlog],
+        )
 
     def settle(self, model: ModelVersion | None, now: float) -> tuple[Report, Delivery] | None:
         """Reads to the end of what silent sources have sent. Call it only when no message is waiting."""
@@ -119,9 +146,6 @@ class Partition:
         report, health = self.pipeline.preview({*silent, *(block.source for block in held)}, held)
         self._date(report.findings, now)
         return report, self._delivery(report.findings, report.samples, health)
-
-    def found(self, report: Report) -> Delivery:
-        return self._delivery(report.findings, [], [])
 
     def health(self, now: float, at_once: bool = False) -> Delivery | None:
         """What has gathered since the last report, if the next is due."""

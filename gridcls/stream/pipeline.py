@@ -8,7 +8,7 @@ import copy
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import count, repeat
+from itertools import chain, count, repeat
 
 import numpy as np
 
@@ -21,13 +21,11 @@ from gridcls.stream.align import Run
 from gridcls.stream.intake import screen
 from gridcls.stream.lookout import Verdict
 from gridcls.stream.plan import Plan
-from gridcls.stream.scoring import Scores, name_events, score_windows
+from gridcls.stream.scoring import Scores, as_findings, name_events, score_windows
 from gridcls.stream.source import Hop, Notice, Source
 
 _BATCH_HOPS = 512
 _BATCH_VALUES = 2**21
-# Once a source is established, a quiet window is kept this often; less often where there are many sources.
-_SAMPLE_EVERY_S = 30
 # When the table of sources is full, one that is this far behind a newcomer makes room for it.
 _EVICT_AFTER_NS = 86_400 * SECOND
 
@@ -69,7 +67,7 @@ class Pipeline:
             self._extend(source, source.intake.flush(self.plan, problems), problems, hops, report)
             source.end_stretch(hops, self.plan)
             report.accepted += source.health.samples - before
-        self._read(hops, self._looks(hops, report.scores), report)
+        _read_together([(self, hops, report)])
         return report
 
     def preview(self, names: Iterable[str], held: list[Block]) -> tuple[Report, list[Health]]:
@@ -83,6 +81,11 @@ class Pipeline:
         for finding in report.findings:
             finding.provisional = True
         return report, [source.health for source in trial.sources.values()]
+
+    def is_disturbed(self, name: str) -> bool:
+        """Whether an event is under way at the source, or the model is about to open one."""
+        source = self.sources.get(name)
+        return bool(source and (source.tracker.disturbances or source.lookout.hunch or source.lookout.streak))
 
     def state(self) -> dict[str, Source]:
         """The sources, without the room in their buffers, which is not worth saving."""
@@ -134,12 +137,10 @@ class Pipeline:
         for reason, more in problems.items():
             source.health.problems[reason] = source.health.problems.get(reason, 0) + more
 
-    def _read(self, hops: list[Hop], looks: Iterator[Look], report: Report) -> None:
+    def _read(self, hops: list[Hop], looks: Iterator[Look], report: Report) -> list[Notice]:
         plan = self.plan
         notices: list[Notice] = []
-        sample_gap = max(
-            plan.window, round(max(_SAMPLE_EVERY_S, len(self.sources)) * plan.signal.sample_rate_hz)
-        )
+        crowd = len(self.sources)
         # `looks` may go on with the hops of another pipeline.
         for hop, (summary, readings, index, whole, verdict) in zip(hops, looks, strict=False):
             source, stretch = hop.source, hop.stretch
@@ -150,7 +151,7 @@ class Pipeline:
             if hop.last:
                 tracker.cut_off(stretch.end, plan)
                 source.ended_at = stretch.end
-            if sample := source.look_out(hop, whole, verdict, sample_gap, notices, plan):
+            if sample := source.look_out(hop, whole, verdict, crowd, notices, plan):
                 report.samples.append(sample)
             if tracker.disturbances or source.lookout.hunch:
                 source.keep_captures(hop, plan)
@@ -158,7 +159,7 @@ class Pipeline:
             source.health.windows += whole
             source.health.de_energised = tracker.voltage.dead
             report.windows += whole
-        report.findings = name_events(notices, self.model, plan.settings, self._batch)
+        return notices
 
     def _looks(self, hops: list[Hop], scores: Scores) -> Iterator[Look]:
         plan = self.plan
@@ -184,10 +185,19 @@ def feed_together(feeds: list[tuple[Pipeline, Iterable[Block]]]) -> list[Report]
     so their hops go through it together; the first report has the scores of all.
     """
     taken = [(pipeline, *pipeline._take(blocks)) for pipeline, blocks in feeds]
-    first, _, _, scored = taken[0]
-    looks = first._looks([hop for _, hops, _, _ in taken for hop in hops], scored.scores)
-    for pipeline, hops, touched, report in taken:
-        pipeline._read(hops, looks, report)
+    if taken:
+        _read_together([(pipeline, hops, report) for pipeline, hops, _, report in taken])
+    for pipeline, _, touched, _ in taken:
         for source in touched:
             source.trim(pipeline.plan)
     return [report for *_, report in taken]
+
+
+def _read_together(shares: list[tuple[Pipeline, list[Hop], Report]]) -> None:
+    first, _, scored = shares[0]
+    looks = first._looks([hop for _, hops, _ in shares for hop in hops], scored.scores)
+    notices = [pipeline._read(hops, looks, report) for pipeline, hops, report in shares]
+    if first.model:
+        name_events(list(chain(*notices)), first.model, first.plan.settings, first._batch)
+    for (_, _, report), own in zip(shares, notices, strict=True):
+        report.findings = as_findings(own)

@@ -42,18 +42,17 @@ def score_windows(windows: Floats, model: ModelVersion, settings: Settings, scor
     return list(map(Verdict, abnormal.tolist(), sure.tolist()))
 
 
-def name_events(
-    notices: list[Notice], model: ModelVersion | None, settings: Settings, batch: int
-) -> list[Finding]:
+def name_events(notices: list[Notice], model: ModelVersion, settings: Settings, batch: int) -> None:
     """An event is named once, when it is first announced, and keeps that name and model version."""
-    if model:
-        new = [notice.disturbance for notice in notices if notice.first]
-        for disturbance in new:
-            disturbance.model = model.id
-        judged = [disturbance for disturbance in new if is_whole(_window(disturbance))]
-        for first in range(0, len(judged), batch):
-            _judge(judged[first : first + batch], model, settings)
+    new = [notice.disturbance for notice in notices if notice.first]
+    for disturbance in new:
+        disturbance.model = model.id
+    judged = [disturbance for disturbance in new if is_whole(_window(disturbance))]
+    for first in range(0, len(judged), batch):
+        _judge(judged[first : first + batch], model, settings)
 
+
+def as_findings(notices: list[Notice]) -> list[Finding]:
     findings = []
     for disturbance, event, capture, first_notice in notices:
         event.model, event.guess = disturbance.model, disturbance.guess

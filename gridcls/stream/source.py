@@ -107,11 +107,11 @@ class Source:
         hop: Hop,
         whole: bool,
         verdict: Verdict | None,
-        sample_gap: int,
+        crowd: int,
         notices: list[Notice],
         plan: Plan,
     ) -> Sample | None:
-        """Shows the lookout the window that ends with this hop."""
+        """Shows the lookout the window that ends with this hop. `crowd` is the number of sources."""
         tracker, lookout, first = self.tracker, self.lookout, hop.end - plan.window
         if not whole or tracker.disturbances or tracker.voltage.dead or first < tracker.quiet_since:
             onset = tracker.disturbances[0].onset if tracker.disturbances else None
@@ -122,13 +122,14 @@ class Source:
             notices.append(self._notice(hunch, hop, plan))
             return None
         first, end = first - plan.hop, hop.end - plan.hop
-        if first < tracker.quiet_since or not (kind := lookout.sample(end, verdict, sample_gap, plan)):
+        name = self.health.source
+        if first < tracker.quiet_since or not (kind := lookout.sample(end, verdict, name, crowd, plan)):
             return None
         window = hop.stretch.cut(first, end).copy()
         missing = np.isnan(window)
         if missing.all() or (missing.any(axis=0) & ~missing.all(axis=0)).any():
             return None
-        name, start_ns = self.health.source, plan.slots.time_ns(first)
+        start_ns = plan.slots.time_ns(first)
         return Sample(stable_id("w", name, start_ns), name, start_ns, plan.slots.time_ns(end), window, kind)
 
     def report(self, hop: Hop, notices: list[Notice], plan: Plan) -> None:

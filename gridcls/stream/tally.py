@@ -1,15 +1,13 @@
 """The worker's running totals, which outlast its connections."""
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from gridcls.config.settings import Settings
-from gridcls.stream.partition import Partition
+from gridcls.stream.partition import Partition, Read
 from gridcls.stream.pipeline import Report
 from gridcls.stream.vitals import Histogram, WorkerVitals
 
@@ -22,22 +20,29 @@ class Tally:
         )
         self._vitals = WorkerVitals(triggered_only=not continuous)
         self._experts: Counter[str] = Counter()
+        self._taken = 0
 
-    def read(self, records: Sequence[Any], report: Report, now: float) -> None:
-        vitals = self._vitals
-        vitals.messages += len(records)
+    def took(self, messages: int, now: float) -> None:
+        self._taken += messages
+        self._vitals.message_at = now
+
+    def read(self, read: Read, now: float) -> None:
+        vitals, report = self._vitals, read.report
         vitals.samples += report.accepted
         vitals.windows += report.windows
-        vitals.message_at = now
         if report.windows:
             vitals.window_at = now
         self.problems.update(report.problems)
         self._experts.update(report.scores.expert_weight)
         for confidence in report.scores.confidence:
             vitals.confidence = _with(vitals.confidence, confidence)
-        if fresh := sum(not finding.event.backlog for finding in report.findings):
-            # The deciding message is one of these. The oldest gives an upper bound.
-            vitals.latency = _with(vitals.latency, [max(0.0, now - records[0].timestamp / 1000)] * fresh)
+        if read.logged_at:
+            vitals.latency = _with(vitals.latency, [max(0.0, now - at) for at in read.logged_at])
+
+    def read_all(self) -> None:
+        """Messages count only now, when nothing of them waits."""
+        self._vitals.messages += self._taken
+        self._taken = 0
 
     def previewed(self, report: Report, now: float) -> None:
         """A triggered record is classified now, and counted when the next one comes."""

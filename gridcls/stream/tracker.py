@@ -7,6 +7,7 @@ under every model version. Disturbances of one source never overlap. Times are s
 import math
 from dataclasses import dataclass, field
 
+from gridcls.config.detection import Rules
 from gridcls.signals.detector import Changes
 from gridcls.signals.meter import FREQUENCY_LAG_S, Frame, Readings, Summary
 from gridcls.signals.rules import BASE_TIME_S, VOLTAGE_CLASSES, Frequency, Phase, Voltage
@@ -57,16 +58,14 @@ class Tracker:
                 self.quiet_since, self.disturbed_until, step = max(self.quiet_since, end), end, math.nan
             readings.steps[index, -1] = summary.steps[-1] = step
             summary.worst_frequency, summary.worst_rocof = abs(frequency), abs(rocof)
-        if (
-            self.current
-            or self.changes.tripped(summary.steps)
-            or not (self.voltage.calm(summary, limits) and self.frequency.calm(summary, limits))
-        ):
-            for slot, frame in zip(
-                range(end - plan.hop, end, plan.frame), readings.frames(index), strict=True
-            ):
-                self._frame(slot, frame, plan)
-        else:
+        if not (calm := self._calm(summary, limits)):
+            for number, frame in enumerate(readings.frames(index)):
+                seeking = not self.voltage.settled
+                self._frame(end - plan.hop + number * plan.frame, frame, plan)
+                # A new source's first hop is calm as soon as its bases are found.
+                if calm := seeking and self.voltage.settled and self._calm(summary, limits):
+                    break
+        if calm:
             for at, mean in enumerate(summary.mean):
                 if mean == mean:
                     self.voltage.phases[at].level = mean
@@ -83,6 +82,12 @@ class Tracker:
         if self.current:
             # Had it been over for a while, the silence hides nothing of it.
             self._finish("truncated" if self.disturbances[-1].active_until + plan.lead > end else "closed")
+
+    def _calm(self, hop: Summary, limits: Rules) -> bool:
+        """Whether the hop's frames hold nothing that its summary does not."""
+        if self.current or self.changes.tripped(hop.steps):
+            return False
+        return self.voltage.calm(hop, limits) and self.frequency.calm(hop, limits)
 
     def _frame(self, slot: int, frame: Frame, plan: Plan) -> None:
         limits, end = plan.settings.rules, slot + plan.frame

@@ -45,10 +45,10 @@ class Rows:
         ]
         single = [(path, float | None, ABSENT) for path in self._feed_paths]
         arrays = [(path, list[float | None] | float | None, ABSENT) for path in self._feed_paths]
-        arrays.append(((RATE_FIELD,), float | None, None))
+        rate = ((RATE_FIELD,), float | None, None)
         # Each is a decoder, which raises one of UNFIT, and a function from its result to the row.
         self.single = (not self._batch and typed(head + single)) or (_never, tuple)
-        self._arrays = (not self._batch and typed(head + arrays)) or (_never, tuple)
+        self._arrays = (not self._batch and typed([*head, *arrays, rate])) or (_never, tuple)
 
     def block(self, value: bytes) -> Row | None:
         """The row of a message with arrays that needs no walk."""

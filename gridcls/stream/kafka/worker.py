@@ -5,6 +5,7 @@ it is safe to drop a worker and start another: that repeats findings, and the hu
 """
 
 import logging
+import math
 import time
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -17,15 +18,15 @@ from gridcls.model.version import ModelVersion
 from gridcls.store.records import Delivery
 from gridcls.stream.kafka import client, topics
 from gridcls.stream.kafka.checkpoints import Checkpoints, Pointer, Writing
+from gridcls.stream.pace import Pace
 from gridcls.stream.partition import Partition
 from gridcls.stream.tally import Tally
 
 log = logging.getLogger(__name__)
 
-_POLL_MS = 200
 # A join that completes between two polls is thrown away, so polls are long until the group is stable.
 _JOINING_POLL_MS = 2000
-_LOOK_EVERY_S = 1.0
+_LOOK_EVERY_S, _LOOK_AT_LATEST_S = 1.0, 5.0
 
 
 class Outlet(Protocol):
@@ -84,35 +85,58 @@ class Worker:
         self._listener = _Listener()
         self._consumer.subscribe(kafka.input_topics, listener=self._listener)
         self._held: dict[TopicPartition, _Held] = {}
-        self._looked_at = 0.0
+        self._pace, self._looked_at = Pace(), 0.0
+
+    @property
+    def busy(self) -> bool:
+        """Blocks are waiting, so chores should too."""
+        return any(held.partition.inbox for held in self._held.values())
 
     def turn(self, model: ModelVersion | None) -> None:
-        """One poll, and all that follows from it."""
-        polled = [(self._held[place].partition, records) for place, records in self._poll().items()]
-        now = time.time()
-        if polled:
-            read = list(zip(polled, Partition.read(polled, model, now), strict=True))
-            if found := [partition.found(report) for (partition, _), report in read if report.findings]:
-                self._outlet.deliver(found)
-            for (_, records), report in read:
-                self._tally.read(records, report, time.time())
-        if now - self._looked_at >= _LOOK_EVERY_S:
+        """One poll, and a share of the work that waits."""
+        was_busy, came = self.busy, False
+        polled, now = self._poll(was_busy), time.time()
+        in_burst = self._pace.expects_burst(time.monotonic())
+        for place, records in polled.items():
+            came |= self._held[place].partition.add(records, in_burst, now)
+            self._tally.took(len(records), now)
+        partitions, since_s = [held.partition for held in self._held.values()], now - self._looked_at
+        waiting = sum(len(partition.inbox) for partition in partitions)
+        share = waiting / max(1, sum(len(partition.pipeline.sources) for partition in partitions))
+        size = sum(partition.inbox.size for partition in partitions)
+        most = self._pace.allowance(time.monotonic(), came, share, size)
+        if since_s >= _LOOK_AT_LATEST_S or not self._listener.stable:
+            most = math.inf
+        if 0 < most < waiting:
+            self._read(0, model)  # so that the urgent ones are reported before a slice is begun
+        self._read(most, model)
+        # The end of a burst is the best time, since it is furthest from the next.
+        if not self.busy and since_s >= _LOOK_EVERY_S * (0.6 if was_busy else 1):
             self._looked_at = now
             self._look_around(model, now)
 
-    def stop(self) -> None:
+    def stop(self, model: ModelVersion | None) -> None:
         """Saves everything, so that the next start repeats nothing."""
+        self._read(math.inf, model)
         self._commit(wait=True)
         for place, held in self._held.items():
             self._save(place, held, time.time())
         self._commit(wait=True)
 
-    def _poll(self) -> dict[TopicPartition, list[Any]]:
+    def _read(self, most: float, model: ModelVersion | None) -> None:
+        reads = Partition.read([held.partition for held in self._held.values()], most, model, time.time())
+        if deliveries := [read.delivery for read in reads if read.delivery]:
+            self._outlet.deliver(deliveries)
+        for read in reads:
+            self._tally.read(read, time.time())
+        if not self.busy:
+            self._tally.read_all()
+
+    def _poll(self, busy: bool) -> dict[TopicPartition, list[Any]]:
         listener = self._listener
+        timeout_ms = 1000 * self._pace.timeout_s(busy) if busy or listener.stable else _JOINING_POLL_MS
         try:
-            polled: dict[TopicPartition, list[Any]] = self._consumer.poll(
-                _POLL_MS if listener.stable else _JOINING_POLL_MS
-            )
+            polled: dict[TopicPartition, list[Any]] = self._consumer.poll(timeout_ms)
         except errors.NoOffsetForPartitionError:
             listener.changed, polled = True, {}
         except errors.OffsetOutOfRangeError as error:

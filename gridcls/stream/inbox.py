@@ -1,0 +1,108 @@
+"""One partition's messages between the poll and the pipeline. Those that may decide an event go first.
+
+PMUs keep time together, so a whole fleet's hops end at once, and the model needs a good part of a second
+for them. Sources are independent: reading some early changes when their events are reported, not what.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+
+from gridcls.signals.samples import Block
+from gridcls.stream.inputs.messages import Decoder, Failure
+from gridcls.stream.pipeline import Pipeline
+
+_WORTH_PUTTING_OFF_BYTES = 1000
+
+
+class Taken(NamedTuple):
+    blocks: list[Block]
+    logged_at: dict[str, float]  # for each of their sources, a Kafka timestamp no later than its messages'
+    failures: list[Failure]
+
+
+class _Waiting(msgspec.Struct, gc=False):
+    added_at: float
+    logged_at: float
+    blocks: list[Block]
+
+
+class Inbox:
+    def __init__(self, name: str, decoder: Decoder, pipeline: Pipeline) -> None:
+        self._name, self._decoder, self._pipeline = name, decoder, pipeline
+        self._undecoded: list[Any] = []
+        self._sources: dict[str, _Waiting] = {}  # the longest waiting first
+        self._urgent: list[str] = []
+        self._failures: list[Failure] = []
+        self._bytes = self._undecoded_bytes = 0
+
+    def __len__(self) -> int:
+        """About the number of sources that wait."""
+        return len(self._sources) + len(self._undecoded)
+
+    @property
+    def size(self) -> int:
+        """In bytes."""
+        return self._bytes + self._undecoded_bytes
+
+    @property
+    def since(self) -> float:
+        return next((source.added_at for source in self._sources.values()), math.inf)
+
+    def add(self, records: Sequence[Any], in_burst: bool, now: float) -> bool:
+        """Says whether they brought work. Single samples bring none until their hop is whole."""
+        if in_burst and (names := self._keyed_sources(records)):
+            urgent = []
+            for record, name in zip(records, names, strict=True):
+                if self._pipeline.is_disturbed(name):
+                    urgent.append(record)
+                else:
+                    self._undecoded.append(record)
+                    self._undecoded_bytes += len(record.value)
+            self._decode(urgent, now)
+            return True
+        return self._decode([*self._release(), *records], now)
+
+    def take(self, most: float, now: float) -> Taken:
+        """The blocks of urgent sources, then of the others in turn, until there are `most`."""
+        if most > 0:
+            self._decode(self._release(), now)
+        taken = {name: self._sources.pop(name) for name in dict.fromkeys(self._urgent)}
+        blocks = [block for source in taken.values() for block in source.blocks]
+        for name, source in self._sources.items():
+            if len(blocks) >= most:
+                break
+            taken[name] = source
+            blocks += source.blocks
+        for name in taken:
+            self._sources.pop(name, None)
+        failures, self._failures, self._urgent = self._failures, [], []
+        self._bytes -= sum([block.values.nbytes for block in blocks])
+        return Taken(blocks, {name: source.logged_at for name, source in taken.items()}, failures)
+
+    def _keyed_sources(self, records: Sequence[Any]) -> list[str]:
+        """The source of each, if they are slow to decode and all their keys name known sources."""
+        if any(not record.key or len(record.value or b"") < _WORTH_PUTTING_OFF_BYTES for record in records):
+            return []
+        names = [record.key.decode(errors="replace") for record in records]
+        return names if all(map(self._pipeline.sources.__contains__, names)) else []
+
+    def _release(self) -> list[Any]:
+        records, self._undecoded, self._undecoded_bytes = self._undecoded, [], 0
+        return records
+
+    def _decode(self, records: Sequence[Any], now: float) -> bool:
+        if not records:
+            return False
+        decoded, logged_at = self._decoder.decode(records, self._name), records[0].timestamp / 1000
+        self._failures += decoded.failures
+        plan = self._pipeline.plan
+        for block in decoded.blocks:
+            self._sources.setdefault(block.source, _Waiting(now, logged_at, [])).blocks.append(block)
+            self._bytes += block.values.nbytes
+            # A long block can hold both an onset and the end of the window that names it.
+            if len(block.time_ns) + plan.hop > plan.tail or self._pipeline.is_disturbed(block.source):
+                self._urgent.append(block.source)
+        return bool(decoded.blocks)
