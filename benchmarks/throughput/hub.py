@@ -50,6 +50,23 @@ def health_share(settings, model, sources):
     return sorted(rounds)[len(rounds) // 2] / HEALTH_EVERY_S
 
 
+def incident_s(settings, model, sources):
+    """To announce one disturbance that all these sources see, and then to close it."""
+    opened, closed, *_ = (
+        Pipeline(settings, model).feed(workload.fleet(1, interval_s=30).blocks(90, 90)).findings
+    )
+
+    def everywhere(finding):
+        events = (
+            replace(finding.event, id=f"e{number}", source=f"pmu-{number}") for number in range(sources)
+        )
+        return [Delivery("run", "in/0", [replace(finding, event=event)]) for event in events]
+
+    with Store(settings) as store:
+        hub = Hub(store, live=True)
+        return [_take(hub, model, everywhere(finding)) for finding in (opened, closed)]
+
+
 def events_a_second(settings, model):
     """Each is stored when it opens and when it closes, queued for review and offered to the pool."""
     fleet = workload.fleet(200, interval_s=30, independent=True)

@@ -69,9 +69,10 @@ class Store:
         return self._db.execute(sql, parameters).fetchall()
 
     def value(self, sql: str, parameters: Sequence[Any] | dict[str, Any] = ()) -> Any:
-        """The first column of the first row, or None."""
-        rows = self.rows(sql, parameters)
-        return rows[0][0] if rows else None
+        """The first column of the first row, or None. Later rows are never looked for."""
+        with contextlib.closing(self._db.execute(sql, parameters)) as cursor:
+            row = cursor.fetchone()
+        return row[0] if row else None
 
     def fact(self, key: str) -> Any:
         """A small JSON value kept under a name, or None."""

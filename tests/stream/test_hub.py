@@ -155,3 +155,14 @@ def test_an_event_left_open_by_a_worker_that_lost_its_state_is_closed_in_time(tm
             hub.close_abandoned()
             states.append(events.get(store, "eelm0").state)
         assert states == ["open", "truncated"]
+
+
+def test_an_event_costs_no_more_for_joining_a_large_incident(tmp_path):
+    with open_store(tmp_path) as store:
+        hub, steps = Hub(store, live=True), []
+        store._db.set_progress_handler(lambda: steps.append(first), 10)
+        for first in (0, 100, 200, 300):
+            opened = [finding(0, f"pmu-{number}", "open") for number in range(first, first + 100)]
+            hub.take([Delivery("run", findings=opened)])
+        assert hub.incidents_opened.total() == 1
+        assert steps.count(300) < 1.1 * steps.count(0)
