@@ -105,11 +105,11 @@ class Bench:
 
     def latency(self):
         print("\nLatency at half capacity")
-        for form, in_step in latency.ARRIVALS:
+        for form, *scene in latency.SCENES:
             # Measured anew for each, since a shared machine's speed wanders.
             capacity = self.race(form, self.options.sources, SECONDS, ["gridcls"] * self.options.repeats)
             with self.site() as site:
-                latency.report(site, self.model, round(capacity["gridcls"]["pmus"] / 2), form, in_step)
+                latency.report(site, self.model, round(capacity["gridcls"]["pmus"] / 2), form, *scene)
 
 
 def main():

@@ -26,11 +26,16 @@ from gridcls.stream.replay import replay
 
 EVENTS_A_SECOND = 5
 SECONDS = 90
-# The form, and whether all sources send at the same moment, as they do behind one concentrator.
-ARRIVALS = [("sample", True), ("block", False), ("block", True)]
+# The form; whether all sources send at the same moment, as they do behind one concentrator; and the roles.
+SCENES = [
+    ("sample", True, ["all"]),
+    ("block", False, ["all"]),
+    ("block", True, ["all"]),
+    ("block", True, ["hub", "worker"]),
+]
 
 
-def report(site, model, sources, form, in_step):
+def report(site, model, sources, form, in_step, roles):
     """Fine-tunes run one after another through the second half, in a process like the daemon's own."""
     _label_many(site)
     command = ["nice", "-n", str(site.settings.learning.niceness), sys.executable, "-m", "gridcls", "train"]
@@ -42,11 +47,12 @@ def report(site, model, sources, form, in_step):
             trainers.append(subprocess.Popen(command, cwd=site.folder, stdout=subprocess.DEVNULL))
 
     try:
-        measured, busy = measure(site, model, sources, form, in_step, meanwhile)
+        measured, busy = measure(site, model, sources, form, in_step, roles, meanwhile)
     finally:
         for trainer in trainers:
             trainer.kill()
-    print(f"  {sources:,} sources, {form}s {'in step' if in_step else 'in turn'}: {busy:.0%} of a core")
+    arrival = "in step" if in_step else "in turn"
+    print(f"  {sources:,} sources, {form}s {arrival}, roles {'+'.join(roles)}: {busy:.0%} of a core")
     during = measured[:, 1] >= started[0]
     for name, part in (("no fine-tune", measured[~during, 0]), ("during fine-tunes", measured[during, 0])):
         median, high = np.percentile(part, [50, 99]) * 1000
@@ -67,8 +73,8 @@ def deciding_blocks(settings, model, seconds_of_blocks, disturbed):
     return deciding
 
 
-def measure(site, model, sources, form, in_step, meanwhile):
-    """Returns each latency with the time that it ended, and the share of a core that the daemon used."""
+def measure(site, model, sources, form, in_step, roles, meanwhile):
+    """Returns each latency with the time that it ended, and the share of a core that the worker used."""
     settings, fleet = site.settings, workload.fleet(sources, interval_s=1 / EVENTS_A_SECOND)
     seconds_of_blocks = [list(fleet.blocks(1)) for _ in range(SECONDS)]
     deciding = deciding_blocks(settings, model, seconds_of_blocks, {span.source for span in fleet.truth})
@@ -76,7 +82,7 @@ def measure(site, model, sources, form, in_step, meanwhile):
     rate = workload.MESSAGES_A_SECOND[form]
 
     gc.freeze()  # or collections over all those messages would stall the listener, and count as latency
-    daemon = site.start()
+    *_, daemon = [site.start(role) for role in roles]
     site.wait_for(lambda: daemon.metric("gridcls_partitions"), "the daemon")
     sent, arrived, stopping = {}, {}, threading.Event()
     listener = threading.Thread(target=_listen, args=(settings, arrived, stopping))
