@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from gridcls.cli.common import ConfigPath, JsonFlag, err, out, plain, print_json
+from gridcls.cli.common import ConfigPath, JsonFlag, counted, err, out, plain, print_json
 from gridcls.cli.options import Force, Output, Zone, settings_for
 from gridcls.config.load import DEFAULT_PATH
 from gridcls.config.mapping import DateOrder
@@ -119,6 +119,8 @@ def import_labels(
 
     if tolerance is not None and not (math.isfinite(tolerance) and 0 <= tolerance <= MAX_TOLERANCE_S):
         raise UserError(f"--tolerance is {tolerance:g}. Give seconds between 0 and {MAX_TOLERANCE_S}.")
+    if not file.exists() or file.is_dir():
+        raise UserError(f"{file} is no file. Name a table with the columns source, start, end and label.")
     if absent := [str(path) for path in data or [] if not path.exists()]:
         raise UserError(f"No such recording: {', '.join(absent)}. Check the path given to --data.")
     settings = settings_for(context, config)
@@ -158,7 +160,7 @@ def export(
     with exporting.text_output(file or output, force) as text:
         exporting.write_csv(text, exporting.HISTORY_COLUMNS if history else exporting.LABEL_COLUMNS, rows)
     if file or output:
-        err.print(plain(f"Wrote {len(rows)} rows to {file or output}."), soft_wrap=True)
+        err.print(plain(f"Wrote {counted(len(rows), 'row')} to {file or output}."), soft_wrap=True)
 
 
 @app.command()

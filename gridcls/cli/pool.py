@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from rich.table import Table
 
-from gridcls.cli.common import ConfigPath, JsonFlag, out, plain, print_json
+from gridcls.cli.common import ConfigPath, JsonFlag, counted, out, plain, print_json
 from gridcls.config.load import DEFAULT_PATH, load
 
 if TYPE_CHECKING:
@@ -107,7 +107,7 @@ def purge(config: ConfigPath = DEFAULT_PATH, name: ClassOption = None, source: S
     with Store(load(config)) as store:
         removed = pool.purge(store, name, source)
     out.print(
-        f"Removed {removed} windows. The active prototypes stay until the next update; "
+        f"Removed {counted(removed, 'window')}. The active prototypes stay until the next update; "
         "`gridcls model rollback` restores earlier ones now."
     )
 

@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from gridcls.cli.common import ConfigPath, err, out
+from gridcls.cli.common import ConfigPath, counted, err, out
 from gridcls.cli.progress import progress_bar
 from gridcls.config.load import DEFAULT_PATH, environment, load, validate
 from gridcls.config.settings import Settings
@@ -66,7 +66,8 @@ def produce(
         if realtime:
             blocks = publish.paced(blocks, gap_s=2 * piece_s)
         rows, messages = publish.publish(blocks, settings, form, partitions)
-    out.print(f"Published {rows:,} samples in {messages:,} messages to {settings.kafka.topic}.")
+    published = f"{counted(rows, 'sample')} in {counted(messages, 'message')}"
+    out.print(f"Published {published} to {settings.kafka.topic}.")
     if unread:
         err.print(
             "Rows left out: " + ", ".join(f"{reason} {count:,}" for reason, count in unread.most_common())

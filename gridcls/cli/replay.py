@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from gridcls.cli.common import ConfigPath, JsonFlag, out, print_json
+from gridcls.cli.common import ConfigPath, JsonFlag, counted, out, print_json
 from gridcls.cli.progress import progress_bar
 from gridcls.config.load import DEFAULT_PATH, load
 from gridcls.errors import UserError
@@ -34,7 +34,8 @@ def replay(
     if as_json:
         print_json(vars(summary))
     else:
-        out.print(f"{summary.samples:,} samples, {summary.windows:,} windows, {summary.events:,} events.")
+        counts = {"sample": summary.samples, "window": summary.windows, "event": summary.events}
+        out.print(", ".join(counted(count, noun) for noun, count in counts.items()) + ".")
         if rejected:
             out.print(f"Bad data: {rejected}. `gridcls status` shows it by source.")
         if summary.events:

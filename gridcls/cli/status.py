@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 from rich.table import Table
 
-from gridcls.cli.common import ConfigPath, JsonFlag, out, plain, print_json
+from gridcls.cli.common import ConfigPath, JsonFlag, counted, out, plain, print_json
 from gridcls.config.load import DEFAULT_PATH, load
 
 _SHOWN_SOURCES = 20
@@ -44,7 +44,7 @@ def _lines(facts: dict[str, Any]) -> dict[str, str]:
         "Daemon": _daemon(facts["daemon"]),
         "Sources": str(len(facts["sources"])),
         "Bad data": _counts(facts["problems"]) or "none",
-        "Events": f"{facts['events']:,} in {facts['incidents']:,} incidents",
+        "Events": f"{facts['events']:,} in {counted(facts['incidents'], 'incident')}",
         "Model": f"{model}: {', '.join(facts['classes'])}"
         if model
         else "none yet; rules and the detector run alone",
@@ -68,7 +68,7 @@ def _daemon(daemon: dict[str, Any] | None) -> str:
     if not daemon["broker_up"]:
         return "running, but Kafka does not answer"
     refused = "; the active model was refused, see its log" if daemon["model_refused"] else ""
-    return f"running, with a lag of {daemon['lag_messages']:,} messages{refused}"
+    return f"running, with a lag of {counted(daemon['lag_messages'], 'message')}{refused}"
 
 
 def _print_sources(sources: list[dict[str, Any]], every_source: bool) -> None:

@@ -56,6 +56,12 @@ def test_an_outage_log_in_local_time_lists_the_rows_that_matched_nothing(store):
     assert "bird" in printed and "tree" not in printed
 
 
+@pytest.mark.parametrize("name", [".", "absent.csv"])
+def test_importing_what_is_no_file_says_so(store, name):
+    with pytest.raises(UserError, match="is no file"):
+        run(f"label import {name}")
+
+
 def test_an_export_is_safe_in_a_spreadsheet_reads_back_and_overwrites_nothing(store, tmp_path):
     (event,) = add_events(store, ["fault_lg"], source="=1+1")
     run(f"label set {event.id} @risk")
