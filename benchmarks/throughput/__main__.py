@@ -96,9 +96,7 @@ class Bench:
         )
         for sources in (1000, 10_000):
             opening_s, closing_s = hub.incident_s(self.site().settings, self.model, sources)
-            print(
-                f"  an incident at {sources:,} sources opens in {opening_s:.1f} s, closes in {closing_s:.1f} s"
-            )
+            print(f"  {sources:,} in one incident: {opening_s:.1f} s to open, {closing_s:.1f} s to close")
         for sources in (1000, 10_000, 100_000):
             share = hub.health_share(self.site().settings, self.model, sources)
             print(f"  {sources:,} quiet sources take {share:.1%} of its time")

@@ -49,20 +49,20 @@ class Inbox:
 
     @property
     def since(self) -> float:
+        """When the oldest decoded block came."""
         return next((source.added_at for source in self._sources.values()), math.inf)
 
     def add(self, records: Sequence[Any], in_burst: bool, now: float) -> bool:
         """Says whether they brought work. Single samples bring none until their hop is whole."""
-        if in_burst and (names := self._keyed_sources(records)):
-            urgent = []
-            for record, name in zip(records, names, strict=True):
-                if self._pipeline.is_disturbed(name):
-                    urgent.append(record)
-                else:
-                    self._undecoded.append(record)
-                    self._undecoded_bytes += len(record.value)
-            self._decode(urgent, now)
-            return True
+        if in_burst and self._are_keyed_blocks(records):
+            urgent, quiet = list[Any](), list[Any]()
+            for record in records:
+                (urgent if self._pipeline.is_disturbed(_named(record)) else quiet).append(record)
+            if self._may_overtake(urgent):
+                self._undecoded += quiet
+                self._undecoded_bytes += sum([len(record.value) for record in quiet])
+                self._decode(urgent, now)
+                return True
         return self._decode([*self._release(), *records], now)
 
     def take(self, most: float, now: float) -> Taken:
@@ -82,12 +82,17 @@ class Inbox:
         self._bytes -= sum([block.values.nbytes for block in blocks])
         return Taken(blocks, {name: source.logged_at for name, source in taken.items()}, failures)
 
-    def _keyed_sources(self, records: Sequence[Any]) -> list[str]:
-        """The source of each, if they are slow to decode and all their keys name known sources."""
-        if any(not record.key or len(record.value or b"") < _WORTH_PUTTING_OFF_BYTES for record in records):
-            return []
-        names = [record.key.decode(errors="replace") for record in records]
-        return names if all(map(self._pipeline.sources.__contains__, names)) else []
+    def _are_keyed_blocks(self, records: Sequence[Any]) -> bool:
+        """Whether all are slow to decode, and have keys that name known sources."""
+        known = self._pipeline.sources
+        return all(len(r.value or b"") >= _WORTH_PUTTING_OFF_BYTES and _named(r) in known for r in records)
+
+    def _may_overtake(self, records: Sequence[Any]) -> bool:
+        """A key can mislead. But rows that follow straight on pass no earlier ones of their source."""
+        blocks = self._decoder.peek(records) if records else []
+        return blocks is not None and all(
+            self._pipeline.is_disturbed(block.source) and self._pipeline.expects(block) for block in blocks
+        )
 
     def _release(self) -> list[Any]:
         records, self._undecoded, self._undecoded_bytes = self._undecoded, [], 0
@@ -98,11 +103,16 @@ class Inbox:
             return False
         decoded, logged_at = self._decoder.decode(records, self._name), records[0].timestamp / 1000
         self._failures += decoded.failures
-        plan = self._pipeline.plan
+        pipeline, plan = self._pipeline, self._pipeline.plan
         for block in decoded.blocks:
             self._sources.setdefault(block.source, _Waiting(now, logged_at, [])).blocks.append(block)
             self._bytes += block.values.nbytes
-            # A long block can hold both an onset and the end of the window that names it.
-            if len(block.time_ns) + plan.hop > plan.tail or self._pipeline.is_disturbed(block.source):
+            # A long block can hold a whole event. New sources keep their order, since their room is limited.
+            is_long = len(block.time_ns) + plan.hop > plan.tail and block.source in pipeline.sources
+            if is_long or pipeline.is_disturbed(block.source):
                 self._urgent.append(block.source)
         return bool(decoded.blocks)
+
+
+def _named(record: Any) -> str:
+    return bytes.decode(record.key or b"", errors="replace")

@@ -87,6 +87,11 @@ class Pipeline:
         source = self.sources.get(name)
         return bool(source and (source.tracker.disturbances or source.lookout.hunch or source.lookout.streak))
 
+    def expects(self, block: Block) -> bool:
+        """Whether the block starts right after the last row of its source, which must be known."""
+        aligner = self.sources[block.source].intake.aligner
+        return aligner.expects(self.plan.slots.of(block.time_ns[:1], aligner.shift).item())
+
     def state(self) -> dict[str, Source]:
         """The sources, without the room in their buffers, which is not worth saving."""
         for source in self.sources.values():

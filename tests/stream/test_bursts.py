@@ -18,7 +18,7 @@ from gridcls.stream.inputs.encode import encode
 from gridcls.stream.pace import BLOCKS_A_TURN, MAX_WAITING_BYTES, Pace
 from gridcls.stream.partition import Partition
 from gridcls.stream.pipeline import Pipeline
-from tests.grids import Result, run
+from tests.grids import Result, rows, run
 from tests.sites import Site, comparable
 
 CONFIG = validate({"signal": asdict(default_signal())})
@@ -65,8 +65,17 @@ def test_an_event_is_reported_before_any_quiet_source_is_read(form, key):
 
 def test_a_block_that_can_hold_a_whole_event_does_not_wait():
     fleet, partition = Fleet(sources=3, interval_s=None), Partition(CONFIG, "in/0", 0)
-    partition.add(Log().records(fleet.blocks(5, 5)), False, 0.0)
-    assert read([partition], 0).accepted == 3 * 150
+    for most in (math.inf, 0):
+        partition.add(Log().records(fleet.blocks(5, 5)), False, 0.0)
+        assert read([partition], most).accepted == 3 * 150
+
+
+def test_new_sources_are_admitted_in_the_order_that_they_came():
+    (early, late), partition = Fleet(sources=2, interval_s=None).blocks(9, 9), Partition(CONFIG, "in/0", 0)
+    partition.add(Log().records([rows(early, slice(30)), late]), False, 0.0)
+    read([partition], 0)
+    read([partition], math.inf)
+    assert list(partition.pipeline.sources) == [early.source, late.source]
 
 
 def test_no_partition_waits_for_ever_behind_another():
@@ -92,10 +101,11 @@ def test_any_pace_gives_the_same_events(seed):
     blocks, log, records = list(fleet.blocks(45)), Log(), []
     for block in blocks:
         form = rng.choice(["sample", "block", "arrow"], p=[0.02, 0.49, 0.49])
-        records += log.records([block], form, str.encode if rng.random() < 0.95 else lambda _: b"bridge")
+        key = block.source if rng.random() < 0.8 else str(rng.choice(["bridge", *fleet.sources * 3]))
+        records += log.records([block], form, lambda _, key=key: key.encode())
     partition, findings = Partition(CONFIG, "in/0", 0), []
     while records:
-        count = rng.integers(1, 12)
+        count = rng.integers(1, 25)
         partition.add(records[:count], rng.random() < 0.8, 0.0)
         findings += read([partition], rng.choice([0, 0, 0, 2, math.inf])).findings
         del records[:count]

@@ -18,6 +18,7 @@ from gridcls.stream.inputs.names import shown, source_name, split_tag
 from gridcls.stream.inputs.parsed import Parsed, Record, Refused, Samples
 from gridcls.stream.inputs.times import BAD, END_S, BadTime
 
+_BYTES_AT_ONCE = 2**20  # of blocks, which can expand to many times their size
 _NO_CHANNELS = "it has none of signal.channels: check input.channels"
 
 # A row with arrays: how many samples it has, its message, its heads, and its doubles feed by feed.
@@ -36,7 +37,7 @@ class JsonReader:
         cells: list[Any] = []
         owners: list[Record] = []
         packed: list[Packed] = []
-        rows, block = self._rows, None
+        rows, block, size = self._rows, None, 0
         decode, fields = rows.single
         for record in records:
             # No message fits both decoders, and one that fails is slow. So the last that fitted goes first.
@@ -48,26 +49,31 @@ class JsonReader:
                 except UNFIT:
                     block = rows.block(record.value)
             try:
-                if block:
-                    packed.append(self._pack(record, block))
-                else:
-                    self._walk(record, cells, owners, packed)
+                more = [self._pack(record, block)] if block else self._walk(record, cells, owners)
             except Refused as refusal:
                 parsed.refuse(record, refusal.reason, refusal.detail)
+                continue
+            for one in more:
+                packed.append(one)
+                size += len(one[-1])
+            if size > _BYTES_AT_ONCE:
+                self._blocks(packed, parsed)
+                packed, size = [], 0
         if owners:
             parsed.samples.append(self._samples(cells, owners, parsed))
         if packed:
             self._blocks(packed, parsed)
 
-    def _walk(self, record: Record, cells: list[Any], owners: list[Record], packed: list[Packed]) -> None:
+    def _walk(self, record: Record, cells: list[Any], owners: list[Record]) -> list[Packed]:
+        """Adds single samples to `cells`, and returns blocks."""
         rows = self._rows.walk(record.value)
         # One block makes every item of its batch a block, which keeps them in order.
         if any(list in map(type, row[self._rows.heads :]) for row in rows):
-            packed += [self._pack(record, row) for row in rows]
-            return
+            return [self._pack(record, row) for row in rows]
         for row in rows:
             cells += row[:-1]
             owners.append(record)
+        return []
 
     def _samples(self, cells: list[Any], owners: list[Record], parsed: Parsed) -> Samples:
         width, heads = self._rows.heads + len(self._rows.feeds), []

@@ -74,12 +74,16 @@ class Decoder:
         released: Released = {}
         failures: dict[int, Failure] = {}
         for start in range(0, len(records), _RECORDS_AT_ONCE):
-            with np.errstate(over="ignore", invalid="ignore"):  # a huge value becomes infinite
-                parsed = self._parse(records[start : start + _RECORDS_AT_ONCE])
+            parsed = self._parse(records[start : start + _RECORDS_AT_ONCE])
             for failure in parsed.failures:
                 failures.setdefault(failure.offset, failure)
             self._pass_on(parsed, released)
         return Decoded(self._blocks(released), [failures[offset] for offset in sorted(failures)])
+
+    def peek(self, records: Sequence[Record]) -> list[Block] | None:
+        """Their blocks, or None if they hold single samples. Nothing is kept."""
+        parsed = self._parse(records)
+        return None if parsed.samples else parsed.blocks
 
     def pending(self, sources: Iterable[str] | None = None) -> list[Block]:
         """What is held back, of all sources by default. It stays held."""
@@ -122,6 +126,7 @@ class Decoder:
             }
             self._assembler.open[name] = Open(frames, int(seen, 16), settled)
 
+    @np.errstate(over="ignore", invalid="ignore")  # a huge value becomes infinite
     def _parse(self, records: Sequence[Record]) -> Parsed:
         parsed = Parsed()
         texts, values = records, [record.value for record in records]

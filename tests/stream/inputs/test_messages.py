@@ -1,6 +1,7 @@
 import json
 import math
 import struct
+import tracemalloc
 from itertools import pairwise
 
 import numpy as np
@@ -365,3 +366,16 @@ def test_a_block_reads_the_same_alone_and_among_others(values):
 def test_nesting_is_found_wherever_a_message_lies_in_its_poll(shapes):
     values = [b" " * blanks + b"[" * depth + b"]" * depth for depth, blanks in shapes]
     assert too_deep(values, 4) == [at for at, (depth, _) in enumerate(shapes) if depth > 4]
+
+
+def test_bad_blocks_do_not_pile_up_in_memory():
+    def peak(count):
+        records = messages([sample(0, time="never", freq=[0] * 100_000)] * count)
+        tracemalloc.start()
+        try:
+            assert len(Decoder(NATIVE).decode(records, "t/0").failures) == count
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    assert peak(8) < 1.5 * peak(1)
