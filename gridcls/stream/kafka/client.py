@@ -53,9 +53,9 @@ def consumer(kafka: Kafka, group: str | None = None) -> KafkaConsumer:
             auto_offset_reset="none",
             isolation_level="read_committed",
             max_poll_records=20_000,
-            # Enough for one second of blocks from all the sources that a worker can carry.
+            # A fleet's burst should take few fetches. Larger ones leave tens of megabytes in the heap.
             max_partition_fetch_bytes=4 * 2**20,
-            fetch_max_bytes=16 * 2**20,
+            fetch_max_bytes=8 * 2**20,
             max_poll_interval_ms=kafka.max_poll_interval_ms,
             session_timeout_ms=kafka.session_timeout_ms,
             heartbeat_interval_ms=min(1000, kafka.session_timeout_ms // 4),
