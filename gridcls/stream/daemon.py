@@ -99,9 +99,9 @@ class Daemon:
             )
         log.info("Connected to Kafka at %s", settings.kafka.bootstrap_servers)
 
-        ticked_at = 0.0
+        ticked_at, busy = 0.0, False
         while not self._stopping.is_set():
-            if time.monotonic() - ticked_at >= (_BUSY_TICK_S if worker and worker.busy else _TICK_S):
+            if time.monotonic() - ticked_at >= (_BUSY_TICK_S if busy else _TICK_S):
                 ticked_at = time.monotonic()
                 if keeper:
                     keeper.tick(time.time())
@@ -112,8 +112,9 @@ class Daemon:
                 self._collect_garbage(ticked_at)
             if worker:
                 worker.turn(model.version)
+                busy = worker.busy
             elif keeper:
-                keeper.read_reports()
+                busy = keeper.read_reports()
         if worker:
             worker.stop(model.version)
         if keeper:

@@ -56,16 +56,19 @@ class Keeper:
 
     def confirm(self) -> None:
         self._outbox.clear()
+        # Not with each report, which would make the next wait for the disk. A crash only repeats a few.
+        if self._reports and self._reports.offset != self._store.fact(self._position):
+            self._store.set_fact(self._position, self._reports.offset)
 
-    def read_reports(self) -> None:
+    def read_reports(self) -> bool:
+        """Says whether any came."""
         assert self._reports
         if deliveries := self._reports.poll():
             self.deliver(deliveries)
-            # After, not with, the events: a crash between the two only repeats them.
-            self._store.set_fact(self._position, self._reports.offset)
+        return bool(deliveries)
 
     def tick(self, now: float) -> None:
-        self._outbox.clear()
+        self.confirm()
         self._follow_active_version()
         if self._reports:
             self._lag = self._reports.lag()
