@@ -60,7 +60,8 @@ def undisturbed(settings, blocks, model=None):
     findings = [
         finding for report in reports(Pipeline(settings, model), blocks) for finding in report.findings
     ]
-    events = sorted((f.event for f in findings if f.event.state != "open"), key=lambda e: (e.start_ns, e.id))
+    ended = {finding.event.id: finding.event for finding in findings if finding.event.state != "open"}
+    events = sorted(ended.values(), key=lambda event: (event.start_ns, event.id))
     return [event.to_json() for event in events]
 
 
@@ -130,7 +131,8 @@ def compare(disruptions, expected, site, learning):
         }
     overlapping = site.value(
         """SELECT count(*) FROM events AS one JOIN events AS other USING (source)
-           WHERE one.seq < other.seq AND one.start_ns < other.end_ns AND other.start_ns < one.end_ns"""
+           WHERE one.seq < other.seq AND one.start_ns < other.end_ns AND other.start_ns < one.end_ns
+           AND one.trace || other.trace NOT LIKE '%overlaps%'"""
     )
     published = {(event["id"], event["end"], event["class"]) for event in site.published()}
     return Outcome(

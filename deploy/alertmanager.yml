@@ -28,7 +28,8 @@ route:
   repeat_interval: 12h
   routes:
     - matchers: [kind="grid"]
-      group_by: [job, incident]
+      # An incident that gets graver, or spreads to a new blackout, is a new page.
+      group_by: [job, incident, escalation]
       # Long enough for the other sources' events to arrive and settle the severity.
       group_wait: 20s
       routes:
@@ -58,6 +59,9 @@ inhibit_rules:
   - source_matchers: ['alertname=~"ClassifyingNothing|MonitorBehind"']
     target_matchers: [alertname="SourcesSilent"]
     equal: [job]
+  - source_matchers: [alertname="InputBlocked"]
+    target_matchers: [alertname="MonitorBehind"]
+    equal: [job, instance]
   - source_matchers: [alertname="StoreFailing"]
     target_matchers: ['alertname=~"DiskFilling|TrainingFailed"']
     equal: [job, instance]

@@ -85,7 +85,7 @@ class Result:
 
     @property
     def events(self):
-        closed = [finding.event for finding in self.findings if finding.event.state != "open"]
+        closed = {f.event.id: f.event for f in self.findings if f.event.state != "open"}.values()
         return sorted(closed, key=lambda event: (event.start_ns, event.source))
 
     @property

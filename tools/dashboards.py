@@ -122,6 +122,8 @@ def grid() -> dashboard.Dashboard:
             _graph("Lowest voltage of recent incidents", "percentunit", {"of nominal": depth}),
             _graph("Bad data", "cps", {"{{reason}}": _rate("data_problems_total", "reason")}),
             _table("Silent sources", silent, "seconds", 8, "None"),
+            _number("Blind sources", f"max({_metric('blind_sources')})", "zero"),
+            _number("Dead lines", f"max({_metric('deenergised_sources')})"),
         ],
     )
 

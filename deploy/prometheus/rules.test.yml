@@ -56,10 +56,68 @@ tests:
               runbook_url: docs/runbook.md#gridincident
       - {eval_time: 10m30s, alertname: GridIncident, exp_alerts: []}
 
+  - name: an incident that spreads to a blackout is a second alert, which names it
+    interval: 1m
+    input_series:
+      - series: 'gridcls_incident_info{job="gridcls", instance="a", incident="i1", escalation="1", area="north", severity="critical", class="sag", source="elm"}'
+        values: 1x3 stale
+      - series: 'gridcls_incident_info{job="gridcls", instance="a", incident="i1", escalation="2", area="north", severity="critical", class="interruption", source="oak"}'
+        values: _x4 1x5
+    alert_rule_test:
+      - eval_time: 5m
+        alertname: GridIncident
+        exp_alerts:
+          - exp_labels: {job: gridcls, kind: grid, severity: critical, incident: i1, escalation: "1", area: north}
+            exp_annotations:
+              summary: "sag at elm in area north"
+              runbook_url: docs/runbook.md#gridincident
+          - exp_labels: {job: gridcls, kind: grid, severity: critical, incident: i1, escalation: "2", area: north}
+            exp_annotations:
+              summary: "interruption at oak in area north"
+              runbook_url: docs/runbook.md#gridincident
+
+  - name: what was found late is one ticket
+    interval: 1m
+    input_series:
+      - {series: 'gridcls_missed_incidents{job="gridcls", instance="a"}', values: 0 0 3x5}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: GridIncidentsMissed, exp_alerts: []}
+      - eval_time: 2m
+        alertname: GridIncidentsMissed
+        exp_alerts:
+          - exp_labels: {job: gridcls, kind: grid, severity: warning}
+            exp_annotations:
+              summary: "3 critical incident(s) had ended over five minutes before gridcls read them"
+              runbook_url: docs/runbook.md#gridincidentsmissed
+
+  - name: a transaction that stays open, and a reference voltage that was wrong
+    interval: 1m
+    input_series:
+      - {series: 'gridcls_transaction_blocked_seconds{job="gridcls", instance="a", partition="in/0", source="elm"}', values: _ 30+60x5}
+      - {series: 'gridcls_transaction_blocked_seconds{job="gridcls", instance="a", partition="in/0", source="oak"}', values: _ 30+60x5}
+      - {series: 'gridcls_data_problems_total{job="gridcls", instance="a", reason="reference_changed"}', values: 0 0 1x5}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: InputBlocked, exp_alerts: []}
+      - eval_time: 2m
+        alertname: InputBlocked
+        exp_alerts:
+          - exp_labels: {job: gridcls, instance: a, partition: in/0, kind: monitor, severity: critical}
+            exp_annotations:
+              summary: "An open transaction has held in/0 back for 1m 30s; elm is unseen; oak is unseen"
+              runbook_url: docs/runbook.md#inputblocked
+      - {eval_time: 1m, alertname: ReferenceChanged, exp_alerts: []}
+      - eval_time: 3m
+        alertname: ReferenceChanged
+        exp_alerts:
+          - exp_labels: {job: gridcls, instance: a, reason: reference_changed, kind: data, severity: warning}
+            exp_annotations:
+              summary: "a has found a source's reference voltage wrong, and replaced it"
+              runbook_url: docs/runbook.md#referencechanged
+
   - name: a dropout is a data alert, and no grid alert
     interval: 1m
     input_series:
-      - {series: 'gridcls_stale_sources{job="gridcls", instance="a"}', values: 0x4 1x15}
+      - {series: 'gridcls_source_blind{job="gridcls", instance="a", source="oak", quantity="voltage"}', values: _x5 1x15}
       - {series: 'gridcls_source_silence_seconds{job="gridcls", instance="a", source="elm"}', values: _x5 60+60x15}
       - {series: 'gridcls_samples_total{job="gridcls", instance="a"}', values: 0+1000x20}
       - {series: 'gridcls_data_problems_total{job="gridcls", instance="a", reason="all_zero"}', values: 0x4 100+100x15}
@@ -69,10 +127,18 @@ tests:
       - eval_time: 10m
         alertname: SourcesSilent
         exp_alerts:
-          - exp_labels: {job: gridcls, instance: a, kind: data, severity: warning}
+          - exp_labels: {job: gridcls, source: elm, kind: data, severity: warning}
             exp_annotations:
-              summary: "1 source(s) send no good data; elm for 6m 0s"
+              summary: "elm has sent no good data for 6m 0s"
               runbook_url: docs/runbook.md#sourcessilent
+      - {eval_time: 9m, alertname: SourceBlind, exp_alerts: []}
+      - eval_time: 10m
+        alertname: SourceBlind
+        exp_alerts:
+          - exp_labels: {job: gridcls, source: oak, quantity: voltage, kind: data, severity: warning}
+            exp_annotations:
+              summary: "oak sends no good voltage, so events there go unseen"
+              runbook_url: docs/runbook.md#sourceblind
       - {eval_time: 14m, alertname: BadSamples, exp_alerts: []}
       - eval_time: 16m
         alertname: BadSamples

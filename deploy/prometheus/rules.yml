@@ -3,15 +3,17 @@ groups:
   - name: gridcls-grid
     rules:
       # Class, source and depth change as an incident grows. As labels they would make each change a new
-      # alert, so the summary looks them up. The look-back carries the alert across a restart of the daemon.
+      # alert, so the summary looks them up. `escalation` rises when it should page again.
+      # The look-back carries the alert across a restart of the daemon.
       - alert: GridIncident
-        expr: max by (job, incident, area, severity) (max_over_time(gridcls_incident_info[5m]))
+        expr: max by (job, incident, escalation, area, severity) (max_over_time(gridcls_incident_info[5m]))
         for: 0s # it has already happened
         labels: {kind: grid}
         annotations:
           summary: >-
             {{- $id := printf "{job=%q,incident=%q}" $labels.job $labels.incident -}}
-            {{- with printf "gridcls_incident_info%s or last_over_time(gridcls_incident_info%s[5m])" $id $id | query -}}
+            {{- $page := printf "{job=%q,incident=%q,escalation=%q}" $labels.job $labels.incident $labels.escalation -}}
+            {{- with printf "gridcls_incident_info%s or last_over_time(gridcls_incident_info%s[5m])" $page $page | query -}}
             {{ . | first | label "class" }} at {{ . | first | label "source" }}
             {{- end }} in area {{ $labels.area }}
             {{- with printf "last_over_time(gridcls_incident_residual_voltage_ratio%s[5m])" $id | query -}}
@@ -22,24 +24,37 @@ groups:
             {{- end }}
           runbook_url: docs/runbook.md#gridincident
 
+      - alert: GridIncidentsMissed
+        expr: max by (job) (max_over_time(gridcls_missed_incidents[5m])) > 0
+        for: 0s # it has already happened
+        labels: {kind: grid, severity: warning}
+        annotations:
+          summary: "{{ $value }} critical incident(s) had ended over five minutes before {{ $labels.job }} read them"
+          runbook_url: docs/runbook.md#gridincidentsmissed
+
   - name: gridcls-data
     rules:
+      # One alert a source, so that one which has long been silent does not hide the next.
       - alert: SourcesSilent
-        expr: gridcls_stale_sources > 0
+        expr: max by (job, source) (gridcls_source_silence_seconds)
         for: 5m
         labels: {kind: data, severity: warning}
         annotations:
-          summary: >-
-            {{ $value }} source(s) send no good data
-            {{- range printf "topk(3, gridcls_source_silence_seconds{job=%q})" $labels.job | query -}}
-            ; {{ .Labels.source }} for {{ .Value | humanizeDuration }}
-            {{- end }}
+          summary: "{{ $labels.source }} has sent no good data for {{ $value | humanizeDuration }}"
           runbook_url: docs/runbook.md#sourcessilent
+
+      - alert: SourceBlind
+        expr: max by (job, source, quantity) (gridcls_source_blind)
+        for: 5m
+        labels: {kind: data, severity: warning}
+        annotations:
+          summary: "{{ $labels.source }} sends no good {{ $labels.quantity }}, so events there go unseen"
+          runbook_url: docs/runbook.md#sourceblind
 
       - alert: BadSamples
         expr: |
           sum by (job, reason) (rate(gridcls_data_problems_total{
-            reason=~"missing|sentinel|all_zero|frozen|stat_invalid|sync_lost|gap|dropped_frame|duplicate|late|clock_jump|other"
+            reason=~"missing|sentinel|all_zero|zero_value|frozen|stat_invalid|sync_lost|gap|dropped_frame|duplicate|late|clock_jump|other"
           }[5m]))
           > on (job) group_left 0.01 * sum by (job) (rate(gridcls_samples_total[5m]))
         for: 10m
@@ -61,9 +76,7 @@ groups:
           runbook_url: docs/runbook.md#inputrefused
 
       - alert: SourcesSplit
-        expr: |
-          max by (job) (gridcls_split_sources) > 0
-          or sum by (job) (rate(gridcls_data_problems_total{reason="split_source"}[5m])) > 0
+        expr: max by (job) (gridcls_split_sources) > 0
         for: 10m
         labels: {kind: data, severity: warning}
         annotations:
@@ -81,6 +94,14 @@ groups:
         annotations:
           summary: "Kafka deleted input before {{ $labels.instance }} read it"
           runbook_url: docs/runbook.md#inputlost
+
+      - alert: ReferenceChanged
+        expr: increase(gridcls_data_problems_total{reason="reference_changed"}[30m]) > 0
+        for: 0s # it has already happened
+        labels: {kind: data, severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has found a source's reference voltage wrong, and replaced it"
+          runbook_url: docs/runbook.md#referencechanged
 
   - name: gridcls-monitor
     rules:
@@ -126,7 +147,19 @@ groups:
           summary: "{{ $labels.job }} is running, but classifies nothing"
           runbook_url: docs/runbook.md#classifyingnothing
 
-      # Critical, because incidents that are found late enough count as backlog and never page.
+      - alert: InputBlocked
+        expr: max by (job, instance, partition) (gridcls_transaction_blocked_seconds) > 60
+        for: 0m # the threshold is the hold
+        labels: {kind: monitor, severity: critical}
+        annotations:
+          summary: >-
+            An open transaction has held {{ $labels.partition }} back for {{ $value | humanizeDuration }}
+            {{- range printf "gridcls_transaction_blocked_seconds{job=%q,partition=%q,source!=''}" $labels.job $labels.partition | query | sortByLabel "source" -}}
+            ; {{ .Labels.source }} is unseen
+            {{- end }}
+          runbook_url: docs/runbook.md#inputblocked
+
+      # Critical, because an incident that has ended long before it is found does not page.
       - alert: MonitorBehind
         expr: gridcls_lag_seconds > 60 or gridcls_hub_lag_messages > 10000
         for: 5m

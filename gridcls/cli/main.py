@@ -17,6 +17,7 @@ from gridcls.cli.evaluate import evaluate
 from gridcls.cli.init import init
 from gridcls.cli.produce import produce
 from gridcls.cli.replay import replay
+from gridcls.cli.retire import retire
 from gridcls.cli.run import run
 from gridcls.cli.status import status
 from gridcls.cli.train import train
@@ -26,7 +27,7 @@ from gridcls.errors import UserError
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-for command in (demo, init, run, replay, produce, train, evaluate, status):
+for command in (demo, init, run, replay, produce, train, evaluate, status, retire):
     app.command()(command)
 for name, group in (("events", events), ("label", label), ("model", model), ("pool", pool)):
     app.add_typer(group.app, name=name)

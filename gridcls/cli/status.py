@@ -72,7 +72,9 @@ def _daemon(daemon: dict[str, Any] | None) -> str:
 
 
 def _print_sources(sources: list[dict[str, Any]], every_source: bool) -> None:
-    worst_first = sorted(sources, key=lambda own: (own["state"] == "ok", -sum(own["problems"].values())))
+    worst_first = sorted(
+        sources, key=lambda own: (own["state"] in ("ok", "retired"), -sum(own["problems"].values()))
+    )
     table = Table(box=None, pad_edge=False)
     for name in ("source", "state", "last sample", "samples", "bad data"):
         table.add_column(name, overflow="fold")

@@ -8,16 +8,16 @@ from gridcls.config.section import Section
 
 
 class Severity(Section):
-    """How loud an incident is. The highest match wins, and one with no match is `info`."""
+    """How loud an event is. The highest match wins, and one with no match is `info`."""
 
     critical: list[str] = Field(default_factory=lambda: ["interruption", "*frequency"])
     """Classes that page, whether a rule or the model gave them. `*` stands for any text."""
     warning: list[str] = Field(
-        default_factory=lambda: ["swell", "rocof", "fault*", "line_trip", "*_loss", "oscillation"]
+        default_factory=lambda: ["swell", "*voltage", "rocof", "fault*", "line_trip", "*_loss", "oscillation"]
     )
     """Classes that can wait for the morning."""
     critical_below_pu: float = Field(0.5, ge=0, le=1)
-    """An incident of any class pages if a voltage fell below this. 0 turns that off."""
+    """An event of any class pages if a voltage fell below this. 0 turns that off."""
     warning_below_pu: float = Field(0.7, ge=0, le=1)
     """Likewise for a warning."""
 

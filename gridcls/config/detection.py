@@ -82,7 +82,7 @@ class Rules(Section):
     frequency_hold_s: float = Field(0.3, ge=0)
     """How long either frequency limit must be passed."""
     frequency_block_pu: float = Field(0.8, ge=0, lt=1)
-    """Below this voltage the frequency cannot be trusted, and is not judged."""
+    """While any phase is below this, frequency must be off for 2 s, and its rate of change is not judged."""
 
     @model_validator(mode="after")
     def _limits_are_in_order(self) -> Self:
@@ -112,7 +112,7 @@ class Events(Section):
     """How events are named and bounded."""
 
     max_length_s: float = Field(120.0, gt=0, le=3600)
-    """A longer event is closed. The same condition opens no other until it has cleared."""
+    """A longer event is published as `capped`, and again with its true end. Its condition opens no other."""
     name_confidence: float = Field(0.35, ge=0, le=1)
     """Below this the model is unsure, and an event keeps its rule's class."""
     open_confidence: float = Field(0.9, gt=0.5, le=1)

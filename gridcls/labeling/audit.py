@@ -88,7 +88,8 @@ def _facts(event: Event, found: dict[str, Any]) -> dict[str, list[str]]:
         "start": [found["start"]],
         "end": [f"{found['end']} ({event.state})" if found["end"] else "still open"],
         "class": [f"{event.name}, decided by the {event.decided_by}, confidence {event.confidence:.2f}"],
-        "rule": [event.rule_class or "none passed its limit"],
+        "rule": [", ".join(event.conditions) or "none passed its limit"],
+        "severity": [event.severity],
         "measures": [describing.measures(event.measures)],
         "model": [
             f"{event.model or 'none was active'}",

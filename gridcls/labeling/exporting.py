@@ -23,7 +23,7 @@ HISTORY_COLUMNS = (*LABEL_COLUMNS, "verdict", "id", "who", "when", "how", "note"
 EVENT_COLUMNS = (
     *("id", "incident", "source", "start", "end", "state", "class", "confidence", "decided_by", "rule_class"),
     *("model", "label", "backlog", "residual_pu", "peak_pu", "phases", "duration_s", "category"),
-    *("frequency_hz", "rocof_hz_per_s", "changed"),
+    *("frequency_hz", "rocof_hz_per_s", "changed", "conditions", "severity"),
 )
 
 

@@ -2,10 +2,12 @@
 
 import math
 import operator
-from dataclasses import dataclass, field
+
+from msgspec import field
 
 from gridcls.config.detection import Detector
 from gridcls.signals.meter import Summary
+from gridcls.signals.state import Checkpointed
 
 NOISE_TIME_S = 60.0
 # A change like HABIT_COUNT others within HABIT_TIME_S is the source's habit, such as a cycling motor.
@@ -15,8 +17,7 @@ _ALIKE = 1.3
 _REMEMBERED = 32
 
 
-@dataclass(slots=True)
-class Changes:
+class Changes(Checkpointed):
     """Each list has one entry for each kind of step that the meter gives."""
 
     noise: list[float]  # the usual largest step of a hop

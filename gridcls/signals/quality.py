@@ -3,19 +3,20 @@
 import itertools
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gridcls.signals.samples import Floats
 from gridcls.signals.signal import Signal
+from gridcls.signals.state import Checkpointed
 
 REASONS = ("", "sync_lost", "sentinel", "all_zero", "stat_invalid")
 LARGEST = 1e9
 # C37.118 STAT. The other bits, the trigger above all, say nothing against the data.
 STAT_INVALID = 0xC000
-STAT_SYNC_LOST = 0x2000
+STAT_SYNC_LOST = 0x3000  # no synchronisation, or sorted by arrival for want of a good timestamp
+STAT_TIME_UNKNOWN = 0x01C0  # all three bits of the time quality: its error is over 10 ms, or not known
 
 
 def mask(values: Floats, signal: Signal, sentinels: Sequence[float]) -> NDArray[np.uint8]:
@@ -33,7 +34,7 @@ def mask(values: Floats, signal: Signal, sentinels: Sequence[float]) -> NDArray[
         # Some writers store the word as signed, so that 0x8000 reads -32768.
         flags = np.nan_to_num(values[:, column], posinf=0, neginf=0).clip(-LARGEST, LARGEST).astype(np.int64)
         wrong[:, column] = False
-        unsynced = flags & STAT_SYNC_LOST != 0
+        unsynced = (flags & STAT_SYNC_LOST != 0) | (flags & STAT_TIME_UNKNOWN == STAT_TIME_UNKNOWN)
         values[np.ix_(unsynced, [name.endswith("_ang") for name in signal.channels])] = np.nan
         reasons[unsynced] = REASONS.index("sync_lost")
     if wrong.any():
@@ -65,11 +66,13 @@ def stalled(rows: Floats, before: Floats, signal: Signal) -> NDArray[np.bool_]:
         suspect |= ~(np.abs(rows) > 0).any(axis=1)
     if suspect.any():
         suspect &= ~np.isnan(rows).all(axis=1)
+        # A dead line has nothing to vary.
+        voltages = rows[:, signal.columns("va_mag", "vb_mag", "vc_mag", "v1_mag")]
+        suspect &= ~((voltages == 0).any(axis=1) & ~(voltages > 0).any(axis=1))
     return suspect
 
 
-@dataclass(slots=True)
-class Freeze:
+class Freeze(Checkpointed):
     """Masks runs of stalled rows in one unbroken stream.
 
     A short run is chance, so rows are held back until their run has either ended or grown too long.

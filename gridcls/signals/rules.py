@@ -1,173 +1,250 @@
-"""Sags, swells and interruptions as IEC 61000-4-30 measures them, and the frequency limits.
+"""Which conditions are picked up at a source: voltage as IEC 61000-4-30 measures it, and frequency.
 
-NaN compares false with everything, so a masked reading neither starts nor ends anything.
+The rules know nothing of events. NaN compares false with everything, so a masked reading neither picks
+a condition up nor drops it out.
 """
 
 import math
 import statistics
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from typing import NamedTuple
+
+from msgspec import field
 
 from gridcls.config.detection import Rules
 from gridcls.signals.meter import FREQUENCY_LAG_S, Frame, Summary
+from gridcls.signals.reference import IMPOSSIBLE_PU, SLIDING_S, References
+from gridcls.signals.state import Checkpointed
 
-# The gravest first: an event takes the first of these that it met.
-VOLTAGE_CLASSES = ("interruption", "sag", "swell")
-CLASSES = (*VOLTAGE_CLASSES, "underfrequency", "overfrequency", "rocof")
-# The time constant of the standard's sliding reference.
-BASE_TIME_S = 60.0
-# No swell comes near this. The base was a dead line's induced voltage, and the line is now live.
-_ENERGISED_PU = 2.5
+LOW_VOLTAGE = ("interruption", "sag", "undervoltage")
+VOLTAGE_CLASSES = (*LOW_VOLTAGE, "swell", "overvoltage")
+SLOW_CLASSES = ("undervoltage", "overvoltage")
+OFF_NOMINAL = ("underfrequency", "overfrequency")
+CLASSES = (*VOLTAGE_CLASSES, *OFF_NOMINAL, "rocof")
+# How long a slow change must pass its limit, and a frequency that was measured at a low voltage.
+LONG_HOLD_S = 2.0
+# With every phase below this there is no frequency to measure, and the depth alone is an emergency.
+NO_FREQUENCY_PU = 0.5
 _FREQUENCY_RESET = 0.9
+# After so long a silence, a level in this range is where the grid has moved to meanwhile.
+_LONG_SILENCE_S, _MOVED_PU = 600.0, (0.8, 1.25)
 
 
-@dataclass(slots=True)
-class Phase:
-    base: float = math.nan  # the RMS of 1 pu; NaN until the phase has been seen live
-    fixed: bool = False
-    weight: int = 0  # hops averaged into the base
-    side: int = 0  # -1 in a sag, 1 in a swell
+class Pickup(NamedTuple):
+    condition: str
+    value: float  # per unit, hertz from nominal, or hertz a second
+    phase: int | None = None
+    held_frames: int = 0  # for how long its limit had been passed before this frame
+
+    @property
+    def is_fast_voltage(self) -> bool:
+        return self.phase is not None and self.condition not in SLOW_CLASSES
+
+
+# By element, in a relay's sense: one limit on one quantity. None where it is within its limit; an element
+# whose reading is masked has no entry.
+Pickups = dict[str, Pickup | None]
+_FAST, _SLOW = ("0", "1", "2"), ("0 slow", "1 slow", "2 slow")
+
+
+class Phase(Checkpointed):
     level: float = math.nan  # the last good reading
-    # The level at which an event left this phase outside its limits. Only a move from there is news.
-    standing: float | None = None
-    unsteady: int = 0  # frames seen without a base
-    recent: list[float] = field(default_factory=list)
-
-    def seed(self, level: float, alternating: bool, frames: int) -> bool:
-        """Takes the first steady level as the base. A dead line's noise is never steady."""
-        self.unsteady += 1
-        # Given long enough, noise passes a short test by chance.
-        frames, spread = (frames, 0.03) if self.unsteady < 30 * frames else (30, 0.06)
-        self.recent = [*self.recent[1 - frames :], level] if alternating else []
-        if len(self.recent) < frames or max(self.recent) > min(self.recent) * (1 + spread):
-            return False
-        self.base, self.weight, self.recent = statistics.median(self.recent), 1, []
-        return True
-
-    def judge(self, level: float, limits: Rules) -> None:
-        pu = level / self.base
-        low, high = limits.sag_pu + limits.hysteresis_pu, limits.swell_pu - limits.hysteresis_pu
-        if self.standing is not None and low <= pu <= high:
-            self.standing = None
-        usual = 1.0 if self.standing is None else self.standing / self.base
-        if usual >= limits.interruption_pu and pu < (low if self.side < 0 else limits.sag_pu) * min(usual, 1):
-            self.side = -1
-        elif pu > (high if self.side > 0 else limits.swell_pu) * max(usual, 1):
-            self.side = 1
-        else:
-            self.side = 0
+    side: int = 0  # -1 in a sag, 1 in a swell
+    creep: int = 0  # frames for which it has been below (negative) or above its long-term limits
+    unenergised: bool = False  # it has been dead ever since the data began
+    returning: bool = False  # from a long silence
 
 
-@dataclass(slots=True)
-class Voltage:
+class Voltage(Checkpointed):
     phases: list[Phase]
+    references: References
     interrupted: bool = False
     dead: bool = False  # de-energised: interrupted, or never yet seen live
     settled: bool = False  # live, and every phase inside its limits
+
+    @classmethod
+    def of(cls, phases: int, base_voltage: float | None) -> "Voltage":
+        return cls([Phase() for _ in range(phases)], References.of(phases, base_voltage))
 
     def calm(self, hop: Summary, limits: Rules) -> bool:
         """Whether reading the hop frame by frame would change nothing."""
         if not self.settled:
             return all(lowest != lowest for lowest in hop.lowest)
         sag, swell = limits.sag_pu, limits.swell_pu
-        for at, phase in enumerate(self.phases):
-            lowest = hop.lowest[at]
-            if lowest == lowest and not sag <= lowest / phase.base <= hop.highest[at] / phase.base <= swell:
+        for own, lowest, highest in zip(self.references.phases, hop.lowest, hop.highest, strict=True):
+            one, other = own.sliding, own.long_term
+            if lowest == lowest and not (
+                sag * one <= lowest >= sag * other and swell * one >= highest <= swell * other
+            ):
                 return False
         return True
 
-    def read(self, frame: Frame, limits: Rules, seed_frames: int) -> tuple[str | None, bool]:
-        """The class that holds in this frame, and whether a phase has just come alive."""
-        seen, alive = [], False
-        for phase, level, alternating in zip(self.phases, frame.voltage, frame.alternating, strict=True):
-            if level != level:
-                continue
-            seen.append(phase)
-            first, phase.level = phase.level != phase.level, level
-            if not phase.fixed and level > _ENERGISED_PU * phase.base:
-                phase.base, phase.side, phase.standing, alive = math.nan, 0, None, True
-            if phase.base != phase.base:
-                alive |= phase.seed(level, alternating, seed_frames) and phase.unsteady > 2 * seed_frames
-                continue
-            if first and level < limits.interruption_pu * phase.base:
-                phase.standing = level
-            was_standing = phase.standing is not None
-            phase.judge(level, limits)
-            alive |= was_standing and phase.standing is None
+    def read(self, frame: Frame, limits: Rules, seed_frames: int, slow_frames: int) -> tuple[Pickups, bool]:
+        """Also says whether a phase has just come alive."""
+        references = self.references.phases
+        alive = self.references.seed(frame, limits, seed_frames)
+        pickups: Pickups = {}
+        for at, level in enumerate(frame.voltage):
+            if level == level:
+                alive |= self._phase(at, level, limits, slow_frames, pickups)
+        seen = [at for at, level in enumerate(frame.voltage) if level == level]
         if not seen:
-            return None, False
+            return pickups, False
         limit = limits.interruption_pu + limits.hysteresis_pu * self.interrupted
-        self.dead = not any(phase.level >= limit * phase.base for phase in seen)
+        live = [
+            phase.level >= limit * own.sliding for phase, own in zip(self.phases, references, strict=True)
+        ]
+        self.dead = not any(live[at] for at in seen)
         # A phase that is masked for now may well be live, so it counts with its last reading.
-        self.interrupted = self.dead and not any(phase.level >= limit * phase.base for phase in self.phases)
+        self.interrupted = not any(live)
         self.settled = not self.dead and not any(
-            phase.side or phase.standing is not None for phase in self.phases
+            phase.side or phase.creep or phase.unenergised or phase.returning
+            for phase in map(self.phases.__getitem__, seen)
         )
-        sides = {phase.side for phase in seen}
-        if -1 in sides:
-            return "interruption" if self.interrupted else "sag", alive
-        return "swell" if 1 in sides else None, alive
+        if self.interrupted:
+            for element in _FAST:
+                if pickup := pickups.get(element):
+                    pickups[element] = pickup._replace(condition="interruption")
+        return pickups, alive
 
-    def lowest_pu(self) -> float:
-        """NaN for a source without voltage."""
-        return min((pu for phase in self.phases if (pu := phase.level / phase.base) == pu), default=math.nan)
+    def _phase(self, at: int, level: float, limits: Rules, slow_frames: int, pickups: Pickups) -> bool:
+        phase, own = self.phases[at], self.references.phases[at]
+        before, phase.level = phase.level, level
+        if phase.returning and _MOVED_PU[0] <= level / own.sliding <= _MOVED_PU[1]:
+            own.adopt(level)
+        phase.returning, pu = False, level / own.sliding
+        if pu != pu:
+            return False
+        low, high = limits.sag_pu + limits.hysteresis_pu, limits.swell_pu - limits.hysteresis_pu
+        if before != before and self.references.fixed:
+            phase.unenergised = pu < limits.interruption_pu
+        if phase.unenergised:
+            phase.unenergised = pu < low
+            return not phase.unenergised
 
-    def slide(self, hop: Summary, hop_s: float) -> None:
-        slowest = min(1.0, hop_s / BASE_TIME_S)
-        for at, phase in enumerate(self.phases):
-            mean = hop.mean[at]
-            # A base never follows a phase that is outside its limits, or its return would be a swell.
-            if mean > 0.5 * phase.base and phase.standing is None and not phase.fixed:
-                phase.weight += 1
-                share = 1 / phase.weight
-                phase.base += (mean - phase.base) * (share if share > slowest else slowest)
+        phase.side = _side(pu, phase.side, limits, low, high)
+        long_pu, crept = level / own.long_term, abs(phase.creep) >= slow_frames
+        if phase.side:
+            # The sliding reference has followed a slow change, so the long-term one gives the true depth.
+            pickups[_FAST[at]] = Pickup("sag" if phase.side < 0 else "swell", long_pu if crept else pu, at)
+            phase.creep *= crept
+        else:
+            side = _side(long_pu, phase.creep * crept, limits, low, high)
+            phase.creep = 0 if side * phase.creep < 0 or not side else phase.creep + side * (not crept)
+            slow = Pickup(SLOW_CLASSES[side > 0], long_pu, at, slow_frames - 1)
+            pickups[_FAST[at]], pickups[_SLOW[at]] = None, slow if abs(phase.creep) >= slow_frames else None
+        return not self.references.fixed and pu > IMPOSSIBLE_PU and not before > IMPOSSIBLE_PU * own.sliding
 
-    def let_stand(self) -> None:
-        """The event is over for us, though not for the line."""
-        for phase in self.phases:
-            if phase.side:
-                phase.standing, phase.side = phase.level, 0
+    def range_pu(self) -> tuple[float, float]:
+        """Of the lowest and the highest phase. NaN for a source without voltage."""
+        pairs = zip(self.phases, self.references.phases, strict=True)
+        pus = [pu for phase, own in pairs if (pu := phase.level / own.sliding) == pu]
+        return (min(pus), max(pus)) if pus else (math.nan, math.nan)
+
+    def follow(self, hop: Summary, limits: Rules, hop_s: float, frozen: bool) -> float:
+        """Moves the references on by a hop. Returns for how long one that it replaced was wrong, or 0."""
+        references = self.references
+        if references.fixed:
+            return 0.0
+        for phase, own, mean, lowest in zip(
+            self.phases, references.phases, hop.mean, hop.lowest, strict=True
+        ):
+            # A reference never follows a sag or a swell, or the return would be another.
+            if not (frozen or phase.side) and lowest > 0.5 * own.sliding and mean < 1.2 * own.sliding:
+                own.slide(mean, hop_s, not phase.creep)
+        if self.settled:
+            if not frozen:
+                references.current = hop.current
+            return 0.0
+        return references.heal(hop, [bool(phase.side or phase.creep) for phase in self.phases], limits, hop_s)
+
+    def resume(self, silence_s: float) -> None:
+        if silence_s <= SLIDING_S or self.references.fixed:
+            return
+        for phase, own in zip(self.phases, self.references.phases, strict=True):
+            own.hops = 0
+            if silence_s > _LONG_SILENCE_S and not (phase.side or phase.creep):
+                phase.returning, self.settled = True, False
 
 
-@dataclass(slots=True)
-class Frequency:
-    beyond: int = 0  # frames for which a limit has been passed without a break
-    off_nominal: bool = False  # the limit passed is that of the frequency itself
-    standing: bool = False
-    hops: list[float] = field(default_factory=list)
+def _side(pu: float, side: int, limits: Rules, low: float, high: float) -> int:
+    """Below (-1) or above (1) the limits, with `low` and `high` as those for dropping out."""
+    if pu < (low if side < 0 else limits.sag_pu):
+        return -1
+    return int(pu > (high if side > 0 else limits.swell_pu))
+
+
+class Frequency(Checkpointed):
+    """Each count is of good frames for which a limit has been passed without a break."""
+
+    off: int = 0  # negative below nominal
+    trusted: int = 0  # those of them that lately had a healthy voltage
+    picked_up: bool = False
+    steep: int = 0
+    hops: list[float] = field(default_factory=list)  # a waveform's, each with its mean
+    healthy_hops: int = 0
 
     def calm(self, hop: Summary, limits: Rules) -> bool:
         passed = hop.worst_frequency > limits.frequency_hz or hop.worst_rocof > limits.rocof_hz_per_s
-        return not (passed or self.beyond)
+        return not (passed or self.off or self.steep)
 
-    def read(self, frame: Frame, lowest_pu: float, limits: Rules, hold_frames: int) -> str | None:
-        share = _FREQUENCY_RESET if self.beyond >= hold_frames else 1.0
-        if frame.frequency != frame.frequency and frame.rocof != frame.rocof:
-            self.beyond *= self.beyond >= hold_frames
-            return None
-        if lowest_pu < limits.frequency_block_pu:
-            name = None
-        elif abs(frame.frequency) > (share if self.off_nominal else 1) * limits.frequency_hz:
-            name = "underfrequency" if frame.frequency < 0 else "overfrequency"
-        else:
-            name = "rocof" if abs(frame.rocof) > share * limits.rocof_hz_per_s else None
-        self.beyond = self.beyond + 1 if name else 0
-        self.off_nominal = name not in (None, "rocof")
-        self.standing &= name is not None
-        return name if self.beyond >= hold_frames and not self.standing else None
+    def read(self, frame: Frame, trusted: bool, limits: Rules, hold_frames: int, long_frames: int) -> Pickups:
+        """A frequency that is not `trusted` must be off for longer: a fault upsets its measurement."""
+        pickups: Pickups = {}
+        if (hertz := frame.frequency) == hertz:
+            if hertz * self.off < 0:
+                self.off, self.trusted, self.picked_up = 0, 0, False
+            if abs(hertz) > (_FREQUENCY_RESET if self.picked_up else 1) * limits.frequency_hz:
+                self.off += 1 if hertz > 0 else -1
+                self.trusted = self.trusted + 1 if trusted else 0
+                self.picked_up |= self.trusted >= hold_frames or abs(self.off) >= max(
+                    hold_frames, long_frames
+                )
+            else:
+                self.off, self.trusted, self.picked_up = 0, 0, False
+            held = min(abs(self.off), max(hold_frames, long_frames)) - 1
+            pickups["frequency"] = (
+                Pickup(OFF_NOMINAL[hertz > 0], hertz, None, held) if self.picked_up else None
+            )
+        if (rocof := frame.rocof) == rocof or not trusted:
+            share = _FREQUENCY_RESET if self.steep >= hold_frames else 1
+            self.steep = self.steep + 1 if trusted and abs(rocof) > share * limits.rocof_hz_per_s else 0
+            pickups["rocof"] = (
+                Pickup("rocof", rocof, None, hold_frames - 1) if self.steep >= hold_frames else None
+            )
+        return pickups
 
-    def of_waveform(self, hop_mean: float, hop_s: float) -> tuple[float, float]:
-        """The frequency and its rate of change, from medians, which a jump in phase does not move."""
+    def blocked(self) -> Pickups:
+        """There is too little voltage to measure it."""
+        self.off, self.trusted, self.picked_up, self.steep = 0, 0, False, 0
+        return {"frequency": None, "rocof": None}
+
+    def resume(self) -> None:
+        self.hops, self.healthy_hops, self.trusted, self.steep = [], 0, 0, 0
+        self.off *= self.picked_up
+
+    def of_waveform(self, hop_mean: float, healthy: bool, hop_s: float) -> tuple[float, float, bool]:
+        """The frequency, its rate of change, and whether to trust it. Medians ignore a jump in phase."""
         count = max(1, round(FREQUENCY_LAG_S / hop_s))
         self.hops = [*self.hops[1 - 2 * count :], hop_mean] if hop_mean == hop_mean else []
+        self.healthy_hops = min(self.healthy_hops + 1, len(self.hops)) if healthy else 0
         if len(self.hops) < count:
-            return math.nan, math.nan
+            return math.nan, math.nan, False
         now = statistics.median(self.hops[-count:])
-        before = statistics.median(self.hops[:count]) if len(self.hops) == 2 * count else math.nan
-        return now, (now - before) / (count * hop_s)
+        before = statistics.median(self.hops[:count]) if self.healthy_hops == 2 * count else math.nan
+        return now, (now - before) / (count * hop_s), self.healthy_hops >= count
+
+
+def gravest_first(conditions: Collection[str], deep: bool) -> list[str]:
+    """A frequency emergency outranks all but a `deep` loss of voltage. A swell often comes of a sag."""
+    first = LOW_VOLTAGE if deep else ("interruption",)
+    return [name for name in dict.fromkeys((*first, *OFF_NOMINAL, *CLASSES)) if name in conditions]
 
 
 def category(name: str, duration_s: float, nominal_frequency_hz: float) -> str:
     """IEEE 1159's name for a voltage variation of this length."""
+    if name in SLOW_CLASSES:
+        return name
     if duration_s > 60:
         return {"sag": "undervoltage", "swell": "overvoltage"}.get(name, "sustained interruption")
     if duration_s > 3:

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from gridcls.errors import UserError
+from gridcls.signals.rules import OFF_NOMINAL
 from gridcls.store.database import Store
 from gridcls.store.records import Event, Guess
 
@@ -25,8 +26,8 @@ class Filter:
     until_ns: int | None = None
 
 
-def put(store: Store, event: Event, provisional: bool = False) -> None:
-    """Adds the event, or replaces what is known of it."""
+def put(store: Store, event: Event, provisional: bool = False, live: bool = False) -> None:
+    """Adds the event, or replaces what is known of it. Only what the daemon finds `live` can alert."""
     values = {
         "id": event.id,
         "incident": event.incident,
@@ -44,7 +45,12 @@ def put(store: Store, event: Event, provisional: bool = False) -> None:
         "trace": _json(event.trace),
         "backlog": event.backlog,
         "provisional": provisional,
+        "conditions": _json(event.conditions),
+        "severity": event.severity,
+        "lowest_pu": event.lowest_pu,
     }
+    if live:
+        values["active_at"] = time.time_ns()
     store.execute(
         f"INSERT INTO events ({', '.join(values)}, stored_at) VALUES ({'?, ' * len(values)}?) "
         f"ON CONFLICT (id) DO UPDATE SET {', '.join(f'{name} = excluded.{name}' for name in values)}",
@@ -54,7 +60,7 @@ def put(store: Store, event: Event, provisional: bool = False) -> None:
 
 def where(store: Store, condition: str, parameters: list[Any]) -> list[Event]:
     """`condition` is SQL written in this package; anything from outside goes in `parameters`."""
-    return [_event(row) for row in store.rows(f"{_SELECT} WHERE {condition}", parameters)]
+    return [_event(store, row) for row in store.rows(f"{_SELECT} WHERE {condition}", parameters)]
 
 
 def get(store: Store, event_id: str) -> Event | None:
@@ -100,8 +106,8 @@ def _json(value: Any) -> str:
     return msgspec.json.encode(value).decode()
 
 
-def _event(row: sqlite3.Row) -> Event:
-    return Event(
+def _event(store: Store, row: sqlite3.Row) -> Event:
+    event = Event(
         id=row["id"],
         source=row["source"],
         start_ns=row["start_ns"],
@@ -118,4 +124,15 @@ def _event(row: sqlite3.Row) -> Event:
         backlog=bool(row["backlog"]),
         incident=row["incident"],
         label=row["label"],
+        conditions=msgspec.json.decode(row["conditions"] or "[]"),
+        severity=row["severity"],
     )
+    if row["severity"] is None:  # stored before either was, when only the measures told of other conditions
+        limits, met = store.settings, set(event.conditions)
+        off_hz = event.measures.get("frequency_hz", limits.signal.nominal_frequency_hz)
+        if abs(off_hz := off_hz - limits.signal.nominal_frequency_hz) > limits.rules.frequency_hz:
+            met.add(OFF_NOMINAL[off_hz > 0])
+        met |= {"swell"} if "peak_pu" in event.measures else set()
+        event.conditions = [*event.conditions, *sorted(met - {*event.conditions})]
+        event.rate(limits.metrics.severity)
+    return event

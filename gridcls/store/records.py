@@ -1,9 +1,16 @@
-"""What the store keeps, as plain values. Workers send the same values to the hub."""
+"""What the store keeps, as plain values. Workers send the same values to the hub.
+
+They travel under their fields' names, and reports may wait in Kafka through an upgrade. So a name never
+changes, and a new field has a default.
+"""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from gridcls.config.alerts import Severity
+from gridcls.signals.rules import LOW_VOLTAGE
 from gridcls.signals.samples import Floats, iso
+from gridcls.signals.severity import Level, severity
 
 DecidedBy = Literal["rule", "detector", "model"]
 # `truncated`: cut off by a gap or the end of the data. `capped`: still going at events.max_length_s.
@@ -50,6 +57,19 @@ class Event:
     backlog: bool = False  # found long after it happened
     incident: str | None = None  # set by the store
     label: str | None = None  # set by the store
+    conditions: list[str] = field(default_factory=list)  # every rule class that it met, the gravest first
+    severity: Level = "info"
+
+    def __post_init__(self) -> None:
+        if self.rule_class and not self.conditions:
+            self.conditions = [self.rule_class]
+
+    @property
+    def lowest_pu(self) -> float | None:
+        return self.measures.get("residual_pu") if set(self.conditions) & {*LOW_VOLTAGE} else None
+
+    def rate(self, limits: Severity) -> None:
+        self.severity = severity([self.name, *self.conditions], self.lowest_pu, limits)
 
     def to_json(self) -> dict[str, Any]:
         """The object that `gridcls events --json` prints and the events topic carries."""
@@ -64,6 +84,8 @@ class Event:
             "confidence": round(self.confidence, 4),
             "decided_by": self.decided_by,
             "rule_class": self.rule_class,
+            "conditions": self.conditions,
+            "severity": self.severity,
             "model": self.model,
             "label": self.label,
             "backlog": self.backlog,
@@ -73,11 +95,11 @@ class Event:
 
 @dataclass(slots=True)
 class Finding:
-    """An event as a worker reports it: once when it opens, and again when it closes."""
+    """An event as a worker reports it: when it opens, whenever it gets worse, and when it closes."""
 
     event: Event
     window: Floats  # (T, channels), anchored on the onset: what the model names and learns from
-    capture: Capture
+    capture: Capture | None  # None where an earlier finding brought all of it
     # Closed only because its source fell silent. Later samples may overrule that.
     provisional: bool = False
 
@@ -106,6 +128,9 @@ class Health:
     windows: int = 0
     de_energised: bool = False
     problems: dict[str, int] = field(default_factory=dict)
+    blind_to: list[str] = field(default_factory=list)
+    ongoing: list[str] = field(default_factory=list)  # the events whose conditions hold now
+    news_since_ns: int = 0  # for a source whose clock is slow: its events from then on are no old news
 
 
 @dataclass(slots=True)

@@ -1,16 +1,18 @@
-"""What each source has sent, and what was wrong with it."""
+"""What each source has sent, what was wrong with it, and whether it has been retired."""
 
 import json
 import time
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from gridcls.signals.samples import SECOND
 from gridcls.store.database import Store
 from gridcls.store.records import Delivery
 
-# A source is forgotten after this long a silence.
-_KEEP_NS = 30 * 86_400 * SECOND
+_DAY_NS = 86_400 * SECOND
+_KEEP_NS = 30 * _DAY_NS
 
 
 @dataclass
@@ -22,23 +24,42 @@ class Totals:
     samples: int = 0
     windows: int = 0
     de_energised: bool = False
-    heard_at: int | None = None  # when Kafka last brought a good sample of it
+    blind_to: str = ""
     problems: Counter[str] = field(default_factory=Counter)
+
+
+class Live(NamedTuple):
+    """A source that has come through Kafka, as it was last reported."""
+
+    source: str
+    silent_s: float  # since its last good sample came
+    de_energised: bool
+    blind_to: str
+    whole_at: int
+    retired: bool
 
 
 def record(store: Store, delivery: Delivery) -> None:
     """A report that is repeated after a crash, with smaller totals, changes nothing."""
     now = time.time_ns()
+    # Smaller totals with later samples are those of a source that its worker had forgotten.
     store.execute_many(
-        """INSERT INTO sources VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (source, run) DO UPDATE SET
+        """INSERT INTO sources VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+           ON CONFLICT (source, run) DO UPDATE SET
                first_ns = excluded.first_ns, last_ns = excluded.last_ns, samples = excluded.samples,
                windows = excluded.windows, de_energised = excluded.de_energised, problems = excluded.problems,
-               seen_at = iif(excluded.samples > samples, excluded.seen_at, seen_at)
-           WHERE excluded.samples >= samples""",
+               blind_to = excluded.blind_to,
+               seen_at = CASE WHEN excluded.samples > samples OR excluded.last_ns > last_ns
+                   THEN excluded.seen_at ELSE seen_at END,
+               whole_at = CASE WHEN excluded.samples > samples OR excluded.last_ns > last_ns
+                   THEN max(whole_at, excluded.whole_at) ELSE whole_at END
+           WHERE excluded.samples >= samples
+           OR (excluded.first_ns != first_ns AND excluded.last_ns > last_ns)""",
         [
             (
                 h.source, delivery.run, delivery.partition, h.first_ns, h.last_ns, h.samples, h.windows,
                 h.de_energised, json.dumps(h.problems) if h.problems else "{}", now,
+                ",".join(h.blind_to), now if h.samples and not h.blind_to else 0,
             )
             for h in delivery.health
         ],
@@ -51,22 +72,39 @@ def totals(store: Store) -> list[Totals]:
     for row in store.rows("SELECT * FROM sources ORDER BY source, seen_at"):
         total = found.setdefault(row["source"], Totals(row["source"]))
         total.last_ns, total.de_energised = max(total.last_ns, row["last_ns"]), bool(row["de_energised"])
+        total.blind_to = row["blind_to"]
         total.samples += row["samples"]
         total.windows += row["windows"]
         total.problems.update(json.loads(row["problems"]))
-        if row["partition"]:
-            total.heard_at = row["seen_at"]
     return list(found.values())
 
 
-def silences(store: Store, now_ns: int) -> dict[str, float]:
-    """Seconds since Kafka last brought a good sample, for the sources heard in the past day."""
+def live(store: Store, now_ns: int) -> list[Live]:
+    # Beside max(), SQLite takes the other columns from the row that has the maximum.
     rows = store.rows(
-        """SELECT source, max(seen_at) FROM sources WHERE partition IS NOT NULL AND source != ''
-           GROUP BY source HAVING max(seen_at) > ?""",
-        [now_ns - 86_400 * SECOND],
+        """SELECT source, max(seen_at), de_energised, blind_to, whole_at, retired_at
+           FROM sources LEFT JOIN retirements USING (source)
+           WHERE partition IS NOT NULL AND source != '' GROUP BY source"""
     )
-    return {source: (now_ns - seen_at) / SECOND for source, seen_at in rows}
+    return [
+        Live(
+            source, (now_ns - seen_at) / SECOND, bool(dead), blind_to, whole_at, (retired_at or 0) > whole_at
+        )
+        for source, seen_at, dead, blind_to, whole_at, retired_at in rows
+    ]
+
+
+def retire(store: Store, names: Iterable[str]) -> None:
+    now = time.time_ns()
+    with store.transaction():
+        store.execute_many(
+            "INSERT OR REPLACE INTO retirements VALUES (?, ?)", [(name, now) for name in names]
+        )
+
+
+def reinstate(store: Store, names: Iterable[str]) -> None:
+    with store.transaction():
+        store.execute_many("DELETE FROM retirements WHERE source = ?", [(name,) for name in names])
 
 
 def split(store: Store, since_at: int) -> dict[str, list[str]]:
@@ -84,10 +122,27 @@ def split(store: Store, since_at: int) -> dict[str, list[str]]:
 
 
 def forget_old(store: Store, now_ns: int) -> None:
-    """Keeps the table bounded where names come and go."""
-    room = 2 * store.settings.limits.sources
-    store.execute(
-        """DELETE FROM sources WHERE seen_at < max(?, coalesce(
-               (SELECT seen_at FROM sources ORDER BY seen_at DESC LIMIT 1 OFFSET ?), 0))""",
-        [now_ns - _KEEP_NS, room],
-    )
+    """Keeps the table bounded where names come and go. A watched source stays until it is retired."""
+    watched = """partition IS NOT NULL AND windows > 0 AND NOT EXISTS (
+                     SELECT 1 FROM sources AS later WHERE later.source = sources.source
+                     AND later.partition IS NOT NULL AND later.windows > 0 AND later.seen_at > sources.seen_at
+                 ) AND source NOT IN (SELECT source FROM retirements WHERE retired_at < ?1)"""
+    with store.transaction():
+        store.execute(
+            """DELETE FROM retirements
+               WHERE retired_at < (SELECT coalesce(max(whole_at), 1e19) FROM sources
+                                   WHERE source = retirements.source AND partition IS NOT NULL)"""
+        )
+        store.execute(f"DELETE FROM sources WHERE seen_at < ?1 AND NOT ({watched})", [now_ns - _KEEP_NS])
+        store.execute(
+            """DELETE FROM sources WHERE seen_at < ? AND partition IS NOT NULL AND windows = 0
+               AND source != '' AND problems = '{}'""",
+            [now_ns - _DAY_NS],
+        )
+        # A flood of new names pushes out its own kind first.
+        store.execute(
+            """DELETE FROM sources WHERE (source, run) IN (
+                   SELECT source, run FROM sources
+                   ORDER BY windows > 0 DESC, seen_at DESC LIMIT -1 OFFSET ?)""",
+            [2 * store.settings.limits.sources],
+        )

@@ -6,17 +6,28 @@ Every choice is made row by row from the rows so far, so the way that they are b
 
 import heapq
 from collections import Counter
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import field
 
+from gridcls.config.roles import MAX_CHANNELS
 from gridcls.signals.samples import Floats, Ints
+from gridcls.signals.state import Checkpointed
 from gridcls.stream.plan import Plan
 
 _SLICE = 2048
-# Rows far ahead are believed once this many agree. Rows far behind need a whole window.
+# A jump of the clock is believed once this many rows agree. Behind, they must also differ from the rows that
+# had their slots, or else last a whole window: the same values again are only a repeat.
 _ROWS_TO_BELIEVE = 4
+_HOLE = bytes(2)
+_MIXERS = np.random.default_rng(0).integers(0, 2**32, MAX_CHANNELS, np.uint32) | np.uint32(1)
+
+
+def digests(rows: Floats) -> bytes:
+    """Two bytes a row, which are never those of a hole."""
+    mixed = np.ascontiguousarray(rows).view(np.uint32) @ _MIXERS[: rows.shape[1]]
+    return bytes((mixed >> 16 | 1).astype("<u2").tobytes())
 
 
 class Run(NamedTuple):
@@ -27,26 +38,26 @@ class Run(NamedTuple):
     after_break: bool = False
 
 
-@dataclass(slots=True)
-class Aligner:
+class Aligner(Checkpointed):
     triggered: bool
     next: int | None = None  # the slot after the last row released; None at the start of a stretch
     newest: int | None = None
     shift: float = 0.0
     waiting: dict[int, bytes] = field(default_factory=dict)  # behind a hole
     order: list[int] = field(default_factory=list)  # their slots, as a heap
-    strays: list[tuple[int, int, bytes]] = field(
-        default_factory=list
-    )  # slot, time and row, far from the rest
+    strays: list[tuple[int, int, bytes]] = field(default_factory=list)  # slot, time and row, out of place
+    conflicts: int = 0  # those of them whose slots had other values
+    recent: bytes = b""  # the digests of the rows before `next`
 
     def expects(self, slot: int) -> bool:
         return slot == self.next and not self.waiting and not self.strays
 
-    def advance(self, count: int) -> None:
+    def advance(self, digested: bytes, plan: Plan) -> None:
         """Takes consecutive rows from the slot that it expects."""
         assert self.next is not None
-        self.next += count
+        self.next += len(digested) // 2
         self.newest = self.next - 1
+        self._remember(digested, plan)
 
     def push(self, time_ns: Ints, rows: Floats, plan: Plan, problems: Counter[str]) -> list[Run]:
         runs: list[Run] = []
@@ -60,7 +71,9 @@ class Aligner:
     def flush(self, plan: Plan, problems: Counter[str]) -> list[Run]:
         """Stops waiting: no more rows will come in this stretch."""
         runs: list[Run] = []
-        self._drop_strays(problems)
+        if self._stepped_back():
+            self._restart(plan, problems, runs)
+        self._drop_strays(plan, problems)
         while self.waiting:
             self._release(plan, problems, runs)
         return runs
@@ -75,18 +88,33 @@ class Aligner:
             while index < end:
                 slot = slots[index]
                 if self.expects(slot):
-                    self.advance(end - index)
+                    self.advance(digests(rows[index:end]), plan)
                     runs.append(Run(slot, rows[index:end]))
                     index = end
                     continue
                 row, index = rows[index].tobytes(), index + 1
-                if not self._is_stray(slot, plan):
-                    self._drop_strays(problems)
+                conflicts = self._conflicts(slot, row)
+                if not (conflicts or self._is_stray(slot, plan)):
+                    self._drop_strays(plan, problems)
                     self._place(slot, row, plan, problems, runs)
-                elif self._believes(slot, int(time_ns[index - 1]), row, plan, problems):
+                elif self._stepped_back() and not self._follows_strays(slot, plan):
+                    self._restart(plan, problems, runs)
+                    return index - 1
+                elif self._believes(slot, int(time_ns[index - 1]), row, conflicts, plan, problems):
                     self._restart(plan, problems, runs)
                     return index
         return index
+
+    def _remember(self, digested: bytes, plan: Plan) -> None:
+        self.recent = (self.recent + digested)[-2 * (plan.lateness + plan.window + 1) :]
+
+    def _conflicts(self, slot: int, row: bytes) -> bool:
+        """Whether its slot has had other values."""
+        if slot in self.waiting:
+            return self.waiting[slot] != row
+        if self.next is None or not 0 <= (at := len(self.recent) - 2 * (self.next - slot)) < len(self.recent):
+            return False
+        return self.recent[at : at + 2] not in (_HOLE, digests(np.frombuffer(row, np.float32)[None]))
 
     def _is_stray(self, slot: int, plan: Plan) -> bool:
         if self.newest is None or slot > self.newest + max(plan.lateness, plan.max_gap) + 1:
@@ -117,26 +145,46 @@ class Aligner:
             runs.append(Run(first - hole, np.full((hole, values.shape[1]), np.nan, np.float32)))
         runs.append(Run(first, values, self.next is None or hole > plan.max_gap))
         self.next = first + len(rows)
+        self._remember(_HOLE * min(hole, plan.lateness + plan.window) + digests(values), plan)
 
-    def _believes(self, slot: int, time_ns: int, row: bytes, plan: Plan, problems: Counter[str]) -> bool:
-        if self.strays and abs(slot - self.strays[-1][0]) > max(plan.lateness, plan.max_gap) + 1:
-            self._drop_strays(problems)
+    def _follows_strays(self, slot: int, plan: Plan) -> bool:
+        return abs(slot - self.strays[-1][0]) <= max(plan.lateness, plan.max_gap) + 1
+
+    def _stepped_back(self) -> bool:
+        """For strays after which the stream does not go on where it was: they were not merely late."""
+        if len(self.strays) < _ROWS_TO_BELIEVE or self.newest is None:
+            return False
+        return self.strays[-1][0] < self.newest - len(self.recent) // 2
+
+    def _believes(
+        self, slot: int, time_ns: int, row: bytes, conflicts: bool, plan: Plan, problems: Counter[str]
+    ) -> bool:
+        if self.strays and not self._follows_strays(slot, plan):
+            self._drop_strays(plan, problems)
+        if conflicts and self.strays and slot == self.strays[-1][0]:
+            problems["duplicate"] += 1  # a clock that stands still has not been set
+            return False
         self.strays.append((slot, time_ns, row))
-        behind = self.newest is not None and slot < self.newest
-        return len(self.strays) >= (plan.window if behind else _ROWS_TO_BELIEVE)
+        self.conflicts += conflicts
+        behind = self.newest is not None and slot <= self.newest
+        needed = plan.window if behind and self.conflicts < _ROWS_TO_BELIEVE else _ROWS_TO_BELIEVE
+        return len(self.strays) >= needed
 
-    def _drop_strays(self, problems: Counter[str]) -> None:
+    def _drop_strays(self, plan: Plan, problems: Counter[str]) -> None:
         for slot, _, _ in self.strays:
-            problems["late" if self.newest is not None and slot < self.newest else "clock_jump"] += 1
-        self.strays = []
+            if self.newest is None or slot > self.newest:
+                problems["clock_jump"] += 1
+            else:
+                problems["late" if slot < self.newest - plan.lateness else "duplicate"] += 1
+        self.strays, self.conflicts = [], 0
 
     def _restart(self, plan: Plan, problems: Counter[str], runs: list[Run]) -> None:
-        strays, self.strays = self.strays, []
+        strays, self.strays, self.conflicts = self.strays, [], 0
         runs += self.flush(plan, problems)
         # Records of a triggered source may come in any order, with any silence between.
         if self.newest is not None and not self.triggered:
-            problems["clock_jump" if strays[0][0] < self.newest else "gap"] += 1
+            problems["clock_jump" if strays[0][0] <= self.newest else "gap"] += 1
         times = np.array([time_ns for _, time_ns, _ in strays])
-        self.next, self.newest, self.shift = None, None, plan.slots.shift(strays[0][1])
+        self.next, self.newest, self.recent, self.shift = None, None, b"", plan.slots.shift(strays[0][1])
         for slot, (_, _, row) in zip(plan.slots.of(times, self.shift).tolist(), strays, strict=True):
             self._place(slot, row, plan, problems, runs)

@@ -9,7 +9,7 @@ import numpy as np
 
 from gridcls.config.settings import Settings
 from gridcls.signals.samples import Block, Floats, Span, stable_id
-from gridcls.store.records import Capture, Finding
+from gridcls.store.records import Capture, Event
 from gridcls.stream.evaluation import match
 from gridcls.stream.inputs.files import read_files
 from gridcls.stream.intake import screen
@@ -36,17 +36,17 @@ def cut_spans(
     around: dict[int, list[Block]] = defaultdict(list)
     blocks = _noting(read_files(paths, settings, Counter()), spans, pipeline.plan, around)
     starts = np.sort([span.start_ns for span in spans])
-    near: dict[str, Finding] = {}
+    near: dict[str, tuple[Event, Floats, Capture]] = {}
     for report in reports(pipeline, blocks):
         for finding in report.findings:
             first, end = np.searchsorted(
                 starts, finding.event.start_ns + np.array([-tolerance_ns, tolerance_ns + 1])
             )
-            if first < end:
-                near[finding.event.id] = finding
-    matched = match(spans, [finding.event for finding in near.values()], tolerance_ns)
+            if first < end and finding.capture:
+                near[finding.event.id] = finding.event, finding.window, finding.capture
+    matched = match(spans, [event for event, _, _ in near.values()], tolerance_ns)
     return [
-        Cut(event.id, event.source, near[event.id].window, near[event.id].capture)
+        Cut(event.id, event.source, *near[event.id][1:])
         if (event := matched.get(index))
         else _at_start(span, around[index], pipeline.plan)
         for index, span in enumerate(spans)

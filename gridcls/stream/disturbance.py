@@ -1,26 +1,61 @@
 """An event in the making: what the rules measured of it, and what the model called it. Times are slots."""
 
+import enum
 import math
-from dataclasses import dataclass, field
+from collections.abc import Iterable
 from typing import Any
 
+from msgspec import field
+
 from gridcls.signals.meter import Frame
-from gridcls.signals.rules import CLASSES, VOLTAGE_CLASSES, Voltage, category
+from gridcls.signals.rules import LOW_VOLTAGE, VOLTAGE_CLASSES, Pickup, category, gravest_first
 from gridcls.signals.samples import UNKNOWN, Floats, stable_id
+from gridcls.signals.severity import Level, severity
+from gridcls.signals.state import Checkpointed
 from gridcls.store.records import Capture, DecidedBy, Event, Guess, State
 from gridcls.stream.plan import Plan
 
+# Within one severity, an event is published again when it has worsened by this much.
+_DEEPER_PU, _FURTHER_HZ = 0.1, 0.2
 
-@dataclass(slots=True)
-class Disturbance:
+
+class Stage(enum.Enum):
+    """`lifecycle` has the transitions."""
+
+    PENDING = 0  # under way, and not yet announced
+    BRIEF = 1  # over before it was announced
+    CUT = 2  # cut short before it was announced, with a condition still picked up
+    OPEN = 3
+    STANDING = 4  # announced and cut short, with a condition still picked up
+    DONE = 5
+
+
+class Published(Checkpointed):
+    """What the last message said of an event."""
+
+    conditions: int
+    severity: Level
+    residual_pu: float
+    frequency_hz: float
+
+
+class Disturbance(Checkpointed):
     onset: int  # the first sign of it, on which its window is anchored
     start: int  # as reported: where a voltage rule starts it, that rule's own start
     end: int
     active_until: int
+    waiting_since: int  # its onset, or earlier where it has taken up a frequency emergency
     peak_steps: list[float]
-    state: State = "open"
+    stage: Stage = Stage.PENDING
+    state: State = "open"  # as it is published
+    due: bool = False  # to be published at the end of this hop
+    published: Published | None = None
+    elements: dict[str, float] = field(default_factory=dict)  # those picked up now, with their values
+    overlaps: bool = False  # another event of its source may have the same times
+    masked: int = 0  # samples in a row
+
     voltage_until: int = 0
-    rule_frames: dict[str, int] = field(default_factory=dict)  # how long each class held
+    frames: dict[str, int] = field(default_factory=dict)  # how long each condition held
     residual_pu: float = math.inf
     peak_pu: float = 0.0
     low_phases: set[int] = field(default_factory=set)
@@ -29,11 +64,9 @@ class Disturbance:
     rocof_hz_per_s: float = 0.0
     changed: set[int] = field(default_factory=set)
 
-    weighed: bool = False  # against the source's habits
-    announced: bool = False
-    announced_rule: str | None = None
     window: Floats | None = None
     capture: Capture | None = None
+    capture_sent: bool = False
     trace: dict[str, Any] = field(default_factory=dict)
     model: str | None = None
     guess: Guess | None = None
@@ -41,84 +74,124 @@ class Disturbance:
 
     @classmethod
     def at(cls, onset: int, kinds_of_step: int = 0) -> "Disturbance":
-        return cls(onset, onset, onset, onset, [0.0] * kinds_of_step)
+        return cls(onset, onset, onset, onset, onset, [0.0] * kinds_of_step)
 
     @property
-    def rule_class(self) -> str | None:
-        return next((name for name in CLASSES if name in self.rule_frames), None)
+    def is_measured(self) -> bool:
+        """To its true end, though it has been cut short."""
+        return self.state in ("open", "capped")
 
     def note(
-        self,
-        end: int,
-        frame: Frame,
-        by_voltage: str | None,
-        by_frequency: str | None,
-        voltage: Voltage,
-        step_limits: list[float],
-        plan: Plan,
+        self, end: int, frame: Frame, pickups: dict[str, Pickup], step_limits: list[float], plan: Plan
     ) -> None:
-        """Takes in a frame in which a rule held or a step was seen."""
+        """Takes in a frame in which a condition was picked up or a step was seen."""
         self.active_until = end
+        by_voltage = any(pickup.is_fast_voltage for pickup in pickups.values())
         if by_voltage:
-            if not self.voltage_until and not self.announced:
+            if self.stage is Stage.PENDING and not self.frames:
                 self.start = end - plan.frame
             self.voltage_until = end
         # The steps of a recovery keep an event open, but a rule's event ends when its rule does.
-        if by_voltage or by_frequency or not self.rule_frames:
+        if pickups or not self.frames:
             self.end = end
-        for name in (by_voltage, by_frequency):
-            if name:
-                self.rule_frames[name] = self.rule_frames.get(name, 0) + 1
-        if by_frequency or not by_voltage:  # the steepest part may pass while a rule's hold still runs
+        if emergency := pickups.get("frequency"):
+            self.waiting_since = min(self.waiting_since, end - (emergency.held_frames + 1) * plan.frame)
+        self.elements |= {element: pickup.value for element, pickup in pickups.items()}
+        self._measure(pickups.values())
+        if not by_voltage:  # the steepest part may pass while a rule's hold still runs
             self.frequency_hz = max(self.frequency_hz, frame.frequency, key=abs)
             self.rocof_hz_per_s = max(self.rocof_hz_per_s, frame.rocof, key=abs)
-        for index, phase in enumerate(voltage.phases if by_voltage else ()):
-            if phase.side < 0:
-                self.low_phases.add(index)
-                self.residual_pu = min(self.residual_pu, phase.level / phase.base)
-            elif phase.side > 0:
-                self.high_phases.add(index)
-                self.peak_pu = max(self.peak_pu, phase.level / phase.base)
         for kind, step in enumerate(frame.steps):
             if step > self.peak_steps[kind]:
                 self.peak_steps[kind] = step
             if step > step_limits[kind]:
                 self.changed.add(kind)
 
-    def unnamed(self, source: str, plan: Plan) -> Event:
+    def note_standing(self, end: int, pickups: list[Pickup], plan: Plan) -> None:
+        """An event does not span a gap, unless it has worsened since."""
+        if not self.is_measured:
+            lowest_pu = min((p.value for p in pickups if p.condition in LOW_VOLTAGE), default=math.inf)
+            conditions = {*self.frames, *(pickup.condition for pickup in pickups)}
+            now = severity(conditions, min(lowest_pu, self.residual_pu), plan.settings.metrics.severity)
+            if len(conditions) == len(self.frames) and now == self.severity(plan):
+                return
+            self.state = "capped"
+        if pickups:
+            self.end = max(self.end, end)
+            self._measure(pickups)
+
+    def severity(self, plan: Plan) -> Level:
+        return severity(self.frames, self.residual_pu, plan.settings.metrics.severity)
+
+    def is_worse(self, plan: Plan) -> bool:
+        last = self.published
+        return last is not None and (
+            len(self.frames) > last.conditions
+            or self.severity(plan) != last.severity
+            or self.residual_pu < last.residual_pu - _DEEPER_PU
+            or ("frequency" in self.elements and abs(self.frequency_hz) > last.frequency_hz + _FURTHER_HZ)
+        )
+
+    def publish(self, source: str, plan: Plan) -> Event:
         """The event as the rules and the detector alone would have it."""
-        rule_class = self.rule_class
-        decided_by: DecidedBy = "rule" if rule_class else "detector"
+        level = self.severity(plan)
+        self.due = False
+        self.published = Published(len(self.frames), level, self.residual_pu, abs(self.frequency_hz))
+        deep = self.residual_pu < plan.settings.metrics.severity.critical_below_pu
+        conditions = gravest_first(self.frames, deep)
+        decided_by: DecidedBy = "rule" if conditions else "detector"
         return Event(
-            id=stable_id("e", source, plan.slots.time_ns(self.onset)),
+            id=self.id(source, plan),
             source=source,
             start_ns=plan.slots.time_ns(self.start),
             end_ns=plan.slots.time_ns(self.end),
             state=self.state,
-            name=rule_class or UNKNOWN,
-            confidence=1.0 if rule_class else 0.0,
+            name=conditions[0] if conditions else UNKNOWN,
+            confidence=1.0 if conditions else 0.0,
             decided_by=decided_by,
-            rule_class=rule_class,
+            rule_class=conditions[0] if conditions else None,
             measures=self._measures(plan),
             trace=dict(self.trace),
+            conditions=conditions,
+            severity=level,
         )
 
+    def id(self, source: str, plan: Plan) -> str:
+        return stable_id("e", source, plan.slots.time_ns(self.onset))
+
+    def _measure(self, pickups: Iterable[Pickup]) -> None:
+        conditions = set()
+        for condition, value, phase, _ in pickups:
+            conditions.add(condition)
+            if phase is None:
+                if condition == "rocof":
+                    self.rocof_hz_per_s = max(self.rocof_hz_per_s, value, key=abs)
+                else:
+                    self.frequency_hz = max(self.frequency_hz, value, key=abs)
+            elif condition in LOW_VOLTAGE:
+                self.low_phases.add(phase)
+                self.residual_pu = min(self.residual_pu, round(value, 4))
+            else:
+                self.high_phases.add(phase)
+                self.peak_pu = max(self.peak_pu, round(value, 4))
+        for condition in sorted(conditions):
+            self.frames[condition] = self.frames.get(condition, 0) + 1
+
     def _measures(self, plan: Plan) -> dict[str, Any]:
-        signal, name = plan.signal, self.rule_class
+        signal = plan.signal
         measures: dict[str, Any] = {}
-        if name in VOLTAGE_CLASSES:
-            duration_s = self.rule_frames[name] * plan.frame / signal.sample_rate_hz
-            phases = self.high_phases if name == "swell" else self.low_phases
+        if name := next((name for name in VOLTAGE_CLASSES if name in self.frames), None):
+            duration_s = self.frames[name] * plan.frame / signal.sample_rate_hz
             measures = {
                 # For a swell, as power-quality meters report it, this is the highest voltage.
-                "residual_pu": round(self.peak_pu if name == "swell" else self.residual_pu, 4),
-                "phases": [plan.meter.phases[index] for index in sorted(phases)],
+                "residual_pu": self.residual_pu if self.low_phases else self.peak_pu,
+                "phases": [plan.meter.phases[at] for at in sorted(self.low_phases or self.high_phases)],
                 "duration_s": round(duration_s, 6),
                 "category": category(name, duration_s, signal.nominal_frequency_hz),
             }
         if self.high_phases:
-            measures["peak_pu"] = round(self.peak_pu, 4)
-        by_frequency = self.rule_frames.keys() - VOLTAGE_CLASSES
+            measures["peak_pu"] = self.peak_pu
+        by_frequency = self.frames.keys() - VOLTAGE_CLASSES
         if by_frequency and self.frequency_hz:
             measures["frequency_hz"] = round(signal.nominal_frequency_hz + self.frequency_hz, 4)
         if by_frequency and self.rocof_hz_per_s:

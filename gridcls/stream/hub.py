@@ -8,9 +8,10 @@ from gridcls.labeling import queue
 from gridcls.labeling.learner import Learner
 from gridcls.model.version import ModelVersion
 from gridcls.signals.samples import SECOND, UNKNOWN
-from gridcls.store import captures, events, incidents, samples, sources
+from gridcls.signals.severity import is_graver
+from gridcls.store import captures, events, incidents, paging, samples, sources
 from gridcls.store.database import Store
-from gridcls.store.records import Delivery, Event, Finding, Sample
+from gridcls.store.records import Capture, Delivery, Event, Finding, Health, Sample
 
 
 class Hub:
@@ -20,6 +21,7 @@ class Hub:
         self.learner = Learner(store)
         self.events_opened: Counter[str] = Counter()
         self.incidents_opened: Counter[str] = Counter()
+        self.changes = 0  # to stored events
         self._unseen_findings: list[Finding] = []
         self._unseen_samples: list[Sample] = []
 
@@ -35,6 +37,9 @@ class Hub:
             )
             for delivery in deliveries:
                 sources.record(store, delivery)
+                for health in delivery.health:
+                    if health.ongoing or health.news_since_ns:
+                        self._bring_up_to_date(health)
                 store.execute_many("INSERT OR IGNORE INTO configs VALUES (?, ?)", delivery.configs.items())
         for event, first_of_incident in opened:
             self.events_opened[event.name] += 1
@@ -58,57 +63,90 @@ class Hub:
         passed = "(SELECT max(last_ns) FROM sources WHERE source = events.source) > start_ns + ?"
         for event in events.where(self.store, f"state = 'open' AND {passed}", [round(overdue_s * SECOND)]):
             with self.store.transaction():
-                self._put(replace(event, state="truncated"), provisional=True, publish=True)
+                self._put(replace(event, state="truncated"), event, provisional=True)
 
     def _keep(self, finding: Finding, opened: list[tuple[Event, bool]]) -> Finding | None:
         """Returns the finding as stored, if this is the first time that its event has closed."""
-        store, event = self.store, finding.event
+        store, event = self.store, replace(finding.event)
+        event.rate(store.settings.metrics.severity)
         stored = events.get(store, event.id) or self._same_disturbance(event)
         if stored is None:
-            event = replace(event, incident=incidents.join(store, event.source, event.start_ns))
+            event.incident = incidents.join(store, event.source, event.start_ns)
             opened.append(
                 (event, not store.value("SELECT 1 FROM events WHERE incident = ?", [event.incident]))
             )
-        elif not self._is_news(finding, stored):
-            return None
         else:
             event = replace(event, id=stored.id, incident=stored.incident, label=stored.label)
             if self._live:
-                event = _under_its_first_model(replace(event, backlog=stored.backlog), stored)
-        publish = stored is None or (event.state != "open" and event.to_json() != stored.to_json())
-        self._put(event, finding.provisional, publish)
+                event.backlog &= stored.backlog
+                event = _under_its_first_model(event, stored)
+                event.rate(store.settings.metrics.severity)
+            if not self._is_news(event, stored):
+                return None
+        self._put(event, stored, finding.provisional)
         # What an operator has labelled stays what they saw.
-        if not (stored and stored.label and stored.state != "open"):
+        if finding.capture and not (stored and stored.label and stored.state != "open"):
             captures.save(store, event.id, finding.window, finding.capture)
+        elif not stored:
+            captures.save(store, event.id, finding.window, Capture(event.start_ns, finding.window))
         was_open = stored is None or stored.state == "open"
         return replace(finding, event=event) if was_open and event.state != "open" else None
 
     def _same_disturbance(self, event: Event) -> Event | None:
-        """A source's events never overlap. One that does was found again, with another onset."""
+        """A stored event that overlaps this one, which was therefore found again with another onset.
+
+        But a fault may come within a long event, and a clock that steps back gives the same times twice.
+        """
         earlier = events.where(
             self.store,
             "source = ? AND start_ns < ? ORDER BY start_ns DESC LIMIT 1",
             [event.source, event.end_ns],
         )
-        return next((stored for stored in earlier if stored.end_ns > event.start_ns), None)
+        stored = next((stored for stored in earlier if stored.end_ns > event.start_ns), None)
+        if stored and (event.trace.get("overlaps") or stored.trace.get("overlaps")):
+            alike = stored.trace.get("overlaps") and stored.conditions == event.conditions
+            return stored if alike and not self._live else None
+        return stored
 
-    def _is_news(self, finding: Finding, stored: Event) -> bool:
+    def _is_news(self, event: Event, stored: Event) -> bool:
+        if is_graver(event.severity, stored.severity):
+            return True
         if stored.state == "open":
-            return finding.event.state != "open" or finding.event.end_ns > stored.end_ns
+            return event.state != "open" or event.end_ns > stored.end_ns
+        if event.state == "open":
+            # Its source had fallen silent, but it goes on, and has got worse.
+            return event.end_ns > stored.end_ns and event.conditions != stored.conditions and self._live
         # A recording that stops early, as a capture does, knows less of the event than the store.
-        event = finding.event
-        if event.state == "open" or (event.state == "truncated" and event.end_ns < stored.end_ns):
+        if event.state != "closed" and event.end_ns < stored.end_ns:
             return False
-        return not self._live or bool(
-            self.store.value("SELECT provisional FROM events WHERE id = ?", [stored.id])
-        )
+        if not self._live or (event.state == "capped" and event.end_ns > stored.end_ns):
+            return True
+        return bool(self.store.value("SELECT provisional FROM events WHERE id = ?", [stored.id]))
 
-    def _put(self, event: Event, provisional: bool, publish: bool) -> None:
-        events.put(self.store, event, provisional)
-        if publish and self._live:
-            self.store.execute(
-                "INSERT INTO outbox (key, body) VALUES (?, ?)", [event.id, json.dumps(event.to_json())]
+    def _bring_up_to_date(self, health: Health) -> None:
+        """What holds now is news, however late it was found. So is what only a slow clock made look old."""
+        store = self.store
+        late = [event for one in health.ongoing if (event := events.get(store, one)) and event.backlog]
+        if health.news_since_ns:
+            found = paging.found_late(
+                store, health.source, health.news_since_ns, health.last_ns + 60 * SECOND
             )
+            late += [event for event in found if event.id not in health.ongoing]
+        for event in late:
+            provisional = store.value("SELECT provisional FROM events WHERE id = ?", [event.id])
+            self._put(replace(event, backlog=False), event, bool(provisional))
+        for one in health.ongoing:
+            paging.keep_active(store, one)
+
+    def _put(self, event: Event, before: Event | None, provisional: bool) -> None:
+        body = event.to_json()
+        # A repeat after a restart must not bring an incident back.
+        changed = self._live and (before is None or body != before.to_json())
+        events.put(self.store, event, provisional, live=changed)
+        if changed:
+            self.changes += 1
+            paging.escalate(self.store, event, before)
+            self.store.execute("INSERT INTO outbox (key, body) VALUES (?, ?)", [event.id, json.dumps(body)])
 
 
 def _under_its_first_model(event: Event, stored: Event) -> Event:

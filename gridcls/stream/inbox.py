@@ -5,32 +5,39 @@ for them. Sources are independent: reading some early changes when their events 
 """
 
 import math
+from bisect import bisect_left
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import msgspec
 
 from gridcls.signals.samples import Block
+from gridcls.stream.freshness import Arrivals, Clocks
 from gridcls.stream.inputs.messages import Decoder, Failure
 from gridcls.stream.pipeline import Pipeline
 
 _WORTH_PUTTING_OFF_BYTES = 1000
+_OFFSET = attrgetter("offset")
 
 
 class Taken(NamedTuple):
     blocks: list[Block]
-    logged_at: dict[str, float]  # for each of their sources, a Kafka timestamp no later than its messages'
+    arrived_at: dict[str, float]  # for each of their sources, when its first block was whole
     failures: list[Failure]
 
 
 class _Waiting(msgspec.Struct, gc=False):
     added_at: float
-    logged_at: float
+    arrived_at: float
     blocks: list[Block]
 
 
 class Inbox:
-    def __init__(self, name: str, decoder: Decoder, pipeline: Pipeline) -> None:
+    def __init__(
+        self, name: str, decoder: Decoder, pipeline: Pipeline, arrivals: Arrivals, clocks: Clocks
+    ) -> None:
+        self._arrivals, self._clocks = arrivals, clocks
         self._name, self._decoder, self._pipeline = name, decoder, pipeline
         self._undecoded: list[Any] = []
         self._sources: dict[str, _Waiting] = {}  # the longest waiting first
@@ -80,7 +87,7 @@ class Inbox:
             self._sources.pop(name, None)
         failures, self._failures, self._urgent = self._failures, [], []
         self._bytes -= sum([block.values.nbytes for block in blocks])
-        return Taken(blocks, {name: source.logged_at for name, source in taken.items()}, failures)
+        return Taken(blocks, {name: source.arrived_at for name, source in taken.items()}, failures)
 
     def _are_keyed_blocks(self, records: Sequence[Any]) -> bool:
         """Whether all are slow to decode, and have keys that name known sources."""
@@ -101,17 +108,29 @@ class Inbox:
     def _decode(self, records: Sequence[Any], now: float) -> bool:
         if not records:
             return False
-        decoded, logged_at = self._decoder.decode(records, self._name), records[0].timestamp / 1000
+        decoded = self._decoder.decode(records, self._name)
         self._failures += decoded.failures
         pipeline, plan = self._pipeline, self._pipeline.plan
         for block in decoded.blocks:
-            self._sources.setdefault(block.source, _Waiting(now, logged_at, [])).blocks.append(block)
+            self._sources.setdefault(
+                block.source, _Waiting(now, self._hear(block, records, now), [])
+            ).blocks.append(block)
             self._bytes += block.values.nbytes
             # A long block can hold a whole event. New sources keep their order, since their room is limited.
             is_long = len(block.time_ns) + plan.hop > plan.tail and block.source in pipeline.sources
             if is_long or pipeline.is_disturbed(block.source):
                 self._urgent.append(block.source)
         return bool(decoded.blocks)
+
+    def _hear(self, block: Block, records: Sequence[Any], now: float) -> float:
+        """Sets the block's timestamps against the arrival of its own messages, and returns the last."""
+        triggered = self._pipeline.plan.settings.is_triggered(block.source)
+        for row, offset in ((0, block.first_offset), (-1, block.last_offset))[not triggered :]:
+            # Rows that were held over from an earlier poll are dated by this one.
+            record = records[min(bisect_left(records, offset, key=_OFFSET), len(records) - 1)]
+            arrived_at = self._arrivals.at(offset, record.timestamp, now)
+            self._clocks.hear(block.source, block.time_ns.item(row), arrived_at, triggered)
+        return arrived_at
 
 
 def _named(record: Any) -> str:

@@ -5,11 +5,12 @@ Otherwise a few of them are kept: as presumed normal, or for review if the model
 """
 
 import zlib
-from dataclasses import dataclass
 from typing import Literal
 
 import msgspec
 
+from gridcls.signals.state import Checkpointed
+from gridcls.stream import lifecycle
 from gridcls.stream.disturbance import Disturbance
 from gridcls.stream.plan import Plan
 
@@ -25,8 +26,7 @@ class Verdict(msgspec.Struct, gc=False):
     sure: bool  # of a class other than normal, and enough so to open an event
 
 
-@dataclass(slots=True)
-class Lookout:
+class Lookout(Checkpointed):
     hunch: Disturbance | None = None  # the event that the model has opened
     armed: bool = False  # it has seen a normal window since the last event, so that it cannot repeat that one
     streak: int = 0
@@ -40,7 +40,7 @@ class Lookout:
         self.armed, self.streak = False, 0
         ended, self.hunch = self.hunch, None
         if ended:
-            ended.state = "truncated" if onset is None else "closed"
+            lifecycle.end(ended, "truncated" if onset is None else "closed")
             ended.end = ended.end if onset is None else max(ended.start, min(ended.end, onset))
         return ended
 
@@ -51,13 +51,14 @@ class Lookout:
             if abnormal and end - hunch.onset < plan.max_event:
                 hunch.end = max(hunch.end, end - plan.tail)
                 return None
-            hunch.state = "capped" if abnormal else "closed"
+            lifecycle.end(hunch, "capped" if abnormal else "closed")
             self.hunch, self.armed, self.streak = None, False, 0
             return hunch
         # It opens a hop late, so that the rules and the detector, which know an onset better, come first.
         if self.streak >= _WINDOWS_TO_OPEN and abnormal:
             self.hunch = Disturbance.at(end - plan.hop - plan.tail)
             self.hunch.end = self.hunch.onset + plan.hop
+            lifecycle.advance(self.hunch, lifecycle.WINDOW_WHOLE)
             return self.hunch
         self.armed |= verdict is not None and not abnormal
         self.streak = self.streak + 1 if self.armed and verdict and verdict.sure else 0

@@ -7,14 +7,18 @@ event is old news, and when a silent source's unfinished event is reported ahead
 import logging
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
+from itertools import islice
 from typing import Any, NamedTuple
+
+import msgspec
 
 from gridcls.config.settings import Settings
 from gridcls.model.version import ModelVersion
-from gridcls.signals.samples import SECOND
+from gridcls.signals.state import Checkpointed
 from gridcls.store.records import Delivery, Finding, Health, Sample
 from gridcls.stream import wire
+from gridcls.stream.freshness import Arrivals, Clocks
 from gridcls.stream.inbox import Inbox, Taken
 from gridcls.stream.inputs.messages import Decoder, Failure
 from gridcls.stream.pipeline import Pipeline, Report, feed_together
@@ -22,11 +26,15 @@ from gridcls.stream.source import Source
 
 log = logging.getLogger(__name__)
 
+# Raise this with any change to what a checkpoint holds. One in another format is refused.
+CHECKPOINT_FORMAT = 2
 HEALTH_EVERY_S = 5.0
-OLD_AFTER_S = 300.0
 # How long a source must be silent before what it has sent so far is read to its end.
 RECORD_ENDS_AFTER_S = 1.0
 SILENT_AFTER_S = 10.0
+# A name that is silent for so long, and never brought a minute of samples, was no source.
+FORGET_AFTER_S, _ESTABLISHED_S = 600.0, 60.0
+_PREVIEWS_AT_ONCE = 1000
 _LOGGED_FAILURES = 20  # between two health reports
 _SAMPLES_AT_ONCE = 32  # more do not wait for the next health report, or storing them would hold events up
 
@@ -34,26 +42,30 @@ _SAMPLES_AT_ONCE = 32  # more do not wait for the next health report, or storing
 class Read(NamedTuple):
     report: Report
     delivery: Delivery | None
-    # For each fresh finding, the Kafka timestamp of the oldest message in the poll that decided it.
-    logged_at: list[float]
+    arrived_at: list[float]  # for each fresh finding, of the message that decided it
 
 
-@dataclass
-class _Checkpoint:
+class _Envelope(msgspec.Struct):
+    number: int = msgspec.field(default=1, name="format")
+    state: msgspec.Raw = msgspec.field(default=msgspec.Raw(), name="state")
+
+
+class Checkpoint(Checkpointed):
     config: str
     run: str
     nameless: dict[str, int]
     decoder: bytes
     sources: dict[str, Source]
+    ends: list[tuple[int, float]]
 
 
 class Partition:
     def __init__(self, settings: Settings, name: str, offset: int) -> None:
         self.name, self.offset = name, offset  # the next one to read
         self.pipeline = Pipeline(settings)
-        self.logged_at = 0.0  # the Kafka timestamp of the newest message read
+        self.arrivals, self._clocks = Arrivals(), Clocks()
         self._settings, self._decoder = settings, Decoder(settings)
-        self.inbox = Inbox(name, self._decoder, self.pipeline)
+        self.inbox = Inbox(name, self._decoder, self.pipeline, self.arrivals, self._clocks)
         self._run = f"{name}@{offset}"
         self._nameless: Counter[str] = Counter()  # problems that belong to no source
         self._samples: list[Sample] = []
@@ -62,21 +74,35 @@ class Partition:
         self._unreported: set[str] = set()
         self._reported_at = 0.0
         self._failures = 0
-        self._delays: dict[str, tuple[float, float]] = {}  # of old stamps: when noted, and how old
+        self._strangers: dict[str, float] = {}  # silent since then, with too few samples to count as sources
 
     def checkpoint(self) -> bytes:
         assert not self.inbox  # its messages lie before the offset, and would be lost
-        config, sources = self.pipeline.plan.config_id, self.pipeline.state()
-        return wire.pack(_Checkpoint(config, self._run, self._nameless, self._decoder.state(), sources))
+        config, sources, ends = (
+            self.pipeline.plan.checkpoint_id,
+            self.pipeline.state(),
+            self.arrivals.ends[:1],
+        )
+        state = Checkpoint(config, self._run, self._nameless, self._decoder.state(), sources, ends)
+        return wire.pack(_Envelope(CHECKPOINT_FORMAT, msgspec.Raw(wire.pack(state))))
 
     def restore(self, checkpoint: bytes, now: float) -> None:
         """Raises ValueError if it was made under other settings, or by a version that keeps other state."""
-        saved = wire.unpack(checkpoint, _Checkpoint)
-        if saved.config != self.pipeline.plan.config_id:
+        envelope, plan = wire.unpack(checkpoint, _Envelope), self.pipeline.plan
+        if envelope.number != CHECKPOINT_FORMAT:
+            raise ValueError(f"its format is {envelope.number}, and this gridcls reads {CHECKPOINT_FORMAT}")
+        saved = wire.unpack(bytes(envelope.state), Checkpoint)
+        if saved.config != plan.checkpoint_id:
             raise ValueError("the settings have changed")
         self._decoder.restore(saved.decoder)
         self._run, self._nameless, self.pipeline.sources = saved.run, Counter(saved.nameless), saved.sources
         self._heard_at, self._message_at = dict.fromkeys(saved.sources, now), now
+        self.arrivals.ends = saved.ends
+        for name, source in saved.sources.items():
+            if not source.fits(plan):
+                log.info("The settings of %r have changed, so it starts afresh.", name)
+                saved.sources[name] = Source.named(name, plan)
+                saved.sources[name].health = source.health
 
     def lose(self, count: int) -> None:
         self._nameless["offsets_lost"] += count
@@ -84,8 +110,7 @@ class Partition:
 
     def add(self, records: Sequence[Any], in_burst: bool, now: float) -> bool:
         """The records of one poll, which then wait for `read`. Says whether they brought work."""
-        newest = records[-1]
-        self.offset, self.logged_at, self._message_at = newest.offset + 1, newest.timestamp / 1000, now
+        self.offset, self._message_at = records[-1].offset + 1, now
         return self.inbox.add(records, in_burst, now)
 
     @staticmethod
@@ -106,9 +131,11 @@ class Partition:
         ]
 
     def _note(self, taken: Taken, report: Report, now: float) -> Read:
-        heard = dict.fromkeys(taken.logged_at, now)
+        heard = dict.fromkeys(taken.arrived_at, now)
         if refused := report.problems["too_many_sources"]:
-            heard = {name: now for name in heard if name in self.pipeline.sources}
+            for name in heard.keys() - self.pipeline.sources.keys():
+                del heard[name]
+                self._clocks.forget(name)
             self._nameless["too_many_sources"] += refused
             self._complain("%d samples in %s are of sources beyond limits.sources", refused, self.name)
         self._heard_at |= heard
@@ -122,43 +149,59 @@ class Partition:
         return Read(
             report,
             self._delivery(report.findings, samples, []) if report.findings or samples else None,
-            [taken.logged_at[found.event.source] for found in report.findings if not found.event.backlog],
+            [taken.arrived_at[found.event.source] for found in report.findings if not found.event.backlog],
         )
 
     def settle(self, model: ModelVersion | None, now: float) -> tuple[Report, Delivery] | None:
         """Reads to the end of what silent sources have sent. Call it only when no message is waiting."""
-        settings = self._settings
-        patience_s = SILENT_AFTER_S + 2 * self.pipeline.plan.hop_s
-        silent = [
+        self._forget_strangers(now)
+        is_triggered, patience_s = self._settings.is_triggered, SILENT_AFTER_S + 2 * self.pipeline.plan.hop_s
+        ended = (
             name
             for name, at in self._heard_at.items()
-            if now - at >= RECORD_ENDS_AFTER_S and (now - at >= patience_s or settings.is_triggered(name))
-        ]
+            if now - at >= RECORD_ENDS_AFTER_S and (now - at >= patience_s or is_triggered(name))
+        )
+        silent = list(islice(ended, _PREVIEWS_AT_ONCE))
         held = self._decoder.pending(silent)
-        if self._message_at and now - self._message_at >= patience_s:
+        if self._message_at and now - self._message_at >= patience_s and len(silent) < _PREVIEWS_AT_ONCE:
             # A source's last few rows may never have left the decoder, and so never have been heard of.
             held, self._message_at = self._decoder.pending(), None
         if not silent and not held:
             return None
         for name in silent:
+            if is_triggered(name):
+                self._clocks.record_ended(name)
+            else:
+                self._strangers[name] = now
             del self._heard_at[name]
         self.pipeline.model = model
         report, health = self.pipeline.preview({*silent, *(block.source for block in held)}, held)
         self._date(report.findings, now)
-        return report, self._delivery(report.findings, report.samples, health)
+        return report, self._delivery(report.findings, report.samples, [self._dated(h, now) for h in health])
+
+    def _forget_strangers(self, now: float) -> None:
+        """All that they gave was reported when they fell silent."""
+        sources, least = self.pipeline.sources, _ESTABLISHED_S * self._settings.signal.sample_rate_hz
+        for name in [name for name, at in self._strangers.items() if now - at >= FORGET_AFTER_S]:
+            del self._strangers[name]
+            source = sources.get(name)
+            if not source or name in self._heard_at or source.tracker.lifecycle.events:
+                continue
+            if source.health.samples < least:
+                del sources[name]
+                self._decoder.forget(name)
+                self._clocks.forget(name)
 
     def health(self, now: float, at_once: bool = False) -> Delivery | None:
         """What has gathered since the last report, if the next is due."""
         if not self._unreported or not (at_once or now - self._reported_at >= HEALTH_EVERY_S):
             return None
-        sources = self.pipeline.sources
-        health = [sources[name].health for name in self._unreported if name in sources]
-        for own in health:
-            if (
-                now - own.last_ns / SECOND > OLD_AFTER_S
-                and now - self._delays.get(own.source, (0, 0))[0] > 60
-            ):
-                self._delays[own.source] = now, now - own.last_ns / SECOND
+        sources, plan = self.pipeline.sources, self.pipeline.plan
+        health = [
+            self._dated(source.health, now, source.ongoing(plan))
+            for name in self._unreported
+            if (source := sources.get(name))
+        ]
         if self._nameless:
             health.append(Health("", problems=dict(self._nameless)))
         if self._failures > _LOGGED_FAILURES:
@@ -190,10 +233,16 @@ class Partition:
             log.warning(*message)
 
     def _date(self, findings: list[Finding], now: float) -> None:
-        """Marks events that are old news. Old stamps that keep pace are only a wrong clock, and not that."""
         for event in (finding.event for finding in findings):
-            delay_s = now - event.end_ns / SECOND
-            noted_at, noted_delay_s = self._delays.get(event.source, (now, 0.0))
-            slack_s = SILENT_AFTER_S + 2 * self.pipeline.plan.window / self._settings.signal.sample_rate_hz
-            keeps_pace = noted_at < now and abs(delay_s - noted_delay_s) < slack_s
-            event.backlog = now - self.logged_at > OLD_AFTER_S or (delay_s > OLD_AFTER_S and not keeps_pace)
+            as_of = now - self.arrivals.held_up_s(now)
+            event.backlog = event.end_ns < self._clocks.news_since_ns(event.source, as_of)
+
+    def _dated(self, health: Health, now: float, ongoing: Sequence[str] = ()) -> Health:
+        """With what the hub needs to tell news from old news."""
+        is_slow = self._clocks.slow_s(health.source) > 0
+        if not (ongoing or is_slow):
+            return health
+        since_ns = self._clocks.news_since_ns(health.source, now)
+        if health.last_ns < since_ns:
+            return health
+        return replace(health, ongoing=list(ongoing), news_since_ns=since_ns * is_slow)

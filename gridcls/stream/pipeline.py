@@ -4,7 +4,6 @@ The same rows of each source, in the same order and under the same model, give t
 however they are batched. All state is in `sources`, so that a checkpoint of those resumes exactly.
 """
 
-import copy
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -17,6 +16,7 @@ from gridcls.model.version import ModelVersion
 from gridcls.signals.meter import Readings, Summary
 from gridcls.signals.samples import SECOND, Block
 from gridcls.store.records import Finding, Health, Sample
+from gridcls.stream import wire
 from gridcls.stream.align import Run
 from gridcls.stream.intake import screen
 from gridcls.stream.lookout import Verdict
@@ -26,6 +26,8 @@ from gridcls.stream.source import Hop, Notice, Source
 
 _BATCH_HOPS = 512
 _BATCH_VALUES = 2**21
+# Holes are filled in, so a few rows can make many hops. Beyond this many they are read before more are made.
+_MAX_WAITING_HOPS, _ROWS_AT_ONCE = 8192, 2048
 # When the table of sources is full, one that is this far behind a newcomer makes room for it.
 _EVICT_AFTER_NS = 86_400 * SECOND
 
@@ -73,7 +75,8 @@ class Pipeline:
     def preview(self, names: Iterable[str], held: list[Block]) -> tuple[Report, list[Health]]:
         """What these sources would still give if they never sent again. Their state is left as it is."""
         trial = Pipeline(self.plan.settings, self.model)
-        trial.sources = {name: copy.deepcopy(self.sources[name]) for name in names if name in self.sources}
+        copied = wire.pack(self.state(names))
+        trial.sources = wire.unpack(copied, dict[str, Source])
         report, rest = trial.feed(held), trial.finish()
         report.findings += rest.findings
         report.samples += rest.samples
@@ -85,19 +88,23 @@ class Pipeline:
     def is_disturbed(self, name: str) -> bool:
         """Whether an event is under way at the source, or the model is about to open one."""
         source = self.sources.get(name)
-        return bool(source and (source.tracker.disturbances or source.lookout.hunch or source.lookout.streak))
+        if source is None:
+            return False
+        return bool(source.tracker.lifecycle.events or source.lookout.hunch or source.lookout.streak)
 
     def expects(self, block: Block) -> bool:
         """Whether the block starts right after the last row of its source, which must be known."""
         aligner = self.sources[block.source].intake.aligner
         return aligner.expects(self.plan.slots.of(block.time_ns[:1], aligner.shift).item())
 
-    def state(self) -> dict[str, Source]:
-        """The sources, without the room in their buffers, which is not worth saving."""
-        for source in self.sources.values():
+    def state(self, names: Iterable[str] | None = None) -> dict[str, Source]:
+        """These sources, or all, without the room in their buffers, which is not worth saving."""
+        known = self.sources
+        chosen = known if names is None else {name: known[name] for name in names if name in known}
+        for source in chosen.values():
             if source.stretch:
                 source.stretch.buffer = source.stretch.rows
-        return self.sources
+        return chosen
 
     def _take(self, blocks: Iterable[Block]) -> tuple[list[Hop], list[Source], Report]:
         """Adds the rows to their sources. Returns the hops that they complete, and those sources."""
@@ -114,13 +121,22 @@ class Pipeline:
             touched[block.source] = source
             source.mark(block)
             before = source.health.samples
-            if source.intake.passes(screened):
+            if source.intake.passes(screened, plan):
                 source.append(screened.rows, hops, plan, flawless=not screened.missing)
             else:
-                problems: Counter[str] = Counter()
-                self._extend(source, source.intake.push(screened, plan, problems), problems, hops, report)
+                for piece in screened.pieces(_ROWS_AT_ONCE):
+                    problems: Counter[str] = Counter()
+                    self._extend(source, source.intake.push(piece, plan, problems), problems, hops, report)
+                    if len(hops) > _MAX_WAITING_HOPS:
+                        self._drain(hops, report)
             report.accepted += source.health.samples - before
         return hops, list(touched.values()), report
+
+    def _drain(self, hops: list[Hop], report: Report) -> None:
+        _read_together([(self, hops, report)])
+        for source in {id(hop.source): hop.source for hop in hops}.values():
+            source.trim(self.plan)
+        hops.clear()
 
     def _admit(self, block: Block) -> Source | None:
         if len(self.sources) >= self.plan.settings.limits.sources:
@@ -138,31 +154,29 @@ class Pipeline:
     ) -> None:
         for run in runs:
             source.extend(run, hops, self.plan)
-        report.problems += problems
-        for reason, more in problems.items():
-            source.health.problems[reason] = source.health.problems.get(reason, 0) + more
+        _count(problems, source, report)
 
     def _read(self, hops: list[Hop], looks: Iterator[Look], report: Report) -> list[Notice]:
         plan = self.plan
         notices: list[Notice] = []
-        crowd = len(self.sources)
+        crowd, phases = len(self.sources), plan.meter.phases
         # `looks` may go on with the hops of another pipeline.
         for hop, (summary, readings, index, whole, verdict) in zip(hops, looks, strict=False):
             source, stretch = hop.source, hop.stretch
             if not stretch.begun:
                 source.begin(stretch, plan)
             tracker = source.tracker
-            tracker.hop(hop.end, summary, readings, index, plan)
+            if tracker.hop(hop.end, summary, readings, index, plan):
+                _count(Counter(reference_changed=1), source, report)
             if hop.last:
-                tracker.cut_off(stretch.end, plan)
                 source.ended_at = stretch.end
             if sample := source.look_out(hop, whole, verdict, crowd, notices, plan):
                 report.samples.append(sample)
-            if tracker.disturbances or source.lookout.hunch:
-                source.keep_captures(hop, plan)
+            if tracker.lifecycle.events or source.lookout.hunch:
                 source.report(hop, notices, plan)
             source.health.windows += whole
             source.health.de_energised = tracker.voltage.dead
+            source.health.blind_to = source.blindness.watch(summary, tracker.voltage, phases, plan.hop_s)
             report.windows += whole
         return notices
 
@@ -205,4 +219,10 @@ def _read_together(shares: list[tuple[Pipeline, list[Hop], Report]]) -> None:
     if first.model:
         name_events(list(chain(*notices)), first.model, first.plan.settings, first._batch)
     for (_, _, report), own in zip(shares, notices, strict=True):
-        report.findings = as_findings(own)
+        report.findings += as_findings(own, first.plan.settings)
+
+
+def _count(problems: Counter[str], source: Source, report: Report) -> None:
+    report.problems += problems
+    for reason, more in problems.items():
+        source.health.problems[reason] = source.health.problems.get(reason, 0) + more

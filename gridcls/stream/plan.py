@@ -6,12 +6,13 @@ import math
 from gridcls.config.settings import Settings
 from gridcls.signals.anchor import lead
 from gridcls.signals.meter import Meter
+from gridcls.signals.rules import LONG_HOLD_S
 from gridcls.signals.signal import Signal
 from gridcls.signals.slots import Slots
 
 MAX_LATENESS_SAMPLES = 50_000
-# The sections that decide what is found in the samples.
-DETECTION = {"signal", "window", "input", "sources", "quality", "rules", "detector", "events"}
+# The sections that decide what is found in the samples of every source.
+DETECTION = {"signal", "window", "input", "quality", "rules", "detector", "events"}
 
 
 class Plan:
@@ -38,14 +39,22 @@ class Plan:
         self.max_gap = round(quality.max_gap_s * rate) if quality.max_gap_s else self.lead
         self.max_event = max(self.window, round(settings.events.max_length_s * rate))
         self.hold_frames = max(1, round(settings.rules.frequency_hold_s * rate / self.frame))
-        # A capture starts a window before its onset, which the model or a frequency rule may date back.
-        self.history = max(self.meter.length, self.window + max(self.tail, self.hold_frames * self.frame))
+        self.long_hold_frames = max(1, round(LONG_HOLD_S * rate / self.frame))
+        # A capture starts a window before its onset, which the model or a rule with a hold may date back.
+        self.dated_back = max(self.tail, self.hold_frames * self.frame)
+        self.history = max(self.meter.length, self.window + self.dated_back)
 
         self.waveform, self.grid = self.signal.kind == "waveform", self.signal.kind != "generic"
-        self.seed_frames = 3 if self.waveform else 10
+        # A cycle of many samples shows by its shape alone that it is no noise.
+        self.seed_frames = (1 if self.signal.samples_per_cycle >= 16 else 3) if self.waveform else 10
         # Voltage and current have floors to lean on; other steps need a good look at the noise first.
         long_look = math.ceil(max(2 * rate if self.grid else 0, 64) / self.hop) + 1
         self.warm_up_hops = [2, 2, long_look] if self.grid else [long_look] * len(self.signal.channels)
 
-        self.config = settings.model_dump_json(include=DETECTION)
-        self.config_id = hashlib.sha256(self.config.encode()).hexdigest()[:12]
+        self.config = settings.model_dump_json(include={*DETECTION, "sources"})
+        self.config_id = _digest(self.config)
+        self.checkpoint_id = _digest(settings.model_dump_json(include=DETECTION))
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:12]

@@ -52,7 +52,7 @@ def name_events(notices: list[Notice], model: ModelVersion, settings: Settings, 
         _judge(judged[first : first + batch], model, settings)
 
 
-def as_findings(notices: list[Notice]) -> list[Finding]:
+def as_findings(notices: list[Notice], settings: Settings) -> list[Finding]:
     findings = []
     for disturbance, event, capture, first_notice in notices:
         event.model, event.guess = disturbance.model, disturbance.guess
@@ -61,6 +61,7 @@ def as_findings(notices: list[Notice]) -> list[Finding]:
             event.confidence = disturbance.guess.proba[disturbance.spoken]
         elif not disturbance.peak_steps:
             event.decided_by = "model"  # it opened this one, though it then had no name for it
+        event.rate(settings.metrics.severity)
         if first_notice and event.state != "open":
             findings.append(Finding(replace(event, state="open"), _window(disturbance), capture))
         findings.append(Finding(event, _window(disturbance), capture))

@@ -1,15 +1,17 @@
 """All that the pipeline remembers of one source, and what it does with each hop of it."""
 
-from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 import msgspec
 import numpy as np
+from msgspec import field
 
+from gridcls.signals.blindness import Blindness
 from gridcls.signals.samples import Block, Floats, stable_id
+from gridcls.signals.state import Checkpointed
 from gridcls.store.records import Capture, Event, Health, Sample
 from gridcls.stream.align import Aligner, Run
-from gridcls.stream.disturbance import Disturbance
+from gridcls.stream.disturbance import Disturbance, Stage
 from gridcls.stream.intake import Intake
 from gridcls.stream.lookout import Lookout, Verdict
 from gridcls.stream.plan import Plan
@@ -33,27 +35,40 @@ class Notice(NamedTuple):
 
     disturbance: Disturbance
     event: Event
-    capture: Capture
+    capture: Capture | None
     first: bool
 
 
-@dataclass(slots=True)
-class Source:
+class Source(Checkpointed):
     health: Health
     intake: Intake
     tracker: Tracker
     lookout: Lookout = field(default_factory=Lookout)
+    blindness: Blindness = field(default_factory=Blindness)
     stretch: Stretch | None = None
     ended_at: int = 0  # the slot after its last finished stretch
-    marks: list[tuple[int, int, str, int, int]] = field(
-        default_factory=list
-    )  # times, origin and offsets of blocks
+    repeats_until: int = 0  # since its clock stepped back, the slots before this one come a second time
+    # The times, origin and offsets of recent blocks.
+    marks: list[tuple[int, int, str, int, int]] = field(default_factory=list)
 
     @classmethod
     def named(cls, name: str, plan: Plan) -> Self:
         settings = plan.settings
         intake = Intake(Aligner(settings.is_triggered(name)), list(range(len(plan.signal.channels))))
         return cls(Health(name), intake, Tracker.fresh(plan, settings.source(name).base_voltage))
+
+    def fits(self, plan: Plan) -> bool:
+        """Whether its own settings are still those that it was made with."""
+        settings, name = plan.settings, self.health.source
+        references = self.tracker.voltage.references
+        base = settings.source(name).base_voltage
+        bases = {own.sliding if references.fixed else None for own in references.phases}
+        return settings.is_triggered(name) == self.intake.aligner.triggered and bases <= {base}
+
+    def ongoing(self, plan: Plan) -> list[str]:
+        """The ids of the events that are open, or whose conditions still hold, at its newest sample."""
+        events = [] if self.intake.aligner.triggered else self._unfinished()
+        return [event.id(self.health.source, plan) for event in events if event.published]
 
     def mark(self, block: Block) -> None:
         times = block.time_ns
@@ -100,6 +115,8 @@ class Source:
         if self.intake.aligner.triggered:
             # Records stand alone: what one shows must not depend on which came before it.
             self.tracker = Tracker.fresh(plan, plan.settings.source(self.health.source).base_voltage)
+        else:
+            self.repeats_until = self.ended_at if stretch.first < self.ended_at else 0
         self.tracker.resume(stretch.first, stretch.first - self.ended_at, plan)
 
     def look_out(
@@ -113,8 +130,9 @@ class Source:
     ) -> Sample | None:
         """Shows the lookout the window that ends with this hop. `crowd` is the number of sources."""
         tracker, lookout, first = self.tracker, self.lookout, hop.end - plan.window
-        if not whole or tracker.disturbances or tracker.voltage.dead or first < tracker.quiet_since:
-            onset = tracker.disturbances[0].onset if tracker.disturbances else None
+        events = tracker.lifecycle.events
+        if not whole or events or tracker.voltage.dead or first < tracker.quiet_since:
+            onset = events[0].onset if events else None
             if ended := lookout.disturbed(onset):
                 notices.append(self._notice(ended, hop, plan))
             return None
@@ -133,28 +151,18 @@ class Source:
         return Sample(stable_id("w", name, start_ns), name, start_ns, plan.slots.time_ns(end), window, kind)
 
     def report(self, hop: Hop, notices: list[Notice], plan: Plan) -> None:
-        """Announces each disturbance once its window is whole, and again when its rule changes or it ends."""
-        tracker = self.tracker
-        for disturbance in list(tracker.disturbances):
-            if hop.end < disturbance.onset + plan.tail and not hop.last:
-                break
-            if disturbance.state != "open":
-                tracker.disturbances.pop(0)
-            elif disturbance.announced and disturbance.announced_rule == disturbance.rule_class:
-                continue
-            notices.append(self._notice(disturbance, hop, plan))
-
-    def keep_captures(self, hop: Hop, plan: Plan) -> None:
-        """Copies out the capture of a long event, so that its samples need not be kept."""
+        # The capture of a long event is copied out, so that its samples need not be kept.
         for disturbance in self._unfinished():
-            if disturbance.capture is None and hop.end >= disturbance.onset + plan.capture_tail:
+            if self._needs_samples(disturbance) and hop.end >= disturbance.onset + plan.capture_tail:
                 disturbance.capture = self._capture(disturbance, hop, plan)
+        for disturbance in self.tracker.due(hop.end, hop.stretch.end if hop.last else None, plan):
+            notices.append(self._notice(disturbance, hop, plan))
 
     def trim(self, plan: Plan) -> None:
         if stretch := self.stretch:
             needed = stretch.read - plan.history
             for disturbance in self._unfinished():
-                if disturbance.capture is None:
+                if self._needs_samples(disturbance):
                     needed = min(needed, disturbance.onset - plan.window)
             stretch.forget_before(needed)
         if len(marks := self.marks) > _FEW_MARKS:
@@ -164,16 +172,23 @@ class Source:
             del marks[:-_MAX_MARKS]
 
     def _unfinished(self) -> list[Disturbance]:
-        hunch = self.lookout.hunch
-        return [*self.tracker.disturbances, hunch] if hunch else self.tracker.disturbances
+        hunch, events = self.lookout.hunch, self.tracker.lifecycle.events
+        return [*events, hunch] if hunch else events
+
+    def _needs_samples(self, disturbance: Disturbance) -> bool:
+        return disturbance.capture is None and not disturbance.capture_sent
 
     def _notice(self, disturbance: Disturbance, hop: Hop, plan: Plan) -> Notice:
-        first = not disturbance.announced
-        disturbance.announced, disturbance.announced_rule = True, disturbance.rule_class
+        first = disturbance.published is None
         if disturbance.window is None:
             disturbance.window = hop.stretch.anchored(disturbance.onset, hop.end, plan.window)
-        capture = disturbance.capture or self._capture(disturbance, hop, plan)
-        return Notice(disturbance, disturbance.unnamed(self.health.source, plan), capture, first)
+        capture = (
+            self._capture(disturbance, hop, plan) if self._needs_samples(disturbance) else disturbance.capture
+        )
+        # It may stand for weeks, in every checkpoint.
+        if disturbance.stage is Stage.STANDING and disturbance.state != "open":
+            disturbance.capture, disturbance.capture_sent = None, True
+        return Notice(disturbance, disturbance.publish(self.health.source, plan), capture, first)
 
     def _capture(self, disturbance: Disturbance, hop: Hop, plan: Plan) -> Capture:
         stretch = hop.stretch
@@ -182,6 +197,8 @@ class Source:
         start_ns, end_ns = plan.slots.time_ns(first), plan.slots.time_ns(end)
         marks = [mark for mark in self.marks if mark[1] >= start_ns and mark[0] < end_ns]
         disturbance.trace = {"config": plan.config_id}
+        if disturbance.overlaps or disturbance.onset < self.repeats_until:
+            disturbance.trace["overlaps"] = True
         if marks:
             origin = marks[-1][2]
             offsets = [offset for mark in marks if mark[2] == origin for offset in mark[3:]]

@@ -26,11 +26,14 @@ def gather(store: Store) -> dict[str, Any]:
     daemon = store.fact("daemon")
     totals = sources.totals(store)
     split = sources.split(store, now_ns - SPLIT_WITHIN_NS)
+    live = {own.source: own for own in sources.live(store, now_ns)}
     active = versions.active(store)
     right, judged = queue.running_accuracy(store)
     return {
         "daemon": daemon if daemon and now_ns / SECOND - daemon["at"] < _RUNNING_WITHIN_S else None,
-        "sources": [_source(store, own, split.get(own.source), now_ns) for own in totals if own.source],
+        "sources": [
+            _source(store, own, live.get(own.source), split.get(own.source)) for own in totals if own.source
+        ],
         "problems": dict(sum((own.problems for own in totals), Counter[str]())),
         "events": store.value("SELECT count(*) FROM events"),
         "incidents": store.value("SELECT count(*) FROM incidents"),
@@ -48,13 +51,19 @@ def gather(store: Store) -> dict[str, Any]:
     }
 
 
-def _source(store: Store, own: sources.Totals, partitions: list[str] | None, now_ns: int) -> dict[str, Any]:
+def _source(
+    store: Store, own: sources.Totals, live: sources.Live | None, partitions: list[str] | None
+) -> dict[str, Any]:
     if partitions:
         state = f"split over partitions {', '.join(partitions)}: key the messages by source"
-    elif own.heard_at and is_stale(store, own.source, (now_ns - own.heard_at) / SECOND):
+    elif live and live.retired:
+        state = "retired"
+    elif live and is_stale(store, own.source, live.silent_s):
         state = "silent"
     elif not own.samples:
         state = "no good data"
+    elif own.blind_to:
+        state = f"no {own.blind_to.replace(',', ', ')}"
     elif own.de_energised:
         state = "de-energised"
     else:

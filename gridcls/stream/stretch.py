@@ -1,18 +1,16 @@
 """The recent samples of one unbroken stretch of signal. No window or event spans two stretches."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from gridcls.signals.anchor import anchored, padded
 from gridcls.signals.samples import Floats
+from gridcls.signals.state import Checkpointed
 
 # With more of its rows missing, a window is not classified.
 MAX_MISSING_SHARE = 0.25
 
 
-@dataclass(slots=True)
-class Stretch:
+class Stretch(Checkpointed):
     first: int  # the slot at which it began
     base: int  # the slot of buffer[0]
     end: int  # the slot after the last row
@@ -31,7 +29,8 @@ class Stretch:
         if held + len(rows) <= len(self.buffer):
             self.buffer[held : held + len(rows)] = rows
         else:
-            self.buffer = np.concatenate((self.rows, rows, np.zeros((room, rows.shape[1]), np.float32)))
+            spare = np.zeros((min(held, max(room, held // 2)), rows.shape[1]), np.float32)
+            self.buffer = np.concatenate((self.rows, rows, spare))
         self.end += len(rows)
 
     def cut(self, first: int, end: int) -> Floats:

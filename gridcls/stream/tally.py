@@ -1,7 +1,9 @@
 """The worker's running totals, which outlast its connections."""
 
+import time
 from collections import Counter
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,6 +12,8 @@ from gridcls.config.settings import Settings
 from gridcls.stream.partition import Partition, Read
 from gridcls.stream.pipeline import Report
 from gridcls.stream.vitals import Histogram, WorkerVitals
+
+_BLOCKED_AFTER_S, _BLOCKED_SOURCES = 10.0, 5
 
 
 class Tally:
@@ -36,8 +40,8 @@ class Tally:
         self._experts.update(report.scores.expert_weight)
         for confidence in report.scores.confidence:
             vitals.confidence = _with(vitals.confidence, confidence)
-        if read.logged_at:
-            vitals.latency = _with(vitals.latency, [max(0.0, now - at) for at in read.logged_at])
+        if read.arrived_at:
+            vitals.latency = _with(vitals.latency, [max(0.0, now - at) for at in read.arrived_at])
 
     def read_all(self) -> None:
         """Messages count only now, when nothing of them waits."""
@@ -50,9 +54,15 @@ class Tally:
             self._vitals.window_at = now
 
     def holding(self, partitions: list[Partition], lag_messages: int, lag_s: float) -> None:
-        vitals = self._vitals
+        vitals, now = self._vitals, time.time()
         vitals.partitions, vitals.lag_messages, vitals.lag_s = len(partitions), lag_messages, lag_s
         vitals.sources = sum(len(partition.pipeline.sources) for partition in partitions)
+        vitals.blocked = [
+            (partition.name, source, seconds)
+            for partition in partitions
+            if (seconds := partition.arrivals.blocked_s(now)) >= _BLOCKED_AFTER_S
+            for source in list(islice(partition.pipeline.sources, _BLOCKED_SOURCES)) or [""]
+        ]
 
     def vitals(self) -> WorkerVitals:
         return replace(self._vitals, problems=dict(self.problems), expert_weight=dict(self._experts))

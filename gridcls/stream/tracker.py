@@ -1,174 +1,151 @@
-"""Turns one source's readings into disturbances, each with an onset, an end and the rules' measures.
+"""Runs the rules and the change detector over one source's readings, and hands what they see to its events.
 
-Rules and the change detector open them here, and the model has no say, so their spans are the same
-under every model version. Disturbances of one source never overlap. Times are slots.
+The model has no say here, so these events have the same spans under every model version. Times are slots.
 """
 
 import math
-from dataclasses import dataclass, field
 
-from gridcls.config.detection import Rules
+from msgspec import field
+
 from gridcls.signals.detector import Changes
 from gridcls.signals.meter import FREQUENCY_LAG_S, Frame, Readings, Summary
-from gridcls.signals.rules import BASE_TIME_S, VOLTAGE_CLASSES, Frequency, Phase, Voltage
-from gridcls.store.records import State
-from gridcls.stream.disturbance import Disturbance
+from gridcls.signals.rules import NO_FREQUENCY_PU, OFF_NOMINAL, Frequency, Voltage
+from gridcls.signals.state import Checkpointed
+from gridcls.stream.disturbance import Disturbance, Stage
+from gridcls.stream.lifecycle import Lifecycle
 from gridcls.stream.plan import Plan
 
 _AFTERMATH_S = 1.5
 
 
-@dataclass(slots=True)
-class Tracker:
+class Tracker(Checkpointed):
     voltage: Voltage
     changes: Changes
     frequency: Frequency = field(default_factory=Frequency)
-    # Not yet reported as closed. Only the last can still be going on.
-    disturbances: list[Disturbance] = field(default_factory=list)
-    current: bool = False
+    lifecycle: Lifecycle = field(default_factory=Lifecycle)
+    resumed_at: int = 0
     quiet_since: int = 0
     disturbed_until: int = 0
-    deaf_until: int = 0  # a line that has just come alive is left to settle
-    chattering: bool = False  # the last change was one of the source's habits
-    blind: int = 0  # masked samples in a row
+    settling_until: int = 0  # a line that has just come alive may overshoot and step
 
     @classmethod
     def fresh(cls, plan: Plan, base_voltage: float | None) -> "Tracker":
-        phases = [Phase(base_voltage or math.nan, fixed=bool(base_voltage)) for _ in plan.meter.phases]
-        return cls(Voltage(phases), Changes.unknown(len(plan.meter.step_names)))
+        return cls(
+            Voltage.of(len(plan.meter.phases), base_voltage), Changes.unknown(len(plan.meter.step_names))
+        )
 
     def resume(self, slot: int, silence: int, plan: Plan) -> None:
         """Goes on after a gap."""
-        self.quiet_since, self.disturbed_until, self.deaf_until, self.frequency.hops = slot, 0, 0, []
-        if abs(silence) > BASE_TIME_S * plan.signal.sample_rate_hz:
-            for phase in self.voltage.phases:
-                phase.weight = 0
+        self.resumed_at = self.quiet_since = slot
+        self.disturbed_until = self.settling_until = 0
+        self.frequency.resume()
+        self.voltage.resume(abs(silence) / plan.signal.sample_rate_hz)
 
-    def hop(self, end: int, summary: Summary, readings: Readings, index: int, plan: Plan) -> None:
-        """Reads the hop that ends before slot `end`, which is number `index` in `readings`."""
-        limits = plan.settings.rules
-        if plan.waveform:
-            low = self.voltage.dead or self.voltage.lowest_pu() < limits.frequency_block_pu
-            frequency, rocof = self.frequency.of_waveform(math.nan if low else summary.frequency, plan.hop_s)
-            readings.frequency[index], readings.rocof[index] = frequency, rocof
-            step = abs(rocof) * FREQUENCY_LAG_S
-            # A waveform's event is over in cycles, and the frequency swing that it causes shows only later.
-            lately = end - self.disturbed_until < _AFTERMATH_S * plan.signal.sample_rate_hz
-            if lately and not self.current and step > self.changes.limits[-1]:
-                self.quiet_since, self.disturbed_until, step = max(self.quiet_since, end), end, math.nan
-            readings.steps[index, -1] = summary.steps[-1] = step
-            summary.worst_frequency, summary.worst_rocof = abs(frequency), abs(rocof)
-        if not (calm := self._calm(summary, limits)):
+    def hop(self, end: int, summary: Summary, readings: Readings, index: int, plan: Plan) -> bool:
+        """Reads the hop that ends before slot `end`, which is number `index` in `readings`.
+
+        Says whether a reference voltage proved wrong in it.
+        """
+        limits, voltage = plan.settings.rules, self.voltage
+        trusted = not plan.waveform or self._waveform_frequency(end, summary, readings, index, plan)
+        if not (calm := self._calm(summary, plan)):
             for number, frame in enumerate(readings.frames(index)):
-                seeking = not self.voltage.settled
-                self._frame(end - plan.hop + number * plan.frame, frame, plan)
-                # A new source's first hop is calm as soon as its bases are found.
-                if calm := seeking and self.voltage.settled and self._calm(summary, limits):
+                seeking = not voltage.settled
+                self._frame(end - plan.hop + number * plan.frame, frame, trusted, plan)
+                # A new source's first hop is calm as soon as its references are found.
+                if calm := seeking and voltage.settled and self._calm(summary, plan):
                     break
         if calm:
             for at, mean in enumerate(summary.mean):
                 if mean == mean:
-                    self.voltage.phases[at].level = mean
-        if self.disturbances:
-            self._excuse_habits(end, plan)
-        if not self.current or (self.chattering and not self.disturbances[-1].rule_frames):
-            self.voltage.slide(summary, plan.hop_s)
-        if end > self.deaf_until:
+                    voltage.phases[at].level = mean
+        active = self.lifecycle.active if self.lifecycle.events else None
+        wrong_s = voltage.follow(summary, limits, plan.hop_s, frozen=bool(active and active.voltage_until))
+        if wrong_s:
+            self._reference_healed(end, round(wrong_s * plan.signal.sample_rate_hz), plan)
+        elif end > self.settling_until:
             self.changes.learn(summary, plan.settings.detector, plan.warm_up_hops, plan.hop_s, plan.grid)
+        return bool(wrong_s)
 
-    def cut_off(self, end: int, plan: Plan) -> None:
-        """The samples stop before slot `end`."""
-        self._excuse_habits(end + plan.tail, plan)
-        if self.current:
-            # Had it been over for a while, the silence hides nothing of it.
-            self._finish("truncated" if self.disturbances[-1].active_until + plan.lead > end else "closed")
+    def due(self, end: int, last_slot: int | None, plan: Plan) -> list[Disturbance]:
+        """The events to publish after the hop that ends at `end`. `last_slot` is where the samples stop."""
+        lifecycle = self.lifecycle
+        if last_slot is not None:
+            lifecycle.samples_stop(last_slot, plan)
+            end += plan.tail
+        for event in lifecycle.unannounced(end, plan):
+            onset_s = event.onset / plan.signal.sample_rate_hz
+            if not event.frames and self.changes.habitual(onset_s, list(event.peak_steps)):
+                lifecycle.discard(event)
+        return lifecycle.hop_ends(end, plan)
 
-    def _calm(self, hop: Summary, limits: Rules) -> bool:
+    def _waveform_frequency(
+        self, end: int, summary: Summary, readings: Readings, index: int, plan: Plan
+    ) -> bool:
+        """Fills in the hop's frequency, which takes many hops to measure. Says whether to trust it."""
+        lowest_pu, highest_pu = self.voltage.range_pu()
+        measurable = not (self.voltage.dead or highest_pu < NO_FREQUENCY_PU)
+        frequency, rocof, trusted = self.frequency.of_waveform(
+            summary.frequency if measurable else math.nan,
+            not lowest_pu < plan.settings.rules.frequency_block_pu,
+            plan.hop_s,
+        )
+        readings.frequency[index], readings.rocof[index] = frequency, rocof
+        step = abs(rocof) * FREQUENCY_LAG_S
+        # A waveform's event is over in cycles, and the frequency swing that it causes shows only later.
+        lately = end - self.disturbed_until < _AFTERMATH_S * plan.signal.sample_rate_hz
+        if lately and not self.lifecycle.active and step > self.changes.limits[-1]:
+            self.quiet_since, self.disturbed_until, step = max(self.quiet_since, end), end, math.nan
+        readings.steps[index, -1] = summary.steps[-1] = step
+        summary.worst_frequency, summary.worst_rocof = abs(frequency), abs(rocof)
+        return trusted
+
+    def _calm(self, hop: Summary, plan: Plan) -> bool:
         """Whether the hop's frames hold nothing that its summary does not."""
-        if self.current or self.changes.tripped(hop.steps):
+        if self.lifecycle.events or self.changes.tripped(hop.steps):
             return False
+        limits = plan.settings.rules
         return self.voltage.calm(hop, limits) and self.frequency.calm(hop, limits)
 
-    def _frame(self, slot: int, frame: Frame, plan: Plan) -> None:
-        limits, end = plan.settings.rules, slot + plan.frame
-        by_voltage, came_alive = self.voltage.read(frame, limits, plan.seed_frames)
-        if came_alive:
+    def _frame(self, slot: int, frame: Frame, trusted: bool, plan: Plan) -> None:
+        limits, end, lifecycle = plan.settings.rules, slot + plan.frame, self.lifecycle
+        pickups, came_alive = self.voltage.read(frame, limits, plan.seed_frames, plan.long_hold_frames)
+        lowest_pu, highest_pu = self.voltage.range_pu()
+        if self.voltage.dead or highest_pu < min(NO_FREQUENCY_PU, limits.frequency_block_pu):
+            pickups |= self.frequency.blocked()
+        else:
+            trusted &= end > self.settling_until and not lowest_pu < limits.frequency_block_pu
+            pickups |= self.frequency.read(frame, trusted, limits, plan.hold_frames, plan.long_hold_frames)
+        fresh, returned = lifecycle.stand(end, pickups, plan)
+        if came_alive or returned:
             self._settle(end, plan)
-        deaf = end <= self.deaf_until
-        if deaf and by_voltage == "swell":
-            by_voltage = None
-        off = self.voltage.dead or deaf
-        by_frequency = self.frequency.read(
-            frame, 0 if off else self.voltage.lowest_pu(), limits, plan.hold_frames
-        )
-        stepped = not off and self.changes.tripped(frame.steps)
-
-        if by_voltage or by_frequency or stepped:
-            self.quiet_since, self.disturbed_until = max(self.quiet_since, end), end
-            self._disturbance(slot, by_voltage, by_frequency, plan).note(
-                end, frame, by_voltage, by_frequency, self.voltage, self.changes.limits, plan
-            )
-        if not self.current:
-            return
-        disturbance = self.disturbances[-1]
-        masked = all(value != value for value in (*frame.voltage, *frame.steps, frame.frequency))
-        self.blind = self.blind + plan.frame if masked else 0
-        if self.blind > plan.max_gap + (3 * plan.frame if plan.waveform else 0):
-            self.cut_off(end - self.blind, plan)
-        elif end - disturbance.active_until >= plan.tail:
-            self._finish("closed")
-        elif end - disturbance.onset >= plan.max_event:
-            self._finish("capped")
-
-    def _disturbance(
-        self, slot: int, by_voltage: str | None, by_frequency: str | None, plan: Plan
-    ) -> Disturbance:
-        """The one that this frame belongs to."""
-        if self.current:
-            last = self.disturbances[-1]
-            if by_voltage and last.rule_class in VOLTAGE_CLASSES:
-                joins = slot - last.voltage_until <= plan.lead
-            elif by_voltage:
-                # A fault needs its own onset, however restless the source was before it.
-                joins = slot - last.onset <= plan.lead
-            else:
-                joins = True
-            if joins:
-                return last
-            if by_voltage and not last.rule_frames and not last.announced:
-                self.disturbances.pop()  # it was only this one's forerunner
-            else:
-                last.state = "closed"
-        held = (plan.hold_frames - 1) * plan.frame if by_frequency and not by_voltage else 0
-        onset = max(slot - held, self.disturbances[-1].end if self.disturbances else 0)
-        self.disturbances.append(Disturbance.at(onset, len(self.changes.limits)))
-        self.current, self.blind = True, 0
-        return self.disturbances[-1]
-
-    def _finish(self, state: State) -> None:
-        self.disturbances[-1].state = state
-        self.current = False
-        self.voltage.let_stand()
-        self.frequency.standing = self.frequency.beyond > 0 and state != "closed"
+        settling = end <= self.settling_until
+        if settling:
+            fresh = {element: pickup for element, pickup in fresh.items() if pickup.condition != "swell"}
+        stepped = not (settling or self.voltage.dead) and self.changes.tripped(frame.steps)
+        if stepped or any(pickups.values()):
+            self.quiet_since = max(self.quiet_since, end)
+        if stepped or fresh:
+            self.disturbed_until = end
+            event = lifecycle.pick_up(slot, min(slot, self.resumed_at), fresh, len(self.changes.limits), plan)
+            event.note(end, frame, fresh, self.changes.limits, plan)
+        lifecycle.frame_ends(end, frame, pickups, fresh, plan)
 
     def _settle(self, end: int, plan: Plan) -> None:
         """A line's return is no event, and its noise is no longer that of a dead line."""
-        self.deaf_until = self.quiet_since = end + plan.window
+        self.settling_until = self.quiet_since = end + plan.window
         self.changes = Changes.unknown(len(self.changes.limits))
-        last = self.disturbances[-1] if self.current else None
-        if last and not last.announced and last.rule_class in (None, "swell"):
-            self.disturbances.pop()
-            self.current = False
+        event = self.lifecycle.active
+        if event and event.stage is Stage.PENDING and event.frames.keys() <= {"swell"}:
+            self.lifecycle.discard(event)
 
-    def _excuse_habits(self, end: int, plan: Plan) -> None:
-        """Drops a change that no rule saw, once its window is whole, if the source often makes it."""
-        for change in list(self.disturbances):
-            if change.weighed or change.rule_frames or end < change.onset + plan.tail:
-                continue
-            change.weighed = True
-            self.chattering = self.changes.habitual(
-                change.onset / plan.signal.sample_rate_hz, list(change.peak_steps)
-            )
-            if self.chattering:
-                self.current &= change is not self.disturbances[-1]
-                self.disturbances = [other for other in self.disturbances if other is not change]
+    def _reference_healed(self, end: int, wrong_for: int, plan: Plan) -> None:
+        """What began with the wrong reference, and has not been announced, never happened."""
+        self._settle(end, plan)
+        event = self.lifecycle.active
+        if not event or event.stage is not Stage.PENDING or event.onset < end - wrong_for - plan.hop:
+            return
+        lowest_pu = min(own.sliding / own.former for own in self.voltage.references.phases if not own.age_s)
+        # Unless it went lower than the wrong reference explains.
+        if event.residual_pu > 0.9 * min(lowest_pu, 1) and event.frames.keys().isdisjoint(OFF_NOMINAL):
+            self.lifecycle.discard(event)

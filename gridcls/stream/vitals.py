@@ -7,11 +7,14 @@ are wall-clock seconds since 1970, and 0 means never.
 
 from dataclasses import dataclass, field
 
+from gridcls.store.paging import Active
+
 # Every reason for which input is masked, dropped or refused. Anything else is counted as "other".
 REASONS = (
     "undecodable", "too_large", "too_deep", "bad_time", "bad_source", "bad_value",
     "no_channels", "wrong_rate",
-    "too_many_sources", "split_source", "offsets_lost", "missing", "sentinel", "all_zero", "frozen",
+    "too_many_sources", "offsets_lost", "missing", "sentinel", "all_zero", "zero_value", "frozen",
+    "reference_changed",
     "stat_invalid", "sync_lost", "gap", "dropped_frame", "duplicate", "late", "clock_jump", "other",
 )  # fmt: skip
 LATENCY_BOUNDS_S = (0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 60.0)
@@ -29,7 +32,9 @@ class Histogram:
 class WorkerVitals:
     partitions: int = 0  # assigned to this worker; a spare worker has none
     lag_messages: int = 0
-    lag_s: float = 0.0  # the age of the newest message read, while there are more behind it; else 0
+    lag_s: float = 0.0  # for how long the next message has been seen to wait
+    # Behind an open transaction: the partition, one of its sources, and for how many seconds.
+    blocked: list[tuple[str, str, float]] = field(default_factory=list)
     messages: int = 0
     samples: int = 0  # accepted
     windows: int = 0  # whole enough to classify, whether or not there is a model
@@ -38,7 +43,7 @@ class WorkerVitals:
     sources: int = 0
     triggered_only: bool = False  # silence is then no fault
     problems: dict[str, int] = field(default_factory=dict)  # by REASONS
-    # From a message's Kafka timestamp to the report of an event that it decided.
+    # From a message's arrival to the report of an event that it decided.
     latency: Histogram = field(default_factory=lambda: Histogram(LATENCY_BOUNDS_S, [0] * 10))
     # Of the model's best class, on sliding windows.
     confidence: Histogram = field(default_factory=lambda: Histogram(CONFIDENCE_BOUNDS, [0] * 8))
@@ -46,31 +51,19 @@ class WorkerVitals:
 
 
 @dataclass
-class IncidentView:
-    """An incident that has an open event, or whose last event was stored in the past five minutes."""
-
-    id: str
-    area: str
-    names: list[str]  # the classes of its events, by the system's answer; that of its deepest event first
-    rule_classes: list[str]
-    source: str  # of its deepest event
-    sources: int
-    residual_pu: float | None  # the lowest of its events
-    stored_at: float  # of its first event
-
-
-@dataclass
 class HubVitals:
     classes: list[str] = field(default_factory=list)  # the rules' and the active model's, and "unknown"
     events: dict[str, int] = field(default_factory=dict)  # by class when they opened, backlog included
     incidents: dict[str, int] = field(default_factory=dict)  # by the class of their first event
-    # Newest first, at most 200, without those from a backlog. Read from the store, so they outlast a restart.
-    recent_incidents: list[IncidentView] = field(default_factory=list)
+    # Read from the store, so they outlast a restart.
+    active_counts: dict[str, int] = field(default_factory=dict)  # by severity
+    active_incidents: list[Active] = field(default_factory=list)  # the gravest
+    missed_incidents: int = 0  # critical ones that were found too late to page
     sources: int = 0
-    stale_sources: int = 0  # continuous ones heard in the past day, but with no good sample for a minute
-    stalest: dict[str, float] = field(
-        default_factory=dict
-    )  # at most 20 of those, with their silence in seconds
+    # None of these is retired. The newest come first, so that old troubles cannot hide a new one.
+    silent: dict[str, float] = field(default_factory=dict)  # with their silence in seconds
+    blind: dict[str, str] = field(default_factory=dict)  # with what cannot be seen there
+    de_energised: list[str] = field(default_factory=list)
     split_sources: int = 0  # sources whose samples come on several partitions
     lag_messages: int = 0  # workers' reports not yet read; 0 where one process runs both roles
     unpublished: int = 0  # events waiting for the broker

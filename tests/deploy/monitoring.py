@@ -46,15 +46,16 @@ def webhook():
 
 
 @contextmanager
-def alertmanager(program, folder, webhook_port):
+def alertmanager(program, folder, webhook_port, shipped_waits=False):
     """Yields its port."""
     config = yaml.safe_load((DEPLOY / "alertmanager.yml").read_text())
     for receiver in config["receivers"]:
         for hook in receiver.get("webhook_configs", []):
             hook["url"] = f"http://{LOOPBACK}:{webhook_port}/{hook['url'].rpartition('/')[2]}"
-    # A second notification for the same group would now come within a second.
-    config["route"] |= {"group_wait": "1s", "group_interval": "1s"}
-    config["route"]["routes"][0]["group_wait"] = "6s"
+    if not shipped_waits:
+        # A second notification for the same group would now come within a second.
+        config["route"] |= {"group_wait": "1s", "group_interval": "1s"}
+        config["route"]["routes"][0]["group_wait"] = "6s"
     (folder / "alertmanager.yml").write_text(yaml.safe_dump(config))
     (port,) = free_ports(1)
     command = [
@@ -70,16 +71,17 @@ def alertmanager(program, folder, webhook_port):
 
 
 @contextmanager
-def prometheus(program, folder, target_port, alertmanager_port):
-    """Yields its port. Critical alerts hold for a tenth of the shipped time."""
+def prometheus(program, folder, target_port, alertmanager_port, shipped_waits=False):
+    """Yields its port. Without `shipped_waits`, critical alerts hold for a tenth of their time."""
     rules = yaml.safe_load((DEPLOY / "prometheus" / "rules.yml").read_text())
     for rule in (rule for group in rules["groups"] for rule in group["rules"]):
-        if rule["labels"].get("severity") == "critical":
+        if rule["labels"].get("severity") == "critical" and not shipped_waits:
             rule["for"] = f"{6 * int(rule['for'].removesuffix('m'))}s"
     (folder / "rules.yml").write_text(yaml.safe_dump(rules))
 
     config = yaml.safe_load((DEPLOY / "prometheus" / "prometheus.yml").read_text())
-    config["global"] = {"scrape_interval": "2s", "evaluation_interval": "1s"}
+    if not shipped_waits:
+        config["global"] = {"scrape_interval": "2s", "evaluation_interval": "1s"}
     config["alerting"]["alertmanagers"] = [
         {"static_configs": [{"targets": [f"{LOOPBACK}:{alertmanager_port}"]}]}
     ]
@@ -92,7 +94,7 @@ def prometheus(program, folder, target_port, alertmanager_port):
         program("prometheus"),
         "--config.file=prometheus.yml",
         "--storage.tsdb.path=prometheus",
-        "--rules.alert.resend-delay=1s",
+        f"--rules.alert.resend-delay={'1m' if shipped_waits else '1s'}",
         f"--web.listen-address={LOOPBACK}:{port}",
     ]
     with Server(command, folder / "prometheus.log") as server:

@@ -7,13 +7,12 @@ from http.client import HTTPConnection
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from gridcls.config.alerts import Severity
 from gridcls.config.load import validate
 from gridcls.errors import UserError
+from gridcls.store.paging import Active
 from gridcls.stream.metrics import Exporter
-from gridcls.stream.metrics.collector import MAX_CLASSES, MAX_INCIDENTS
-from gridcls.stream.metrics.severity import severity
-from gridcls.stream.vitals import REASONS, HubVitals, IncidentView, Vitals, WorkerVitals
+from gridcls.stream.metrics.collector import MAX_CLASSES
+from gridcls.stream.vitals import REASONS, HubVitals, Vitals, WorkerVitals
 
 SIGNAL = {"kind": "phasor", "sample_rate_hz": 30, "channels": ["va_mag"]}
 
@@ -38,8 +37,8 @@ def series(exporter, name, label):
     return {s.labels[label]: s.value for family in families for s in family.samples if s.name == name}
 
 
-def incident(id="i1", names=("sag",), rule_classes=("sag",), residual_pu=0.85, source="elm"):
-    return IncidentView(id, "north", list(names), list(rule_classes), source, 3, residual_pu, time.time())
+def incident(id="i1", source="elm"):
+    return Active(id, "north", "info", 0, "sag", source, 3, 0.85)
 
 
 def worker(window_age_s=1, message_age_s=1, partitions=1, **fields):
@@ -52,7 +51,7 @@ def vitals(age_s=0, broker_up=True, **fields):
 
 
 def test_promtool_accepts_a_scrape_and_the_reference_lists_all_of_it(exporter, program, pytestconfig):
-    hub = HubVitals(["sag"], recent_incidents=[incident(source='a"\\\n{{x}}')], stalest={"oak": 70})
+    hub = HubVitals(["sag"], active_incidents=[incident(source='a"\\\n{{x}}')], silent={"oak": 70})
     exporter.update(vitals(worker=worker(expert_weight={"0": 2.5}), hub=hub, model="v1"))
     text = get(exporter, "/metrics")[1]
     check = subprocess.run(
@@ -82,27 +81,14 @@ def test_label_values_are_bounded_and_nothing_goes_uncounted(exporter):
 def test_names_stay_text_of_bounded_length(exporter):
     names = ['Süd "A" \\ {{ .x }}', "a\x1b[2J\nb\udc80", "x" * 5000]
     exporter.update(
-        vitals(hub=HubVitals(recent_incidents=[incident(name[:1], source=name) for name in names]))
+        vitals(hub=HubVitals(active_incidents=[incident(name[:1], source=name) for name in names]))
     )
     shown = series(exporter, "gridcls_incident_info", "source")
     assert list(shown) == [names[0], "a\ufffd[2J\ufffdb\ufffd", "x" * 100]
 
 
-def test_a_storm_of_sags_cannot_hide_an_interruption(exporter):
-    storm = [incident(f"sag-{n}") for n in range(199)] + [incident("dark", ["interruption"])]
-    exporter.update(vitals(hub=HubVitals(recent_incidents=storm)))
-    shown = series(exporter, "gridcls_incident_info", "incident")
-    assert "dark" in shown
-    assert len(shown) == MAX_INCIDENTS
-    assert series(exporter, "gridcls_recent_incidents", "severity") == {
-        "critical": 1,
-        "warning": 0,
-        "info": 199,
-    }
-
-
 def test_incidents_expire_even_if_the_loop_is_stuck(exporter):
-    exporter.update(vitals(age_s=400, hub=HubVitals(recent_incidents=[incident()])))
+    exporter.update(vitals(age_s=400, hub=HubVitals(active_incidents=[incident()])))
     assert series(exporter, "gridcls_incident_info", "incident") == {}
 
 
@@ -115,33 +101,20 @@ def test_histograms_are_cumulative(exporter):
 
 
 @pytest.mark.parametrize(
-    ("names", "rule_classes", "residual_pu", "limits", "expected"),
-    [
-        (["sag"], ["sag"], 0.8, {}, "info"),
-        (["unknown"], [], None, {}, "info"),
-        (["sag"], ["sag"], 0.6, {}, "warning"),
-        (["sag"], ["sag"], 0.3, {}, "critical"),
-        (["fault_lg"], ["sag"], 0.8, {}, "warning"),
-        (["motor_start"], ["interruption"], None, {}, "critical"),
-        (["unknown", "underfrequency"], [], None, {}, "critical"),
-        (["sag"], ["sag"], 0.0, {"critical_below_pu": 0}, "warning"),
-        (["ferroresonance"], [], None, {"critical": ["ferro*"]}, "critical"),
-    ],
-)
-def test_severity_follows_class_and_depth(names, rule_classes, residual_pu, limits, expected):
-    assert severity(incident("i", names, rule_classes, residual_pu), Severity(**limits)) == expected
-
-
-@pytest.mark.parametrize(
     ("state", "health", "reason"),
     [
         (lambda: vitals(worker=worker(), hub=HubVitals()), 200, "ok"),
-        (lambda: vitals(hub=HubVitals(sources=2, stale_sources=1)), 200, "ok"),
+        (lambda: vitals(hub=HubVitals(sources=2, silent={"oak": 70})), 200, "ok"),
         (lambda: vitals(worker=worker(8000, 8000, triggered_only=True)), 200, "ok"),
         (lambda: vitals(worker=worker(8000, 1, triggered_only=True)), 200, "nothing is being classified"),
         (lambda: vitals(worker=worker(200)), 200, "nothing is being classified"),
+        (lambda: vitals(worker=worker(blocked=[("in/0", "elm", 90)])), 200, "open transaction"),
         (lambda: vitals(worker=worker(partitions=0)), 200, "no partition"),
-        (lambda: vitals(hub=HubVitals(sources=2, stale_sources=2)), 200, "every source is silent"),
+        (
+            lambda: vitals(hub=HubVitals(sources=2, silent={"ash": 70, "oak": 70})),
+            200,
+            "every source is silent",
+        ),
         (lambda: vitals(worker=worker(), broker_up=False), 200, "Kafka does not answer"),
         (lambda: vitals(worker=worker(), model_refused=True), 200, "refused"),
         (lambda: vitals(hub=HubVitals(), store_failing=True), 200, "store"),

@@ -99,7 +99,7 @@ def test_a_base_that_is_set_sees_a_sag_that_was_there_from_the_start():
 
 def test_the_base_follows_a_slow_change_and_is_frozen_in_a_sag():
     recording = Recording(1500)
-    recording.voltage[:] = np.interp(recording.seconds, [0, 1000], [1, 0.85])[:, None]
+    recording.voltage[:] = np.interp(recording.seconds, [0, 1000], [1, 0.92])[:, None]
     recording.voltage[recording.at(1300, 1350)] *= 0.7
     (event,) = found(recording).events
     assert (event.measures["residual_pu"], event.measures["duration_s"]) == (

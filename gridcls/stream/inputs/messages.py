@@ -18,6 +18,7 @@ from gridcls.config.mapping import Input
 from gridcls.config.settings import Settings
 from gridcls.signals.samples import Block
 from gridcls.signals.slots import Slots
+from gridcls.signals.state import Checkpointed
 from gridcls.stream.inputs.arrow_framing import CONTINUE
 from gridcls.stream.inputs.arrow_messages import ArrowReader
 from gridcls.stream.inputs.channels import Mapping
@@ -25,6 +26,7 @@ from gridcls.stream.inputs.frames import Assembler, Frame, Open
 from gridcls.stream.inputs.json_messages import JsonReader
 from gridcls.stream.inputs.json_shapes import too_deep
 from gridcls.stream.inputs.parsed import JSON_MARK, Failure, Parsed, Record, Samples
+from gridcls.stream.inputs.sparse import SMALL_BYTES, refuse_sparse
 
 __all__ = ["Decoded", "Decoder", "Failure"]
 
@@ -40,12 +42,12 @@ class Decoded:
     failures: list[Failure]
 
 
-class _Held(msgspec.Struct, array_like=True, gc=False):
+class _Held(Checkpointed, gc=False):
     hop: int
     rows: bytearray
 
 
-class _State(msgspec.Struct):
+class _State(Checkpointed):
     channels: list[str]
     origin: str
     held: dict[str, _Held]
@@ -94,14 +96,9 @@ class Decoder:
             waiting.setdefault(name, []).append(bytearray(row))
         return self._blocks(waiting)
 
-    def flush(self, sources: Iterable[str] | None = None) -> list[Block]:
-        """Lets go of what is held back, as for a source that has fallen silent."""
-        names = [*self._held, *self._assembler.open] if sources is None else list(sources)
-        blocks = self.pending(names)
-        for name in names:
-            self._held.pop(name, None)
-            self._assembler.open.pop(name, None)
-        return blocks
+    def forget(self, source: str) -> None:
+        self._held.pop(source, None)
+        self._assembler.open.pop(source, None)
 
     def state(self) -> bytes:
         frames = {
@@ -153,6 +150,8 @@ class Decoder:
             texts = [record for record in texts if not record.value.startswith(JSON_MARK)]
         self._json.read(texts, parsed)
         self._arrow.read(arrows, parsed)
+        if max(map(len, values), default=0) > SMALL_BYTES or arrows:
+            refuse_sparse(records, parsed, self._slots)
         return parsed
 
     def _pass_on(self, parsed: Parsed, released: Released) -> None:

@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridcls.config.settings import Settings
+from gridcls.signals import quality
 from gridcls.signals.samples import SECOND, Floats, Ints
+from gridcls.signals.signal import Signal
 from gridcls.signals.slots import Slots
 
 Doubles = NDArray[np.float64]
@@ -17,7 +19,6 @@ Doubles = NDArray[np.float64]
 _GAP_STEPS = 1.75
 _SINC_LOBES = 6
 _DISORDER_ROWS = 64
-_STAT_INVALID, _STAT_SYNC_LOST = 0xC000, 0x2000
 
 
 class Resampler:
@@ -28,9 +29,12 @@ class Resampler:
             signal.sample_rate_hz,
             settings.quality.sentinels,
         )
-        self._waveform, self._generic = signal.kind == "waveform", signal.kind == "generic"
+        self._signal, self._waveform = Signal.of(settings), signal.kind == "waveform"
         self._angles = np.array(
             [name.endswith("_ang") and signal.kind == "phasor" for name in signal.channels]
+        )
+        self._magnitudes = np.array(
+            [name.endswith("_mag") and signal.kind == "phasor" for name in signal.channels]
         )
         self._stat = np.array([name == "stat" and signal.kind == "phasor" for name in signal.channels])
         self._grid = Slots(self._rate_hz)
@@ -134,19 +138,15 @@ class Resampler:
         return result
 
     def _bad(self) -> NDArray[np.bool_]:
-        values = self._values
-        bad: NDArray[np.bool_] = ~(np.abs(values) < 1e9) | np.isin(values, self._sentinels)
-        measured = np.nan_to_num(values[:, ~self._stat])
-        repeated = np.r_[False, (measured[1:] == measured[:-1]).all(axis=1)]
-        zero = ~measured.any(axis=1)
-        if self._waveform or self._generic:
+        """What the quality checks mask, or may."""
+        values, signal = self._values.copy(), self._signal
+        flagged = quality.mask(values, signal, self._sentinels) > 0
+        stalled = np.r_[False, quality.stalled(values[1:], values[:-1], signal)]
+        if self._waveform:
             # One such sample is only a zero crossing or a flat crest.
-            zero &= np.r_[repeated[1:], False] | repeated
-            repeated &= np.r_[repeated[1:], False] | np.r_[False, repeated[:-1]]
-        bad |= (zero | repeated)[:, None]
-        if self._stat.any():
-            stat = np.nan_to_num(values[:, self._stat]).clip(0, 0xFFFF).astype(np.int64)
-            bad |= (stat & _STAT_INVALID > 0) | ((stat & _STAT_SYNC_LOST > 0) & (self._angles | self._stat))
+            stalled &= np.r_[stalled[1:], False] | np.r_[False, stalled[:-1]]
+        zero = (values == 0) & self._magnitudes
+        bad: NDArray[np.bool_] = np.isnan(values) | zero | stalled[:, None] | (flagged[:, None] & self._stat)
         return bad
 
 

@@ -196,6 +196,7 @@ def _window_bytes(settings: Settings) -> int:
 
 def _shortened(finding: Finding) -> Finding:
     """With as much of its capture as fits in one message beside its window."""
+    assert finding.capture  # a window alone always fits
     values = finding.capture.values
     rows = (topics.PIECE_BYTES - 50_000 - finding.window.nbytes) // values[0].nbytes
     return replace(finding, capture=replace(finding.capture, values=values[:rows]))

@@ -211,10 +211,10 @@ class Worker:
             partition, position = held.partition, self._position(place, held)
             # Messages that came in the last second say nothing about a source's silence.
             caught_up = held.end is not None and position >= held.end
-            held.end = ends[place]
-            lag += max(0, ends[place] - position)
-            if not caught_up and partition.logged_at and position < ends[place]:
-                lag_s = max(lag_s, now - partition.logged_at)
+            held.end = max(ends[place], self._high_watermark(place))
+            partition.arrivals.look(position, ends[place], held.end, now)
+            lag += max(0, held.end - position)
+            lag_s = max(lag_s, partition.arrivals.lag_s(position, now))
             if health := partition.health(now):
                 deliveries.append(health)
             if caught_up and (settled := partition.settle(model, now)):
@@ -227,6 +227,13 @@ class Worker:
         for place, held in self._held.items():
             if not held.writing and now - held.saved_at >= self._settings.kafka.checkpoint_interval_s:
                 self._save(place, held, now)
+
+    def _high_watermark(self, place: TopicPartition) -> int:
+        """Unlike `end_offsets`, it does not stop at an open transaction."""
+        try:
+            return int(self._consumer.highwater(place) or 0)
+        except (ValueError, KeyError, errors.KafkaError):  # revoked meanwhile
+            return 0
 
     def _position(self, place: TopicPartition, held: _Held) -> int:
         """Transaction markers take up offsets too, so the client can be ahead of the last message."""

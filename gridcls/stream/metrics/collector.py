@@ -5,10 +5,10 @@ their label values can be known, because `increase()` misses a counter that is b
 """
 
 import time
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from importlib.metadata import version
 from itertools import accumulate, islice
+from typing import Any
 
 from prometheus_client.core import (
     CounterMetricFamily,
@@ -19,14 +19,12 @@ from prometheus_client.core import (
 from prometheus_client.registry import Collector
 
 from gridcls.config.settings import Settings
-from gridcls.signals.samples import UNKNOWN
+from gridcls.signals.severity import LEVELS
 from gridcls.stream.metrics.health import is_classifying, why_unready, window_patience_s
-from gridcls.stream.metrics.severity import LEVELS, severity
-from gridcls.stream.vitals import REASONS, Histogram, HubVitals, IncidentView, Vitals, WorkerVitals
+from gridcls.stream.vitals import REASONS, Histogram, HubVitals, Vitals, WorkerVitals
 
 MAX_CLASSES = 64
-MAX_INCIDENTS = 50
-MAX_STALE_SOURCES = 20
+MAX_SOURCES = 100
 MAX_LABEL_LENGTH = 100
 INCIDENT_EXPIRY_S = 300.0
 OUTCOMES = ("promoted", "held", "refused", "insufficient", "failed")
@@ -38,7 +36,6 @@ class VitalsCollector(Collector):
 
     def __init__(self, settings: Settings) -> None:
         self.vitals = Vitals(taken_at=time.time(), started_at=time.time())
-        self._severity = settings.metrics.severity
         self._patience_s = window_patience_s(settings)
         self._version = version("gridcls")
         # Once a class has a series it keeps it, so that no counter falls when the model changes.
@@ -58,7 +55,8 @@ class VitalsCollector(Collector):
         if hub := vitals.hub:
             # A stuck loop must not keep an incident alive for ever.
             expired = now - vitals.taken_at > INCIDENT_EXPIRY_S
-            yield from self._incidents([] if expired else hub.recent_incidents)
+            yield from self._incidents(HubVitals() if expired else hub)
+            yield from self._sources(hub)
             yield from self._hub(hub)
             yield from self._learning(hub)
 
@@ -80,7 +78,13 @@ class VitalsCollector(Collector):
         yield _gauge("partitions", "Input partitions assigned to this worker.", worker.partitions)
         yield _gauge("worker_sources", "Sources that this worker follows.", worker.sources)
         yield _gauge("lag_messages", "Input messages not yet read.", worker.lag_messages)
-        yield _gauge("lag_seconds", "Age of the last message read, while more wait.", worker.lag_s)
+        yield _gauge("lag_seconds", "For how long the next message has been seen to wait.", worker.lag_s)
+        yield _family(
+            "transaction_blocked_seconds",
+            "For how long an open transaction has held input back.",
+            ["partition", "source"],
+            worker.blocked[:MAX_SOURCES],
+        )
         yield _gauge("last_message_timestamp_seconds", "When a message last came.", worker.message_at)
         yield _gauge("last_window_timestamp_seconds", "When a window last formed.", worker.window_at)
         yield CounterMetricFamily("gridcls_messages", "Input messages read.", worker.messages)
@@ -91,35 +95,40 @@ class VitalsCollector(Collector):
         yield _histogram("event_latency_seconds", "From a message to the event it decides.", worker.latency)
         yield _histogram("confidence_ratio", "Confidence in each window's best class.", worker.confidence)
 
-    def _incidents(self, incidents: list[IncidentView]) -> Iterator[Metric]:
-        rated = [(severity(incident, self._severity), incident) for incident in incidents]
-        counts = _within(LEVELS, Counter(level for level, _ in rated))
-        yield _gauges("recent_incidents", "Incidents open or under 5 minutes old.", "severity", counts)
-
-        # The loudest first, so that a storm of small sags cannot push out the one that should page.
-        shown = sorted(rated, key=lambda pair: LEVELS.index(pair[0]))[:MAX_INCIDENTS]
-        labels = ["incident", "severity", "area", "class", "source"]
-        info = GaugeMetricFamily(
-            "gridcls_incident_info", "What and where a recent incident is.", labels=labels
+    def _incidents(self, hub: HubVitals) -> Iterator[Metric]:
+        counts, shown = _within(LEVELS, hub.active_counts), hub.active_incidents
+        yield _gauges(
+            "recent_incidents", "Incidents under way, or in the past 5 minutes.", "severity", counts
         )
-        for level, incident in shown:
-            name = next(iter(incident.names), UNKNOWN)
-            info.add_metric([_text(v) for v in (incident.id, level, incident.area, name, incident.source)], 1)
-        yield info
-        sources = {each.id: each.sources for _, each in shown}
-        depths = {each.id: each.residual_pu for _, each in shown if each.residual_pu is not None}
+        yield _family(
+            "incident_info",
+            "What and where a recent incident is.",
+            ["incident", "severity", "escalation", "area", "class", "source"],
+            [(i.id, i.severity, str(i.escalation), i.area, i.name, i.source, 1) for i in shown],
+        )
+        sources = {each.id: each.sources for each in shown}
+        depths = {each.id: each.residual_pu for each in shown if each.residual_pu is not None}
         yield _gauges("incident_sources", "Sources that saw it.", "incident", sources)
         yield _gauges("incident_residual_voltage_ratio", "Its lowest voltage, per unit.", "incident", depths)
+        yield _gauge("missed_incidents", "Critical incidents found too late to page.", hub.missed_incidents)
+
+    def _sources(self, hub: HubVitals) -> Iterator[Metric]:
+        silent = dict(islice(hub.silent.items(), MAX_SOURCES))
+        blind = [(name, quantity, 1) for name, quantity in islice(hub.blind.items(), MAX_SOURCES)]
+        dead = dict.fromkeys(hub.de_energised[:MAX_SOURCES], 1)
+        yield _gauge("sources", "Sources known to the hub, and not retired.", hub.sources)
+        yield _gauge("stale_sources", "Continuous sources with no good sample lately.", len(hub.silent))
+        yield _gauges("source_silence_seconds", "How long each has been so.", "source", silent)
+        yield _gauge("blind_sources", "Sources that send, but lack a quantity.", len(hub.blind))
+        yield _family("source_blind", "1 for each of those.", ["source", "quantity"], blind)
+        yield _gauge("deenergised_sources", "Sources whose line is dead.", len(hub.de_energised))
+        yield _gauges("source_deenergised", "1 for each of those.", "source", dead)
+        yield _gauge("split_sources", "Sources that come on several partitions.", hub.split_sources)
 
     def _hub(self, hub: HubVitals) -> Iterator[Metric]:
         events, incidents = _within(self._classes, hub.events), _within(self._classes, hub.incidents)
-        stalest = dict(islice(hub.stalest.items(), MAX_STALE_SOURCES))
         yield _counters("events", "Events, by their class on opening.", "class", events)
         yield _counters("incidents", "Incidents, by their first event's class.", "class", incidents)
-        yield _gauge("sources", "Sources known to the hub.", hub.sources)
-        yield _gauge("stale_sources", "Continuous sources with no good sample lately.", hub.stale_sources)
-        yield _gauges("source_silence_seconds", "How long the stalest have been so.", "source", stalest)
-        yield _gauge("split_sources", "Sources that come on several partitions.", hub.split_sources)
         yield _gauge("hub_lag_messages", "Workers' reports not yet read.", hub.lag_messages)
         yield _gauge("unpublished_events", "Events waiting for the broker.", hub.unpublished)
         yield _gauge("disk_used_bytes", "The size of the state folder.", hub.disk_bytes)
@@ -161,6 +170,14 @@ def _gauges(name: str, about: str, label: str, values: Mapping[str, float]) -> M
 
 def _counters(name: str, about: str, label: str, values: Mapping[str, float]) -> Metric:
     return _fill(CounterMetricFamily(f"gridcls_{name}", about, labels=[label]), values)
+
+
+def _family(name: str, about: str, labels: list[str], rows: Iterable[tuple[Any, ...]]) -> Metric:
+    """Each row has the labels' values, and then its own."""
+    family = GaugeMetricFamily(f"gridcls_{name}", about, labels=labels)
+    for values, value in {tuple(map(_text, row[:-1])): row[-1] for row in rows}.items():
+        family.add_metric(values, value)
+    return family
 
 
 def _fill(family: GaugeMetricFamily | CounterMetricFamily, values: Mapping[str, float]) -> Metric:

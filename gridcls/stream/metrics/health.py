@@ -3,7 +3,7 @@
 from gridcls.config.settings import Settings
 from gridcls.stream.vitals import Vitals, WorkerVitals
 
-STUCK_AFTER_S = 60.0
+STUCK_AFTER_S = BLOCKED_AFTER_S = 60.0
 
 
 def window_patience_s(settings: Settings) -> float:
@@ -33,7 +33,9 @@ def why_unready(vitals: Vitals, now: float, patience_s: float) -> list[str]:
         "the store cannot be written": vitals.store_failing,
         "the active model version was refused": vitals.model_refused,
         "no partition is assigned": worker and not worker.partitions,
+        "an open transaction holds input back": worker
+        and any(s > BLOCKED_AFTER_S for *_, s in worker.blocked),
         "nothing is being classified": worker and not is_classifying(worker, now, patience_s),
-        "every source is silent": hub and not worker and 0 < hub.sources == hub.stale_sources,
+        "every source is silent": hub and not worker and 0 < hub.sources == len(hub.silent),
     }
     return why_unhealthy(vitals, now) + [reason for reason, applies in checks.items() if applies]

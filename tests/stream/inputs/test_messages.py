@@ -209,7 +209,9 @@ def test_rows_are_held_until_their_hop_is_whole():
     assert decoder.pending()[0].time_ns.tolist() == TIMES[:29]
     assert decoder.decode(records[29:], "t/0").blocks[0].time_ns.tolist() == TIMES[:30]
     assert decoder.pending(["OAK"]) == []
-    assert decoder.flush(["ELM"])[0].time_ns.tolist() == TIMES[30:32] and decoder.pending() == []
+    assert decoder.pending(["ELM"])[0].time_ns.tolist() == TIMES[30:32]
+    decoder.forget("ELM")
+    assert decoder.pending() == []
 
 
 def test_a_row_of_another_hop_lets_the_held_rows_go():

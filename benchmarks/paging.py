@@ -1,0 +1,25 @@
+"""Plays a night of emergencies in real time, with the shipped alert rules and waits. It takes 12 minutes.
+
+python -m benchmarks.paging
+"""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+from tests.deploy import night
+from tools.broker import Broker
+
+
+def program(*names):
+    return next(filter(None, map(shutil.which, names)))
+
+
+def main():
+    with Broker() as broker, tempfile.TemporaryDirectory() as folder:
+        for path, labels, summary in night.play(broker, program, Path(folder), real_time=True):
+            print(f"{path:9} {labels['alertname']:20} {summary}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,36 @@
+"""Which quantities gridcls can no longer see at a source that still sends."""
+
+from msgspec import field
+
+from gridcls.signals.meter import Summary
+from gridcls.signals.rules import Voltage
+from gridcls.signals.state import Checkpointed
+
+BLIND_AFTER_S = 10.0
+
+
+class Blindness(Checkpointed):
+    had_frequency: bool = False
+    unseen_s: dict[str, float] = field(default_factory=dict)
+
+    def watch(self, hop: Summary, voltage: Voltage, phases: list[str], hop_s: float) -> list[str]:
+        """Returns `voltage`, or single phases such as `vb`; and `frequency`."""
+        has_frequency = hop.frequency == hop.frequency
+        self.had_frequency |= has_frequency
+        if (total := sum(hop.mean)) == total and has_frequency == self.had_frequency and not self.unseen_s:
+            return []
+        unseen = [
+            f"v{name}"
+            for name, mean, phase in zip(phases, hop.mean, voltage.phases, strict=True)
+            if mean != mean and phase.level == phase.level
+        ]
+        if phases and all(mean != mean for mean in hop.mean):
+            unseen.append("voltage")
+        if self.had_frequency and not has_frequency and not voltage.dead:
+            unseen.append("frequency")
+        self.unseen_s = {name: self.unseen_s.get(name, 0.0) + hop_s for name in unseen}
+        blind = [name for name, seconds in self.unseen_s.items() if seconds >= BLIND_AFTER_S]
+        # A triggered record is too short to wait for.
+        if "voltage" in blind or (phases and all(phase.level != phase.level for phase in voltage.phases)):
+            return ["voltage", *(name for name in blind if name == "frequency")]
+        return blind

@@ -1,0 +1,145 @@
+"""Which incidents are active now, and when one that has paged must page again."""
+
+import time
+from dataclasses import dataclass
+
+from gridcls.signals.rules import OFF_NOMINAL
+from gridcls.signals.samples import SECOND
+from gridcls.signals.severity import LEVELS, Level
+from gridcls.store import events
+from gridcls.store.database import Store
+from gridcls.store.records import Event
+
+ACTIVE_NS = 300 * SECOND
+# What is found late gives one ticket, but only once a source has had time to show that its clock is slow.
+_MISSED_AFTER_NS, _MISSED_FOR_NS = 20 * SECOND, 1800 * SECOND
+# The kinds of emergency, the gravest first, each with the kinds whose page also tells of it.
+_TOLD_BY = {
+    "blackout": ("blackout",),
+    "frequency": ("frequency",),
+    "voltage": ("blackout", "voltage"),
+    "class": ("blackout", "frequency", "voltage", "class"),
+}
+# Onsets this close are one emergency. A blackout at a source that had none is news much sooner.
+_SAME_NS, _SAME_BLACKOUT_NS = 30 * SECOND, 5 * SECOND
+
+
+@dataclass(frozen=True)
+class Active:
+    """An incident with an event that is under way, or was in the past five minutes."""
+
+    id: str
+    area: str
+    severity: Level
+    escalation: int  # how often it has paged
+    name: str  # the class and the source of the event that it last paged for, or else of its gravest
+    source: str
+    sources: int
+    residual_pu: float | None  # the lowest of its events
+
+
+def emergencies(store: Store, event: Event) -> list[str]:
+    """The kinds of emergency that the event pages for."""
+    if event.backlog or event.severity != "critical":
+        return []
+    lowest_pu = 1.0 if event.lowest_pu is None else event.lowest_pu
+    kinds = {
+        "blackout": "interruption" in event.conditions,
+        "frequency": any(name in event.conditions for name in OFF_NOMINAL),
+        "voltage": lowest_pu < store.settings.metrics.severity.critical_below_pu,
+    }
+    return [kind for kind, applies in kinds.items() if applies] or ["class"]
+
+
+def escalate(store: Store, event: Event, before: Event | None) -> None:
+    """Pages for what is new in the event, unless its incident has just paged for the like."""
+    known = emergencies(store, before) if before else []
+    at_ns = event.end_ns if before and not before.backlog else event.start_ns
+    for kind in emergencies(store, event):
+        if kind not in known and not _is_told(store, event, kind, at_ns):
+            store.execute(
+                "INSERT INTO escalations VALUES (NULL, ?, ?, ?, ?, ?)",
+                [event.incident, event.id, kind, at_ns, time.time_ns()],
+            )
+
+
+def _is_told(store: Store, event: Event, kind: str, at_ns: int) -> bool:
+    reach_ns = _SAME_NS
+    if kind == "blackout" and not store.value(
+        """SELECT 1 FROM events INDEXED BY events_by_source WHERE source = ? AND start_ns BETWEEN ? AND ?
+           AND rule_class = 'interruption' AND id != ?""",
+        [event.source, at_ns - _SAME_NS, at_ns, event.id],
+    ):
+        reach_ns = _SAME_BLACKOUT_NS
+    rows = store.rows(
+        "SELECT kind FROM escalations WHERE incident = ? AND onset_ns BETWEEN ? AND ?",
+        [event.incident, at_ns - reach_ns, at_ns + reach_ns],
+    )
+    return any(row["kind"] in _TOLD_BY[kind] for row in rows)
+
+
+def keep_active(store: Store, event_id: str) -> None:
+    store.execute("UPDATE events SET active_at = ? WHERE id = ?", [time.time_ns(), event_id])
+
+
+def found_late(store: Store, source: str, since_ns: int, until_ns: int) -> list[Event]:
+    """The source's events that the daemon has just taken for old news, and that ended in this span."""
+    return events.where(
+        store,
+        """source = ? AND start_ns BETWEEN ? AND ? AND end_ns >= ? AND backlog AND active_at > ?
+           ORDER BY start_ns""",
+        [source, since_ns - 3600 * SECOND, until_ns, since_ns, time.time_ns() - ACTIVE_NS],
+    )
+
+
+def active(store: Store, now_ns: int, most: int) -> tuple[dict[str, int], list[Active]]:
+    """How many there are of each severity; and the gravest, of which the newest come first."""
+    rows = store.rows(
+        """SELECT incident, max(seq) AS newest,
+               min(CASE severity WHEN 'critical' THEN 0 WHEN 'warning' THEN 1 ELSE 2 END) AS level
+           FROM events INDEXED BY events_by_activity WHERE active_at > 0 AND active_at > ? AND NOT backlog
+           GROUP BY incident ORDER BY level, newest DESC""",
+        [now_ns - ACTIVE_NS],
+    )
+    counts: dict[str, int] = {level: sum(LEVELS[row["level"]] == level for row in rows) for level in LEVELS}
+    return counts, [_describe(store, row["incident"], LEVELS[row["level"]]) for row in rows[:most]]
+
+
+def missed(store: Store, now_ns: int) -> int:
+    """Critical incidents that were lately found too late to page."""
+    return int(
+        store.value(
+            """SELECT count(DISTINCT incident) FROM events INDEXED BY events_by_activity
+               WHERE active_at > 0 AND active_at > ? AND stored_at < ?
+               AND backlog AND severity = 'critical'""",
+            [now_ns - _MISSED_FOR_NS, now_ns - _MISSED_AFTER_NS],
+        )
+    )
+
+
+def _describe(store: Store, incident: str, level: Level) -> Active:
+    values = {"incident": incident, "level": level}
+    (summary,) = store.rows(
+        """SELECT area, count(DISTINCT source), min(lowest_pu)
+           FROM events JOIN incidents ON incidents.id = incident
+           WHERE incident = :incident AND NOT backlog""",
+        values,
+    )
+    pages = store.rows(
+        """SELECT class, source, kind, raised_at FROM escalations LEFT JOIN events ON events.id = event
+           WHERE escalations.incident = :incident ORDER BY escalations.seq DESC""",
+        values,
+    )
+    # Of pages that one notification may carry together, the gravest is named.
+    lately = [
+        page for page in pages if page["source"] and page["raised_at"] > pages[0]["raised_at"] - _SAME_NS
+    ]
+    lead = min(lately, key=lambda page: list(_TOLD_BY).index(page["kind"]), default=None)
+    if lead is None or (len(pages) == 1 and lead["kind"] == "voltage"):
+        (lead,) = store.rows(
+            """SELECT class, source FROM events WHERE incident = :incident AND NOT backlog
+               ORDER BY severity IS NOT :level, lowest_pu IS NULL, lowest_pu, rule_class IS NULL, seq
+               LIMIT 1""",
+            values,
+        )
+    return Active(incident, summary[0], level, len(pages), lead["class"], lead["source"], *summary[1:])

@@ -1,0 +1,108 @@
+"""Tells news from old news in one partition. It decides what pages, and never what is found.
+
+An event is old if it ended over five minutes ago. Its source's clock may be slow, so that is judged by how
+far the source's own timestamps stay behind the arrival of its own messages. Times are wall-clock seconds.
+"""
+
+from bisect import bisect_right
+from dataclasses import dataclass
+from operator import itemgetter
+
+from gridcls.signals.samples import SECOND
+
+OLD_AFTER_S = 300.0
+_IN_TIME_S = 30.0
+# A slow clock keeps pace with ours. A recording that is read at once does not.
+_PROOF_S, _JITTER_S, _PACE_SHARE, _STEP_S = 8.0, 3.0, 0.3, 60.0
+_MAX_ENDS = 1000
+
+
+class Arrivals:
+    """When messages reached the log, from where it was seen to end. Their timestamps are the producer's."""
+
+    def __init__(self) -> None:
+        self.ends: list[tuple[int, float]] = []  # offsets with times; only the first can have been read
+        self._blocked: tuple[int, float] | None = None  # behind an open transaction: where, and since when
+        self._excused: tuple[int, float] = 0, 0.0  # up to which offset one held messages, and for how long
+
+    def look(self, position: int, readable_end: int, end: int, now: float) -> None:
+        """`readable_end` is short of `end` where a transaction is open."""
+        self.ends.append((end, now))
+        del self.ends[: max(0, bisect_right(self.ends, position, key=itemgetter(0)) - 1)]
+        if len(self.ends) > _MAX_ENDS:
+            del self.ends[2:-1:2]
+        if position >= self._excused[0]:
+            self._excused = 0, 0.0
+        if self._blocked and self._blocked[0] != readable_end:
+            self._excused, self._blocked = (end, self.held_up_s(now)), None
+        if not self._blocked and readable_end <= position < end:
+            self._blocked = readable_end, now
+
+    def at(self, offset: int, timestamp_ms: int, now: float) -> float:
+        """A timestamp counts only as far as it agrees with what was seen."""
+        later = bisect_right(self.ends, offset, key=itemgetter(0))
+        earliest = self.ends[later - 1][1] if later else 0.0
+        latest = self.ends[later][1] if later < len(self.ends) else now
+        return min(max(timestamp_ms / 1000, earliest), latest)
+
+    def lag_s(self, position: int, now: float) -> float:
+        """For how long the next message is known to have waited."""
+        return next((now - at for end, at in self.ends if end > position), 0.0)
+
+    def blocked_s(self, now: float) -> float:
+        return now - self._blocked[1] if self._blocked else 0.0
+
+    def held_up_s(self, now: float) -> float:
+        """By an open transaction. Nobody could read those messages sooner, so that does not age them."""
+        return max(self.blocked_s(now), self._excused[1])
+
+
+@dataclass(slots=True)
+class _Clock:
+    delay_s: float  # from a timestamp to its arrival
+    since: float
+    heard_at: float
+    hurried: bool = False  # a triggered source is sending its history
+    slow_s: float = 0.0  # the delay that has been believed
+
+
+class Clocks:
+    """Of those sources whose timestamps are well behind their arrival."""
+
+    def __init__(self) -> None:
+        self._clocks: dict[str, _Clock] = {}
+
+    def hear(self, source: str, time_ns: int, arrived_at: float, triggered: bool) -> None:
+        delay_s = arrived_at - time_ns / SECOND
+        if delay_s < _IN_TIME_S:
+            self._clocks.pop(source, None)
+            return
+        clock = self._clocks.setdefault(source, _Clock(delay_s, arrived_at, arrived_at))
+        drift_s, elapsed_s = delay_s - clock.delay_s, arrived_at - clock.since
+        if triggered:
+            afresh = arrived_at - clock.heard_at > OLD_AFTER_S
+            clock.hurried = not afresh and (clock.hurried or abs(drift_s) > OLD_AFTER_S)
+            afresh |= -OLD_AFTER_S <= drift_s < 0 and elapsed_s > _PROOF_S
+        elif afresh := elapsed_s >= _PROOF_S and abs(drift_s) <= _PACE_SHARE * min(elapsed_s, _STEP_S):
+            clock.slow_s = delay_s
+        else:
+            afresh = not -_JITTER_S <= drift_s <= _STEP_S
+        if afresh:
+            clock.delay_s, clock.since = delay_s, arrived_at
+        clock.heard_at = arrived_at
+
+    def record_ended(self, source: str) -> None:
+        """A triggered source cannot show its pace. A record that comes by itself is taken to be new."""
+        if (clock := self._clocks.get(source)) and not clock.hurried:
+            clock.slow_s = clock.delay_s
+
+    def forget(self, source: str) -> None:
+        self._clocks.pop(source, None)
+
+    def slow_s(self, source: str) -> float:
+        clock = self._clocks.get(source)
+        return clock.slow_s if clock else 0.0
+
+    def news_since_ns(self, source: str, now: float) -> int:
+        """By the source's own clock."""
+        return round((now - OLD_AFTER_S - self.slow_s(source)) * SECOND)

@@ -1,0 +1,51 @@
+"""Refuses a message whose rows lie far apart: filling in a hole costs far more than reading a row."""
+
+from collections.abc import Sequence
+from itertools import compress
+
+import numpy as np
+
+from gridcls.signals.samples import Ints
+from gridcls.signals.slots import Slots
+from gridcls.stream.inputs.parsed import Parsed, Record, Samples
+
+MAX_HOLES = 4096
+_HOLE_SAMPLES = 4
+SMALL_BYTES = 4 * MAX_HOLES  # no shorter message has room for so many times
+
+
+def refuse_sparse(records: Sequence[Record], parsed: Parsed, slots: Slots) -> None:
+    large = {record.offset: record for record in records if len(record.value or b"") > SMALL_BYTES}
+    if not large:
+        return
+    holes = dict.fromkeys(large, 0)
+    for block in parsed.blocks:
+        if block.first_offset in holes:
+            holes[block.first_offset] += int(_is_hole(block.time_ns, slots).sum())
+    for part in parsed.samples:
+        numbers: dict[str, int] = {}
+        sources = np.array([numbers.setdefault(name, len(numbers)) for name in part.sources], np.int64)
+        order = np.lexsort((sources, part.offsets))
+        offsets, same = part.offsets[order], np.diff(sources[order]) == 0
+        found = offsets[1:][same & (np.diff(offsets) == 0) & _is_hole(part.time_ns[order], slots)]
+        for offset, count in zip(*np.unique(found, return_counts=True), strict=True):
+            if offset in holes:
+                holes[int(offset)] += int(count)
+    if refused := {offset for offset, count in holes.items() if count > MAX_HOLES}:
+        for offset in refused:
+            detail = f"its timestamps jump {holes[offset]} times, and the limit is {MAX_HOLES}"
+            parsed.refuse(large[offset], "wrong_rate", detail)
+        parsed.blocks = [block for block in parsed.blocks if block.first_offset not in refused]
+        parsed.samples = [_without(part, refused) for part in parsed.samples]
+
+
+def _is_hole(time_ns: Ints, slots: Slots) -> np.ndarray:
+    return np.abs(np.diff(slots.of(time_ns))) > _HOLE_SAMPLES
+
+
+def _without(part: Samples, offsets: set[int]) -> Samples:
+    keep = ~np.isin(part.offsets, list(offsets))
+    columns = part.columns and list(compress(part.columns, keep))
+    return Samples(
+        part.offsets[keep], list(compress(part.sources, keep)), part.time_ns[keep], part.values[keep], columns
+    )

@@ -1,0 +1,154 @@
+"""A night of emergencies that are easy to miss, from Kafka through the shipped rules to a webhook.
+
+The daemon comes back from an outage `PAST_S` into the recordings. Each case has its own area.
+"""
+
+import threading
+import time
+from contextlib import ExitStack, closing
+
+import numpy as np
+from kafka import KafkaProducer
+
+from gridcls.signals.samples import SECOND, Block
+from gridcls.stream.inputs.encode import encode
+from tests.deploy.monitoring import alertmanager, prometheus, webhook
+from tests.grids import EPOCH_NS, Recording, rows
+from tests.sites import Site
+from tools.process import free_ports
+
+PAST_S, DOWN_FROM_S = 400, 30
+# By area: what each of its pages says first.
+PAGES = {
+    "dip": ["underfrequency at dip"],
+    "deepening": ["sag at deepening"],
+    "spreading": ["sag at spreading", "interruption at spreading-"],
+    "slow-stamp": ["interruption at slow-stamp"],
+    "no-stamp": ["interruption at no-stamp"],
+    "neighbour": ["interruption at neighbour"],
+    "recorder": ["interruption at recorder"],
+    "dead": ["interruption at dead"],
+}
+SLOW_S = {"slow-stamp": 360, "recorder": 3600}
+
+
+def recordings(length_s, settle_s):
+    """`settle_s` is how long a first page may take."""
+    names = [*PAGES, "ended", *(f"{kind}-{n}" for kind in ("spreading", "quiet") for n in range(3))]
+    grid = {name: Recording(length_s, source=name, seed=seed) for seed, name in enumerate(names)}
+    at, now = grid["dip"].at, PAST_S
+    grid["dip"].frequency[at(now + 5, now + 35)] = 58.2
+    grid["dip"].voltage[at(now + 5, now + 5.1)] = 0.85
+    grid["deepening"].voltage[at(now - 8, length_s)] = 0.85
+    grid["deepening"].voltage[at(now + 10, length_s)] = 0.25
+    spreads_s = now + settle_s
+    grid["spreading"].voltage[at(spreads_s - 240, spreads_s - 239.7), 0] = 0.3
+    for start_s in range(spreads_s - 220, spreads_s, 20):
+        grid["spreading"].voltage[at(start_s, start_s + 0.2), 1] = 0.85
+    dead = {f"spreading-{n}": (spreads_s, length_s) for n in range(3)}
+    dead |= dict.fromkeys(["slow-stamp", "no-stamp", "neighbour", "recorder"], (now + 12, now + 14))
+    dead |= {"dead": (DOWN_FROM_S + 10, length_s), "ended": (DOWN_FROM_S + 10, DOWN_FROM_S + 15)}
+    for name, span in dead.items():
+        grid[name].voltage[at(*span)], grid[name].current[at(*span)] = 0, 0
+
+    blocks = {name: recording.block() for name, recording in grid.items()}
+    blocks["recorder"] = rows(blocks["recorder"], at(now + 8, now + 16))
+    for number in range(3):
+        blocks[f"quiet-{number}"] = with_glitches(blocks[f"quiet-{number}"], np.random.default_rng(number))
+    return blocks
+
+
+def with_glitches(block, rng):
+    values, keep = block.values, np.ones(len(block.time_ns), bool)
+    for turn, row in enumerate(range(300, len(values) - 100, 150)):
+        row += int(rng.integers(30))
+        match turn % 9:
+            case 0:
+                values[row, 2] = 0
+            case 1:
+                values[row, :13] = 0
+            case 2:
+                values[row : row + 3, 0] = -9999
+            case 3:
+                values[row, 0:6:2] *= 2.6
+            case 4:
+                values[row : row + 2, 12] = 55
+            case 5:
+                values[row : row + 5, [0, 13]] = 100, 0x8000
+            case 6:
+                keep[row : row + 3] = False
+            case 7:
+                values[row : row + 4] = np.nan
+            case 8:
+                values[row, :12] = 0
+    return rows(block, keep)
+
+
+def play(broker, program, folder, real_time):
+    """Returns each notification as (path, labels, summary).
+
+    In `real_time`, no wait is shortened. Otherwise the data of the outage is sent at once.
+    """
+    settle_s, after_s = (90, 180) if real_time else (25, 20)
+    length_s = PAST_S + settle_s + after_s
+    blocks = recordings(length_s, settle_s)
+    areas = {name: {"area": name.rstrip("-012"), "triggered": name == "recorder"} for name in blocks}
+    signal = {"channels": Recording(1).channels}
+    with ExitStack() as running:
+        site = running.enter_context(Site(folder, broker, signal=signal, sources=areas))
+        broker.create_topic(site.settings.kafka.topic, 1)
+        producer = running.enter_context(closing(KafkaProducer(bootstrap_servers=broker.address)))
+        webhook_port, received = running.enter_context(webhook())
+        (port,) = free_ports(1)
+        alerts_port = running.enter_context(alertmanager(program, folder, webhook_port, real_time))
+        running.enter_context(prometheus(program, folder, port, alerts_port, real_time))
+
+        def start():
+            daemon = site.start(env={"GRIDCLS_METRICS__PORT": str(port)})
+            daemon.port = port
+            site.wait_for(lambda: daemon.metric("gridcls_partitions"), "the daemon")
+            return daemon
+
+        def send(seconds):
+            for second in seconds:
+                time.sleep(max(0.0, start_s + second + 1 - time.time()))
+                for name, block in blocks.items():
+                    piece = rows(block, (block.time_ns - EPOCH_NS) // SECOND == second)
+                    if name == "recorder":  # the whole record, once it has ended
+                        piece = block if second == PAST_S + 16 else rows(block, slice(0))
+                    if len(piece.time_ns):
+                        shift_ns = (start_s - SLOW_S.get(name, 0)) * SECOND - EPOCH_NS
+                        piece = Block(name, piece.time_ns + shift_ns, piece.values)
+                        stamp = -1 if name == "no-stamp" else int(piece.time_ns[-1]) // 10**6
+                        for value in encode(piece, site.settings, "arrow"):
+                            producer.send(site.settings.kafka.topic, value, name.encode(), timestamp_ms=stamp)
+            producer.flush()
+
+        daemon = start()
+        start_s = int(time.time()) - (0 if real_time else PAST_S - 10)
+        send(range(DOWN_FROM_S))
+        site.wait_for(lambda: daemon.metric("gridcls_worker_sources") == len(blocks) - 1, "the sources")
+        daemon.stop()
+        send(range(DOWN_FROM_S, PAST_S - 10))
+        sender = threading.Thread(target=send, args=[range(PAST_S - 10, length_s)])
+        sender.start()
+        running.callback(sender.join)
+        start()
+        sender.join()
+        return [
+            (path, alert["labels"], alert["annotations"]["summary"])
+            for path, notification in received
+            for alert in notification["alerts"]
+            if alert["status"] == "firing"
+        ]
+
+
+def told(notifications):
+    """The pages by area, and the names of all other alerts with where they went."""
+    pages, others = {}, []
+    for path, labels, summary in notifications:
+        if (path, labels["alertname"]) == ("/pager", "GridIncident"):
+            pages.setdefault(labels["area"], []).append(summary)
+        else:
+            others.append((path, labels["alertname"]))
+    return pages, others
