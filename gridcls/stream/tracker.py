@@ -7,7 +7,7 @@ import math
 
 from msgspec import field
 
-from gridcls.signals.detector import Changes
+from gridcls.signals.detector import HABIT_COUNT, Changes
 from gridcls.signals.meter import FREQUENCY_LAG_S, Frame, Readings, Summary
 from gridcls.signals.rules import NO_FREQUENCY_PU, OFF_NOMINAL, Frequency, Voltage
 from gridcls.signals.state import Checkpointed
@@ -60,7 +60,9 @@ class Tracker(Checkpointed):
                 if mean == mean:
                     voltage.phases[at].level = mean
         active = self.lifecycle.active if self.lifecycle.events else None
-        wrong_s = voltage.follow(summary, limits, plan.hop_s, frozen=bool(active and active.voltage_until))
+        # A step may be the start of a sag, unless the source makes them all the time.
+        frozen = bool(active and (active.voltage_until or len(self.changes.recent) < HABIT_COUNT))
+        wrong_s = voltage.follow(summary, limits, plan.hop_s, frozen)
         if wrong_s:
             self._reference_healed(end, round(wrong_s * plan.signal.sample_rate_hz), plan)
         elif end > self.settling_until:
