@@ -86,7 +86,8 @@ class Broker:
     `address` is always plain text. `secure` adds `sasl_address` (TLS, with `username` and `password` by
     PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512) and `tls_address` (mutual TLS, with `cert_file` and `key_file`).
     Clients of both trust `ca_file`. `settings` overrides server.properties. `quick` starts sooner, at the
-    price of Java's optimising compiler: turn it off to measure throughput.
+    price of Java's optimising compiler: turn it off to measure throughput. `joining` makes it the second
+    node of that broker's cluster.
     """
 
     def __init__(
@@ -96,12 +97,14 @@ class Broker:
         secure: bool = False,
         settings: Mapping[str, str] | None = None,
         quick: bool = True,
+        joining: "Broker | None" = None,
     ) -> None:
         plain, controller, sasl, tls = free_ports(4)
         self._ports = {"PLAINTEXT": port or plain, "CONTROLLER": controller}
         if secure:
             self._ports |= {"SASL_SSL": sasl, "SSL": tls}
-        self._secure, self._settings = secure, settings or {}
+        self._secure, self._settings, self._joining = secure, settings or {}, joining
+        self._cluster_id: str = joining._cluster_id if joining else uuid.uuid4().hex[:22]
         self._flags = [*_JVM_FLAGS, *(["-XX:TieredStopAtLevel=1"] if quick else [])]
         self._temporary = tempfile.TemporaryDirectory(prefix="kafka-")
         self._server: Server | None = None
@@ -165,6 +168,15 @@ class Broker:
             "advertised.listeners": ",".join(listeners.values()),
             "controller.quorum.voters": f"1@{LOOPBACK}:{self._ports['CONTROLLER']}",
         }
+        if self._joining:
+            plain = listeners["PLAINTEXT"]
+            settings |= {
+                "process.roles": "broker",
+                "node.id": "2",
+                "listeners": plain,
+                "advertised.listeners": plain,
+                "controller.quorum.voters": f"1@{LOOPBACK}:{self._joining._ports['CONTROLLER']}",
+            }
         users = []
         if self._secure:
             settings |= self._security_settings()
@@ -172,9 +184,7 @@ class Broker:
             users = [f"--add-scram=SCRAM-SHA-{bits}={login}" for bits in (256, 512)]
         settings.update(self._settings)
         properties.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
-        _run(
-            *java, "kafka.tools.StorageTool", "format", "-t", uuid.uuid4().hex[:22], "-c", properties, *users
-        )
+        _run(*java, "kafka.tools.StorageTool", "format", "-t", self._cluster_id, "-c", properties, *users)
 
     def _security_settings(self) -> dict[str, str]:
         write_certificates(self.folder)

@@ -11,6 +11,9 @@ distinguished_name = name
 basicConstraints = critical, CA:TRUE
 keyUsage = critical, keyCertSign
 subjectKeyIdentifier = hash
+[plain_ca]
+basicConstraints = critical, CA:TRUE
+subjectKeyIdentifier = hash
 [leaf]
 basicConstraints = CA:FALSE
 subjectAltName = DNS:localhost, IP:127.0.0.1
@@ -19,7 +22,10 @@ authorityKeyIdentifier = keyid
 
 
 def write_certificates(folder: Path) -> None:
-    """Writes NAME.crt and NAME.key, in PEM, for `ca`, `broker` and `client`."""
+    """Writes NAME.crt and NAME.key, in PEM, for `ca`, `broker` and `client`.
+
+    `plain-ca.crt` is the same authority as a plain `openssl req -new -x509` makes it: without keyUsage.
+    """
 
     def openssl(arguments: str) -> None:
         subprocess.run(["openssl", *arguments.split()], cwd=folder, check=True, capture_output=True)
@@ -29,6 +35,8 @@ def write_certificates(folder: Path) -> None:
 
     (folder / "openssl.cnf").write_text(_CONFIG)
     openssl(f"{request('ca')} -x509 -extensions ca -days 30 -out ca.crt")
+    same_authority = "-config openssl.cnf -key ca.key -subj /CN=test-ca"
+    openssl(f"req -new -x509 {same_authority} -extensions plain_ca -out plain-ca.crt")
     for name in ("broker", "client"):
         openssl(f"{request(name)} -out {name}.csr")
         openssl(
