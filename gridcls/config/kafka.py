@@ -3,11 +3,43 @@
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, SecretStr, model_validator
+from pydantic import BeforeValidator, Field, SecretStr, model_validator
 
 from gridcls.config.section import Section
 
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,200}$")]
+
+
+def _dotted(table: object) -> object:
+    """TOML reads `segment.bytes = 1` as a table in a table."""
+    if not isinstance(table, dict):
+        return table
+    flat: dict[str, object] = {}
+    for key, value in table.items():
+        inner = _dotted(value)
+        flat |= (
+            {f"{key}.{name}": own for name, own in inner.items()} if isinstance(inner, dict) else {key: inner}
+        )
+    return flat
+
+
+Configs = Annotated[dict[str, str | int | float], BeforeValidator(_dotted)]
+
+
+class TopicConfigs(Section):
+    """Kafka settings for the topics that gridcls creates, on top of [its own](kafka.md#topics).
+
+    An example is `models = { segment.bytes = 104857600 }`. The value `""` leaves a setting to the broker.
+    """
+
+    events: Configs = Field(default_factory=dict)
+    """For `kafka.events_topic`."""
+    checkpoints: Configs = Field(default_factory=dict)
+    """For `GROUP-checkpoints`."""
+    reports: Configs = Field(default_factory=dict)
+    """For `GROUP-reports`."""
+    models: Configs = Field(default_factory=dict)
+    """For `GROUP-models`."""
 
 
 class Kafka(Section):
@@ -23,6 +55,11 @@ class Kafka(Section):
     """Where events are published."""
     group: Name = "gridcls"
     """The consumer group. It also names the internal topics, so give each installation its own."""
+    replication_factor: int | None = Field(None, ge=1, le=32767)
+    """Copies of each topic that gridcls creates. By default 3, or as many as there are brokers."""
+    topic_configs: TopicConfigs = TopicConfigs()
+    compression: Literal["none", "gzip", "snappy", "lz4", "zstd"] = "lz4"
+    """The codec of all that gridcls writes. Azure Event Hubs needs `none`."""
     checkpoint_interval_s: float = Field(30.0, gt=0)
     """How often a worker saves its state and commits. A restart repeats at most this much work."""
     max_poll_interval_ms: int = Field(300_000, ge=1000)
@@ -42,7 +79,10 @@ class Kafka(Section):
     username: str | None = None
     """The SASL user."""
     password: SecretStr | None = None
-    """The SASL password. Give it as `GRIDCLS_KAFKA__PASSWORD`, or use `password_file`."""
+    """The SASL password. Give it as `GRIDCLS_KAFKA__PASSWORD`, or use `password_file`.
+
+    Only commands that connect to Kafka need it.
+    """
     password_file: Path | None = None
     """A file that holds the SASL password."""
 
@@ -54,8 +94,8 @@ class Kafka(Section):
     def _credentials_fit_the_protocol(self) -> Self:
         problems = []
         sasl, tls = self.security_protocol.startswith("SASL"), self.security_protocol.endswith("SSL")
-        if sasl and not (self.username and (self.password or self.password_file)):
-            problems.append(f"{self.security_protocol} needs username, and password_file or password")
+        if sasl and not self.username:
+            problems.append(f"{self.security_protocol} needs username")
         if not sasl and (self.username or self.password or self.password_file):
             problems.append("a login would go unused: set security_protocol to SASL_SSL")
         if not tls and (self.ca_file or self.cert_file or self.key_file):

@@ -19,7 +19,8 @@ from gridcls.config.settings import Settings
 from gridcls.errors import UserError
 from gridcls.stream.active_model import ActiveModel
 from gridcls.stream.inputs.channels import Mapping
-from gridcls.stream.kafka import client, link
+from gridcls.stream.kafka import client, link, security
+from gridcls.stream.kafka.diagnosis import Unreachable
 from gridcls.stream.kafka.worker import Worker
 from gridcls.stream.keeper import Keeper
 from gridcls.stream.metrics import Exporter
@@ -34,6 +35,14 @@ FIRST_CONTACT_S = 25.0
 _RETRY_S = 1.0
 _TICK_S, _BUSY_TICK_S = 0.5, 1.5
 _COLLECT_ALL_S = 60.0
+# Trying again would meet the same answer. The topics' settings cannot always be read at the start.
+_REFUSED_WRITES = {
+    errors.MessageSizeTooLargeError: "Raise max.message.bytes of gridcls's topics to 1000000 or more.",
+    errors.RecordListTooLargeError: "Raise segment.bytes of gridcls's topics.",
+    errors.InvalidRecordError: "Check that the reports topic is not compacted.",
+    errors.UnsupportedCompressionTypeError: "Change kafka.compression.",
+    errors.UnsupportedForMessageFormatError: "Try kafka.compression = 'none'.",
+}
 
 
 class Daemon:
@@ -41,6 +50,7 @@ class Daemon:
         self._settings, self._role, self._stopping = settings, role, stopping
         self._model, self.tally = ActiveModel(settings), Tally(settings)
         Mapping.of(settings)  # a wrong [input] section should show now, and not when a partition comes
+        security.options(settings.kafka)  # and so should a missing password
         self._exporter = Exporter(settings)
         self._keeper: Keeper | None = None
         self._hub_due = self._collected_at = 0.0
@@ -62,13 +72,8 @@ class Daemon:
                 try:
                     with ExitStack() as connections:
                         self._serve(connections)
-                except (
-                    client.Unreachable,
-                    client.Missing,
-                    errors.KafkaError,
-                    sqlite3.OperationalError,
-                ) as error:
-                    answered = not isinstance(error, client.Unreachable)
+                except (Unreachable, client.Missing, errors.KafkaError, sqlite3.OperationalError) as error:
+                    answered = not isinstance(error, Unreachable)
                     contacted |= answered
                     if not contacted and time.monotonic() - since > FIRST_CONTACT_S:
                         raise
@@ -76,6 +81,8 @@ class Daemon:
                         raise UserError(
                             f"Kafka does not allow this user all that gridcls needs: {error}"
                         ) from None
+                    if remedy := _REFUSED_WRITES.get(type(error)):
+                        raise UserError(f"Kafka refused a message ({error}). {remedy}") from None
                     if str(error) != complaint or time.monotonic() - began > 60:
                         complaint = str(error)
                         log.error("%s Trying again.", _describe(error))

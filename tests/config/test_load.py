@@ -41,6 +41,11 @@ def test_variables_override_the_file(tmp_path, monkeypatch):
     )
 
 
+def test_a_config_loads_without_the_password_that_only_the_daemon_has(tmp_path):
+    settings = loaded(tmp_path, SIGNAL + '[kafka]\nsecurity_protocol = "SASL_SSL"\nusername = "me"')
+    assert (settings.kafka.username, settings.kafka.password) == ("me", None)
+
+
 def test_a_file_from_notepad_loads_and_keeps_its_state_beside_it(tmp_path):
     assert loaded(tmp_path, "\ufeff" + SIGNAL.replace("\n", "\r\n")).store.path == tmp_path / "gridcls-state"
 

@@ -1,10 +1,13 @@
 """Workers' state, kept on a topic so that any worker can take a partition up exactly where it was left.
 
 The state is written first, in pieces. The group's commit then names it, so that an offset and its state
-change together, and a worker that has lost the partition cannot change either.
+change together, and a worker that has lost the partition cannot change either. Last, the commit is
+copied to the topic, because the broker forgets the commits of a group that has been empty for a week.
 """
 
+import contextlib
 import hashlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,6 +27,9 @@ class Pointer(msgspec.Struct):
     sha256: str
     side: int  # checkpoints take two sets of keys in turn, so that compaction spares the committed one
     rewind: int  # where to start without the state: early enough to see again what it held
+    # Which log the offset is in. Commits of release 0.1 have neither.
+    topic_id: str | None = None
+    leader_epoch: int = -1
 
     @staticmethod
     def of(committed: OffsetAndMetadata) -> "Pointer | None":
@@ -34,12 +40,24 @@ class Pointer(msgspec.Struct):
             return None
 
 
+class Mark(msgspec.Struct, frozen=True):
+    """A place in an input partition's log."""
+
+    offset: int
+    topic_id: str | None
+    leader_epoch: int  # of the message before it, or -1
+
+
+class _CommitCopy(msgspec.Struct):
+    offset: int
+    metadata: str
+
+
 @dataclass
 class Writing:
     """A checkpoint on its way to the broker."""
 
-    source: TopicPartition
-    offset: int
+    mark: Mark
     sha256: str
     side: int
     rewind: int
@@ -49,12 +67,11 @@ class Writing:
     def done(self) -> bool:
         return all(future.is_done for future in self.sent)
 
-    def commit(self) -> dict[TopicPartition, OffsetAndMetadata]:
-        places = [future.get(topics.TIMEOUT_MS / 1000) for future in self.sent]
-        pointer = Pointer(
-            places[0].partition, places[0].offset, places[-1].offset, self.sha256, self.side, self.rewind
-        )
-        return {self.source: OffsetAndMetadata(self.offset, msgspec.json.encode(pointer).decode(), -1)}
+    def commit(self) -> OffsetAndMetadata:
+        places, mark = [future.get(topics.TIMEOUT_MS / 1000) for future in self.sent], self.mark
+        where = places[0].partition, places[0].offset, places[-1].offset
+        pointer = Pointer(*where, self.sha256, self.side, self.rewind, mark.topic_id, mark.leader_epoch)
+        return OffsetAndMetadata(mark.offset, msgspec.json.encode(pointer).decode(), -1)
 
 
 class Checkpoints:
@@ -62,37 +79,69 @@ class Checkpoints:
         self._topic, self._producer, self._reader = topics.checkpoints(kafka), producer, reader
         self._partitions = len(producer.partitions_for(self._topic))
 
-    def write(self, source: TopicPartition, offset: int, state: bytes, side: int, rewind: int) -> Writing:
+    def write(self, source: TopicPartition, mark: Mark, state: bytes, side: int, rewind: int) -> Writing:
         sha256 = hashlib.sha256(state).hexdigest()
         sent = [
-            self._producer.send(
-                self._topic,
-                key=f"{source.topic}/{source.partition}/{side}/{number}".encode(),
-                value=piece,
-                headers=[("sha256", sha256.encode())],
-                partition=source.partition % self._partitions,
-            )
+            self._send(source, f"{side}/{number}", piece, [("sha256", sha256.encode())])
             for number, piece in enumerate(topics.pieces(state))
         ]
-        return Writing(source, offset, sha256, side, rewind, sent)
+        return Writing(mark, sha256, side, rewind, sent)
+
+    def copy_commit(self, source: TopicPartition, commit: OffsetAndMetadata) -> None:
+        """Nothing waits for it. If it is lost, the copy before it only repeats a little more work."""
+        self._send(source, "commit", msgspec.json.encode(_CommitCopy(commit.offset, commit.metadata)), [])
+
+    def flush(self) -> None:
+        self._producer.flush(topics.TIMEOUT_MS / 1000)
+
+    def copied_commits(self, sources: list[TopicPartition]) -> dict[TopicPartition, OffsetAndMetadata]:
+        """The last commit of each source that has had one. This reads their checkpoint partitions whole."""
+        keys, found = {_key(source, "commit"): source for source in sources}, {}
+        for partition in {source.partition % self._partitions for source in sources}:
+            with self._reading(partition) as (place, first, end):
+                self._reader.seek(place, first)
+                for record in topics.read_until(self._reader, place, end):
+                    if record.key in keys:
+                        with contextlib.suppress(msgspec.DecodeError):
+                            copy = msgspec.json.decode(record.value or b"", type=_CommitCopy)
+                            found[keys[record.key]] = OffsetAndMetadata(copy.offset, copy.metadata, -1)
+        return found
 
     def read(self, pointer: Pointer) -> bytes:
         """Raises ValueError if the checkpoint is no longer there, or not whole."""
-        place = TopicPartition(self._topic, pointer.partition)
-        self._reader.assign([place])
-        try:
-            if (
-                pointer.partition >= self._partitions
-                or pointer.last >= self._reader.end_offsets([place], topics.TIMEOUT_MS)[place]
-            ):
-                raise errors.OffsetOutOfRangeError
+        if pointer.partition >= self._partitions:
+            raise ValueError("it has been deleted")
+        with self._reading(pointer.partition) as (place, first, end):
+            if pointer.first < first or pointer.last >= end:
+                raise ValueError("it has been deleted")
             self._reader.seek(place, pointer.first)
             records = topics.read_until(self._reader, place, pointer.last + 1)
             state = b"".join(r.value for r in records if r.headers == [("sha256", pointer.sha256.encode())])
-        except errors.OffsetOutOfRangeError:
-            raise ValueError("it has been deleted") from None
-        finally:
-            self._reader.assign([])
         if hashlib.sha256(state).hexdigest() != pointer.sha256:
             raise ValueError("its checksum differs")
         return state
+
+    def _send(self, source: TopicPartition, name: str, value: bytes, headers: list[Any]) -> Any:
+        partition = source.partition % self._partitions
+        return self._producer.send(
+            self._topic, key=_key(source, name), value=value, headers=headers, partition=partition
+        )
+
+    @contextlib.contextmanager
+    def _reading(self, partition: int) -> Iterator[tuple[TopicPartition, int, int]]:
+        """Gives the partition's first offset and its end. One that is offline is not taken for lost."""
+        place, reader = TopicPartition(self._topic, partition), self._reader
+        reader.assign([place])
+        try:
+            first = reader.beginning_offsets([place], topics.TIMEOUT_MS)[place]
+            yield place, first, reader.end_offsets([place], topics.TIMEOUT_MS)[place]
+        except errors.RetriableError:
+            raise errors.KafkaTimeoutError(
+                f"waiting for {self._topic}/{partition}, which is offline"
+            ) from None
+        finally:
+            reader.assign([])
+
+
+def _key(source: TopicPartition, name: str) -> bytes:
+    return f"{source.topic}/{source.partition}/{name}".encode()

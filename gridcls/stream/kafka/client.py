@@ -1,23 +1,21 @@
 """Kafka clients with safe settings, and their start-up failures as messages for users."""
 
 import contextlib
-import logging
-import ssl
-from collections.abc import Iterator
 from typing import Any, TypeVar
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
+from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
+from kafka.net.compat import KafkaNetClient
 
 from gridcls.config.kafka import Kafka
+from gridcls.config.settings import Limits
 from gridcls.errors import UserError
+from gridcls.stream.kafka import admin, fetcher, security, topics
+from gridcls.stream.kafka.diagnosis import Unreachable, diagnose
 
 CONNECT_TIMEOUT_MS = 10_000
 
 Client = TypeVar("Client", KafkaConsumer, KafkaProducer)
-
-
-class Unreachable(UserError):
-    """No broker answered. Unlike a refused login, this may mend by itself."""
 
 
 class Missing(UserError):
@@ -42,119 +40,82 @@ def _abandon(producer: KafkaProducer) -> None:
         producer._closed = True
 
 
-def consumer(kafka: Kafka, group: str | None = None) -> KafkaConsumer:
+def consumer(
+    kafka: Kafka, group: str | None = None, message_bytes: int = Limits().message_bytes
+) -> KafkaConsumer:
     """It commits nothing by itself, and raises where an offset is missing rather than jump."""
-    with _connecting(kafka) as common:
-        return KafkaConsumer(
-            **common,
-            group_id=group,
-            enable_auto_commit=False,
-            allow_auto_create_topics=False,
-            auto_offset_reset="none",
-            isolation_level="read_committed",
-            max_poll_records=20_000,
-            # A fleet's burst should take few fetches. Larger ones leave tens of megabytes in the heap.
-            max_partition_fetch_bytes=4 * 2**20,
-            fetch_max_bytes=8 * 2**20,
-            max_poll_interval_ms=kafka.max_poll_interval_ms,
-            session_timeout_ms=kafka.session_timeout_ms,
-            heartbeat_interval_ms=min(1000, kafka.session_timeout_ms // 4),
-            metadata_max_age_ms=30_000,
-            metrics_enabled=False,
-        )
+    connection = _connect(
+        KafkaConsumer,
+        kafka,
+        group_id=group,
+        enable_auto_commit=False,
+        allow_auto_create_topics=False,
+        auto_offset_reset="none",
+        isolation_level="read_committed",
+        # Range gives the first partition of every topic to one worker. The client offers both by default,
+        # so a group that has workers of release 0.1 in it agrees on this one too.
+        partition_assignment_strategy=[RoundRobinPartitionAssignor],
+        max_poll_records=20_000,
+        # A fleet's burst should take few fetches. Larger ones leave tens of megabytes in the heap.
+        max_partition_fetch_bytes=4 * 2**20,
+        fetch_max_bytes=8 * 2**20,
+        max_poll_interval_ms=kafka.max_poll_interval_ms,
+        session_timeout_ms=kafka.session_timeout_ms,
+        heartbeat_interval_ms=min(1000, kafka.session_timeout_ms // 4),
+        metadata_max_age_ms=30_000,
+        metrics_enabled=False,
+    )
+    fetcher.limit(connection, message_bytes)
+    return connection
 
 
 def producer(kafka: Kafka) -> KafkaProducer:
-    with _connecting(kafka) as common:
-        return KafkaProducer(
-            **common,
-            allow_auto_create_topics=False,
-            compression_type="lz4",
-            batch_size=256 * 1024,
-            linger_ms=2,
-            max_block_ms=CONNECT_TIMEOUT_MS,
-            metrics_enabled=False,
-        )
+    return _connect(
+        KafkaProducer,
+        kafka,
+        allow_auto_create_topics=False,
+        compression_type=None if kafka.compression == "none" else kafka.compression,
+        batch_size=256 * 1024,
+        linger_ms=2,
+        max_block_ms=CONNECT_TIMEOUT_MS,
+        metrics_enabled=False,
+    )
 
 
-def ensure_topics(kafka: Kafka, topics: dict[str, dict[str, Any]]) -> None:
-    """Creates those of `topics` that are missing, with the options given for each."""
-    with _connecting(kafka) as common, contextlib.closing(KafkaAdminClient(**common)) as admin:
-        present = set(admin.list_topics())
-        for name in sorted(topics.keys() - present):
-            try:
-                with contextlib.suppress(errors.TopicAlreadyExistsError):
-                    admin.create_topics({name: topics[name]})
-                admin.wait_for_topics([name])
-            except errors.AuthorizationError:
-                raise UserError(
-                    f"The topic {name} does not exist, and this user may not create it. "
-                    f"Ask for it to be created, with {topics[name] or 'any settings'}."
-                ) from None
+def admin_client(kafka: Kafka) -> KafkaAdminClient:
+    return _connect(KafkaAdminClient, kafka, request_timeout_ms=topics.TIMEOUT_MS)
 
 
-class _Complaints(logging.Handler):
-    """The client only logs why a connection failed, and then raises a bare timeout."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.causes: list[BaseException] = []
-
-    def emit(self, record: logging.LogRecord) -> None:
-        self.causes += [argument for argument in record.args or () if isinstance(argument, BaseException)]
-
-
-@contextlib.contextmanager
-def _connecting(kafka: Kafka) -> Iterator[dict[str, Any]]:
-    common = {
-        "bootstrap_servers": [server.strip() for server in kafka.bootstrap_servers.split(",")],
-        "client_id": "gridcls",
-        "bootstrap_timeout_ms": CONNECT_TIMEOUT_MS,
-        "reconnect_backoff_max_ms": 2000,
-        **_security(kafka),
-    }
-    complaint, log = _Complaints(), logging.getLogger("kafka.net.manager")
-    log.addHandler(complaint)
-    try:
-        yield common
-    except (errors.KafkaError, OSError, ValueError) as error:
-        causes = [*complaint.causes, error]
-        if any(isinstance(cause, errors.SaslAuthenticationFailedError) for cause in causes):
-            raise UserError(
-                f"Kafka at {kafka.bootstrap_servers} refused the login of {kafka.username!r}. "
-                "Check kafka.username, the password and kafka.sasl_mechanism."
-            ) from None
-        raise Unreachable(
-            f"Cannot connect to Kafka at {kafka.bootstrap_servers} ({causes[0]}). "
-            "Check that it runs, kafka.bootstrap_servers, kafka.security_protocol and the certificates."
-        ) from None
-    finally:
-        log.removeHandler(complaint)
-
-
-def _security(kafka: Kafka) -> dict[str, Any]:
-    options: dict[str, Any] = {"security_protocol": kafka.security_protocol}
-    if kafka.security_protocol.endswith("SSL"):
+def ensure_topics(kafka: Kafka, wanted: dict[str, dict[str, Any]]) -> None:
+    """Creates the topics that are missing, with the options given for each, and checks gridcls's own."""
+    with contextlib.closing(admin_client(kafka)) as connection:
         try:
-            options["ssl_context"] = context = ssl.create_default_context(cafile=kafka.ca_file)
-            if kafka.cert_file:
-                context.load_cert_chain(kafka.cert_file, kafka.key_file, password=b"")
-        except OSError as error:
-            raise UserError(f"Cannot load kafka.ca_file, cert_file or key_file as PEM: {error}") from None
-    if kafka.security_protocol.startswith("SASL"):
-        options |= {
-            "sasl_mechanism": kafka.sasl_mechanism,
-            "sasl_plain_username": kafka.username,
-            "sasl_plain_password": _password(kafka),
-        }
-    return options
+            for name in sorted(wanted.keys() - set(connection.list_topics())):
+                admin.create(connection, kafka, name, wanted[name])
+            admin.check(connection, kafka, sorted(wanted))
+        except errors.KafkaError as error:
+            raise Unreachable(f"Kafka failed while {', '.join(wanted)} was set up ({error}).") from None
 
 
-def _password(kafka: Kafka) -> str:
-    if kafka.password:
-        return kafka.password.get_secret_value()
-    assert kafka.password_file  # the settings require one of the two
-    try:
-        return kafka.password_file.read_text(encoding="utf-8").rstrip("\r\n")
-    except (OSError, UnicodeDecodeError):
-        raise UserError(f"Cannot read kafka.password_file {kafka.password_file} as UTF-8 text.") from None
+def _connect(kind: Any, kafka: Kafka, **options: Any) -> Any:
+    secured = security.options(kafka)
+    # A client that fails to start leaves its thread and sockets open, and the daemon tries for ever.
+    with contextlib.ExitStack() as on_failure:
+
+        def network(**configs: Any) -> KafkaNetClient:
+            return on_failure.enter_context(contextlib.closing(KafkaNetClient(**configs)))
+
+        try:
+            connection = kind(
+                bootstrap_servers=[server.strip() for server in kafka.bootstrap_servers.split(",")],
+                client_id="gridcls",
+                bootstrap_timeout_ms=CONNECT_TIMEOUT_MS,
+                reconnect_backoff_max_ms=2000,
+                kafka_client=network,
+                **secured,
+                **options,
+            )
+        except (errors.KafkaError, OSError, ValueError) as error:
+            raise diagnose(kafka, secured, error) from None
+        on_failure.pop_all()
+        return connection

@@ -38,9 +38,8 @@ def ensure(settings: Settings) -> None:
         raise UserError(
             "A window of this size does not fit a Kafka message. Shorten it, or run without --role."
         )
-    client.ensure_topics(
-        kafka, {topics.reports(kafka): topics.REPORTS_OPTIONS, topics.models(kafka): topics.MODELS_OPTIONS}
-    )
+    names = topics.reports(kafka), topics.models(kafka)
+    client.ensure_topics(kafka, {name: {"num_partitions": 1} for name in names})
 
 
 class ReportWriter:
@@ -102,6 +101,12 @@ class ReportReader:
         except errors.OffsetOutOfRangeError:
             log.error("Workers' reports from offset %d on were deleted before they were read.", self.offset)
             self.offset = self._oldest()
+            self._consumer.seek(self._place, self.offset)
+            return []
+        except errors.LogTruncationError as error:
+            divergent = error.divergent_offsets[self._place]
+            self.offset = divergent.offset if divergent else self._oldest()
+            log.error("Workers' reports were truncated. Going on at offset %d.", self.offset)
             self._consumer.seek(self._place, self.offset)
             return []
         deliveries = []

@@ -1,6 +1,6 @@
 """The topics that gridcls keeps for itself, and what reading and writing them have in common."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition, errors
@@ -12,8 +12,25 @@ PIECE_BYTES = 900_000
 TIMEOUT_MS = 10_000
 _MINUTE_MS = 60_000
 
-REPORTS_OPTIONS = {"num_partitions": 1}
-MODELS_OPTIONS = {"num_partitions": 1, "configs": {"cleanup.policy": "compact", "segment.bytes": str(2**25)}}
+_MESSAGE_BYTES = 1_000_000  # a piece, with its envelope
+_EVENT_BYTES = 2**16
+
+# Kafka's own default, which a broker may have lowered.
+_ROOMY = {"max.message.bytes": 1_048_588}
+# Confluent Cloud refuses segments under 50 MiB.
+_CONFIGS: dict[str, Mapping[str, object]] = {
+    "events": {},
+    "reports": {"cleanup.policy": "delete", **_ROOMY},
+    "models": {"cleanup.policy": "compact", "segment.bytes": 2**26, **_ROOMY},
+    "checkpoints": {
+        "cleanup.policy": "compact",
+        # This keeps a committed checkpoint readable, should a worker that lost its partition overwrite it.
+        "min.compaction.lag.ms": 5 * _MINUTE_MS,
+        "segment.ms": 10 * _MINUTE_MS,
+        "segment.bytes": 2**27,
+        **_ROOMY,
+    },
+}
 
 
 def reports(kafka: Kafka) -> str:
@@ -28,15 +45,33 @@ def checkpoints(kafka: Kafka) -> str:
     return f"{kafka.group}-checkpoints"
 
 
-def checkpoints_options(partitions: int) -> dict[str, Any]:
-    # The lag keeps a committed checkpoint readable, should a worker that lost its partition overwrite it.
-    configs = {
-        "cleanup.policy": "compact",
-        "min.compaction.lag.ms": str(5 * _MINUTE_MS),
-        "segment.ms": str(10 * _MINUTE_MS),
-        "segment.bytes": str(2**27),
-    }
-    return {"num_partitions": partitions, "configs": configs}
+def role(kafka: Kafka, name: str) -> str | None:
+    """Its key in `kafka.topic_configs`. None for an input topic."""
+    own = {reports(kafka): "reports", models(kafka): "models", checkpoints(kafka): "checkpoints"}
+    return (own | {kafka.events_topic: "events"}).get(name)
+
+
+def configs(kafka: Kafka, name: str) -> dict[str, str]:
+    """The settings to create the topic with."""
+    if not (kind := role(kafka, name)):
+        return {}
+    merged = {**_CONFIGS[kind], **getattr(kafka.topic_configs, kind)}
+    return {key: str(value) for key, value in merged.items() if value != ""}
+
+
+def problems(kafka: Kafka, name: str, actual: Mapping[str, str | None]) -> Iterator[str]:
+    """Which of the `actual` settings of one of gridcls's topics would lose or block what is written to it."""
+    kind = role(kafka, name)
+    needed = _EVENT_BYTES if kind == "events" else _MESSAGE_BYTES
+    if (size := int(actual.get("max.message.bytes") or needed)) < needed:
+        yield f"max.message.bytes is {size}; it must be at least {needed}"
+    policy = actual.get("cleanup.policy") or ""
+    if kind == "reports" and "compact" in policy:
+        yield f"cleanup.policy is {policy}; it must be delete, since reports have no keys"
+    # A site whose cluster cannot compact says so in the config.
+    chosen = configs(kafka, name).get("cleanup.policy", policy)
+    if kind in ("checkpoints", "models") and "delete" in policy and "delete" not in chosen:
+        yield f"cleanup.policy is {policy}; it must be compact, or retention deletes {kind} that are in use"
 
 
 def pieces(blob: bytes) -> list[bytes]:

@@ -7,8 +7,7 @@ it is safe to drop a worker and start another: that repeats findings, and the hu
 import logging
 import math
 import time
-from contextlib import ExitStack
-from dataclasses import dataclass
+from contextlib import ExitStack, suppress
 from typing import Any, Protocol
 
 from kafka import ConsumerRebalanceListener, TopicPartition, errors
@@ -16,8 +15,9 @@ from kafka import ConsumerRebalanceListener, TopicPartition, errors
 from gridcls.config.settings import Settings
 from gridcls.model.version import ModelVersion
 from gridcls.store.records import Delivery
-from gridcls.stream.kafka import client, topics
-from gridcls.stream.kafka.checkpoints import Checkpoints, Pointer, Writing
+from gridcls.stream.kafka import client, fetcher, topics
+from gridcls.stream.kafka.checkpoints import Checkpoints
+from gridcls.stream.kafka.recovery import Held, Recovery
 from gridcls.stream.pace import Pace
 from gridcls.stream.partition import Partition
 from gridcls.stream.tally import Tally
@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 # A join that completes between two polls is thrown away, so polls are long until the group is stable.
 _JOINING_POLL_MS = 2000
 _LOOK_EVERY_S, _LOOK_AT_LATEST_S = 1.0, 5.0
+_TOPIC_IDS_EVERY_S = 5.0
 
 
 class Outlet(Protocol):
@@ -53,39 +54,32 @@ class _Listener(ConsumerRebalanceListener):  # type: ignore[misc]
         )
 
 
-@dataclass
-class _Held:
-    partition: Partition
-    saved_at: float
-    saved_offset: int
-    side: int = 0
-    writing: Writing | None = None
-    end: int | None = None  # the partition's end when the broker was last asked
-
-
 class Worker:
     def __init__(self, settings: Settings, outlet: Outlet, tally: Tally, closing: ExitStack) -> None:
         self._settings, self._outlet, self._tally = settings, outlet, tally
         kafka = settings.kafka
-        self._consumer = client.closed_by(closing, client.consumer(kafka, kafka.group))
+        self._consumer = client.closed_by(
+            closing, client.consumer(kafka, kafka.group, settings.limits.message_bytes)
+        )
         counts = {topic: len(self._consumer.partitions_for_topic(topic)) for topic in kafka.input_topics}
         if missing := [topic for topic, count in counts.items() if not count]:
             raise client.Missing(
                 f"The topic {missing[0]} does not exist, or this user may not read it. "
                 "Check kafka.topic, or publish to it with `gridcls produce`."
             )
-        client.ensure_topics(
-            kafka, {topics.checkpoints(kafka): topics.checkpoints_options(max(counts.values()))}
-        )
+        client.ensure_topics(kafka, {topics.checkpoints(kafka): {"num_partitions": max(counts.values())}})
         # Clients of their own, so that neither events nor a fetch that waits for data queue up behind them.
         self._reader = client.closed_by(closing, client.consumer(kafka))
         self._checkpoints = Checkpoints(
             kafka, client.closed_by(closing, client.producer(kafka)), self._reader
         )
+        admin = client.admin_client(kafka)
+        closing.callback(admin.close)
+        self._recovery = Recovery(settings, tally, self._checkpoints, self._reader, admin)
         self._listener = _Listener()
         self._consumer.subscribe(kafka.input_topics, listener=self._listener)
-        self._held: dict[TopicPartition, _Held] = {}
-        self._pace, self._looked_at = Pace(), 0.0
+        self._held: dict[TopicPartition, Held] = {}
+        self._pace, self._looked_at, self._ids_checked_at = Pace(), 0.0, 0.0
 
     @property
     def busy(self) -> bool:
@@ -95,10 +89,11 @@ class Worker:
     def turn(self, model: ModelVersion | None) -> None:
         """One poll, and a share of the work that waits."""
         was_busy, came = self.busy, False
-        polled, now = self._poll(was_busy), time.time()
+        polled, now = self._poll(was_busy, model), time.time()
         in_burst = self._pace.expects_burst(time.monotonic())
         for place, records in polled.items():
             came |= self._held[place].partition.add(records, in_burst, now)
+            self._held[place].leader_epoch = records[-1].leader_epoch
             self._tally.took(len(records), now)
         partitions, since_s = [held.partition for held in self._held.values()], now - self._looked_at
         waiting = sum(len(partition.inbox) for partition in partitions)
@@ -114,6 +109,7 @@ class Worker:
         if not self.busy and since_s >= _LOOK_EVERY_S * (0.6 if was_busy else 1):
             self._looked_at = now
             self._look_around(model, now)
+            self._check_topic_ids(now)
 
     def stop(self, model: ModelVersion | None) -> None:
         """Saves everything, so that the next start repeats nothing."""
@@ -122,6 +118,7 @@ class Worker:
         for place, held in self._held.items():
             self._save(place, held, time.time())
         self._commit(wait=True)
+        self._checkpoints.flush()
 
     def _read(self, most: float, model: ModelVersion | None) -> None:
         reads = Partition.read([held.partition for held in self._held.values()], most, model, time.time())
@@ -132,7 +129,7 @@ class Worker:
         if not self.busy:
             self._tally.read_all()
 
-    def _poll(self, busy: bool) -> dict[TopicPartition, list[Any]]:
+    def _poll(self, busy: bool, model: ModelVersion | None) -> dict[TopicPartition, list[Any]]:
         listener = self._listener
         timeout_ms = 1000 * self._pace.timeout_s(busy) if busy or listener.stable else _JOINING_POLL_MS
         try:
@@ -141,9 +138,10 @@ class Worker:
             listener.changed, polled = True, {}
         except errors.OffsetOutOfRangeError as error:
             polled = {}
-            if not listener.changed:
-                for place in error.args[0]:
-                    self._skip_lost(place)
+            self._relocate(dict.fromkeys(error.args[0]), model)
+        except errors.LogTruncationError as error:
+            polled = {}
+            self._relocate(error.divergent_offsets, model)
         if listener.changed or polled.keys() - self._held.keys():
             listener.changed = False
             self._reassign()
@@ -153,54 +151,34 @@ class Worker:
     def _reassign(self) -> None:
         """State follows from the log alone, so that of a partition which stays is still good."""
         assigned = self._consumer.assignment()
-        self._held = {place: self._held.get(place) or self._take_up(place) for place in sorted(assigned)}
-        for place, held in self._held.items():
-            try:
-                self._consumer.seek(place, held.partition.offset)
-            except (ValueError, KeyError):  # revoked meanwhile; the listener will say what comes next
-                return
+        commits = {
+            place: self._consumer.committed(place, metadata=True, timeout_ms=topics.TIMEOUT_MS)
+            for place in assigned - self._held.keys()
+        }
+        known = self._held | self._recovery.take_up(commits)
+        self._held = {}
+        for place in sorted(assigned):
+            self._hold(place, known[place])
 
-    def _take_up(self, place: TopicPartition) -> _Held:
-        name, now = f"{place.topic}/{place.partition}", time.time()
-        committed = self._consumer.committed(place, metadata=True, timeout_ms=topics.TIMEOUT_MS)
-        pointer = Pointer.of(committed) if committed else None
-        offset = committed.offset if committed else self._oldest(place)
-        partition = Partition(self._settings, name, offset)
-        if pointer:
-            try:
-                partition.restore(self._checkpoints.read(pointer), now)
-            except ValueError as error:
-                offset = min(offset, max(pointer.rewind, self._oldest(place)))
-                log.warning(
-                    "The checkpoint of %s cannot be used: %s. Starting afresh at offset %d.",
-                    name,
-                    error,
-                    offset,
-                )
-                partition = Partition(self._settings, name, offset)
-        # Spread out, so that no pause has to hold the checkpoints of all partitions.
-        early_s = self._settings.kafka.checkpoint_interval_s * (place.partition * 0.618 % 1)
-        return _Held(partition, now - early_s, offset, 1 - pointer.side if pointer else 0)
+    def _hold(self, place: TopicPartition, held: Held) -> None:
+        self._held[place] = held
+        # It may have been revoked meanwhile. The listener will say what comes next.
+        with suppress(ValueError, KeyError):
+            fetcher.seek(self._consumer, place, held.partition.offset, held.leader_epoch)
 
-    def _oldest(self, place: TopicPartition) -> int:
-        return int(self._reader.beginning_offsets([place], topics.TIMEOUT_MS)[place])
+    def _relocate(self, divergent: dict[TopicPartition, Any], model: ModelVersion | None) -> None:
+        if self._listener.changed:
+            return  # the positions were the client's, and are about to be replaced
+        self._read(math.inf, model)  # state may be dropped, and messages must not go with it
+        for place in divergent.keys() & self._held.keys():
+            self._hold(place, self._recovery.out_of_range(place, self._held[place], divergent[place]))
 
-    def _skip_lost(self, place: TopicPartition) -> None:
-        held, oldest = self._held[place], self._oldest(place)
-        partition = held.partition
-        if (lost := oldest - partition.offset) > 0:
-            log.error("%d messages of %s were deleted before they were read.", lost, partition.name)
-            partition.lose(lost)
-            self._tally.problems["offsets_lost"] += lost
-            partition.offset = oldest
-        else:
-            log.error(
-                "%s ends before offset %d: it was made anew. Starting again.",
-                partition.name,
-                partition.offset,
-            )
-            self._held[place] = _Held(Partition(self._settings, partition.name, oldest), 0.0, -1, held.side)
-        self._consumer.seek(place, oldest)
+    def _check_topic_ids(self, now: float) -> None:
+        """Fetches name a topic and not its id, so they pass into a new one that has grown long enough."""
+        if abs(now - self._ids_checked_at) >= _TOPIC_IDS_EVERY_S:
+            self._ids_checked_at = now
+            for place, held in self._recovery.made_anew(self._held).items():
+                self._hold(place, held)
 
     def _look_around(self, model: ModelVersion | None, now: float) -> None:
         # A dead broker looks like silence, and only a request that must be answered tells them apart.
@@ -235,7 +213,7 @@ class Worker:
         except (ValueError, KeyError, errors.KafkaError):  # revoked meanwhile
             return 0
 
-    def _position(self, place: TopicPartition, held: _Held) -> int:
+    def _position(self, place: TopicPartition, held: Held) -> int:
         """Transaction markers take up offsets too, so the client can be ahead of the last message."""
         try:
             position = self._consumer.position(place, timeout_ms=0) if self._listener.stable else None
@@ -243,27 +221,35 @@ class Worker:
             position = None
         return max(position or 0, held.partition.offset)
 
-    def _save(self, place: TopicPartition, held: _Held, now: float) -> None:
+    def _save(self, place: TopicPartition, held: Held, now: float) -> None:
         partition, held.saved_at = held.partition, now
-        if partition.offset == held.saved_offset:
+        if held.mark == held.saved:
             return
         if health := partition.health(now, at_once=True):
             self._outlet.deliver([health])
         self._outlet.confirm()
-        rewind = max(0, held.saved_offset)
         held.writing = self._checkpoints.write(
-            place, partition.offset, partition.checkpoint(), held.side, rewind
+            place, held.mark, partition.checkpoint(), held.side, held.rewind
         )
 
     def _commit(self, wait: bool) -> None:
-        for held in self._held.values():
+        for place, held in self._held.items():
             writing = held.writing
             if not writing or not (wait or (writing.done and self._listener.stable)):
                 continue
             held.writing = None
             try:
-                self._consumer.commit(writing.commit(), timeout_ms=topics.TIMEOUT_MS)
+                commit = writing.commit()
+            except errors.RetriableError as error:
+                if wait:
+                    raise
+                # Starting again would have to wait for that partition, and find no events meanwhile.
+                log.error("The checkpoint of %s was not written (%s). Going on.", held.partition.name, error)
+                continue
+            try:
+                self._consumer.commit({place: commit}, timeout_ms=topics.TIMEOUT_MS)
             except (errors.CommitFailedError, errors.RebalanceInProgressError):
                 held.saved_at = 0.0  # the group is changing; whoever has the partition next repeats the work
             else:
-                held.saved_offset, held.side = writing.offset, 1 - writing.side
+                held.saved, held.rewind, held.side = writing.mark, commit.offset, 1 - writing.side
+                self._checkpoints.copy_commit(place, commit)

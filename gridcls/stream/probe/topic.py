@@ -21,6 +21,7 @@ from gridcls.stream.inputs.parsed import Record
 from gridcls.stream.inputs.rates import Rate, shares_stamps
 from gridcls.stream.inputs.retime import stamps_problem
 from gridcls.stream.kafka.client import consumer
+from gridcls.stream.kafka.fetcher import Oversize
 from gridcls.stream.probe.findings import Findings, Options, examine
 from gridcls.stream.probe.message_layout import find_layout
 from gridcls.stream.probe.survey import Survey
@@ -60,7 +61,7 @@ def _read_ends(client: Any, partitions: list[TopicPartition]) -> dict[int, list[
         for partition, records in polled.items():
             taken.setdefault(partition.partition, []).extend(records)
             count += len(records)
-            size += sum(len(record.value or b"") for record in records)
+            size += sum(_held_bytes(record) for record in records)
         caught_up = all(client.position(partition) >= end[partition] for partition in partitions)
         if caught_up and (count >= _ENOUGH or (count and not polled)):
             break
@@ -69,7 +70,17 @@ def _read_ends(client: Any, partitions: list[TopicPartition]) -> dict[int, list[
             f"{partitions[0].topic} is empty, and nothing came in {WAIT_S:g} s. Start the producer, "
             "or run `gridcls init` on a file with --bootstrap and --topic."
         )
+    if all(isinstance(record.value, Oversize) for records in taken.values() for record in records):
+        raise UserError(
+            f"All {count} messages read from {partitions[0].topic} are too large once decompressed. "
+            "Have the producer send smaller ones."
+        )
     return taken
+
+
+def _held_bytes(record: Any) -> int:
+    value = 0 if isinstance(record.value, Oversize) else record.serialized_value_size
+    return int(record.serialized_key_size + value + record.serialized_header_size)
 
 
 def probe_messages(partitions: Partitions[int, Sequence[Record]], options: Options) -> Findings:

@@ -1,0 +1,214 @@
+"""Small batches that decompress to a great deal, on Apache Kafka and in real processes."""
+
+import json
+import os
+import random
+import subprocess
+import sys
+import uuid
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import pytest
+import snappy
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from kafka import KafkaProducer, TopicPartition
+from kafka.record.default_records import DefaultRecordBatch, DefaultRecordBatchBuilder
+
+from gridcls.config.kafka import Kafka
+from gridcls.errors import UserError
+from gridcls.signals.simulator.fleet import Fleet
+from gridcls.stream.inputs.encode import encode
+from gridcls.stream.kafka import client, fetcher, topics
+from gridcls.stream.probe.topic import newest_messages
+from tests.sites import Site
+from tests.stream.kafka.batches import CODECS, MIB, batch, send, varint
+
+OVERSIZE = (b"{}", 9, 0)
+ROOMY = {"max.message.bytes": str(32 * MIB)}
+
+
+def kilobytes(pid, name):
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith(name))
+
+
+def cpu_s(pid):
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+class Feed:
+    """A daemon, with a count of what it should have made of all that was sent."""
+
+    def __init__(self, site):
+        self.site, self.fleet = site, Fleet(sources=1, interval_s=None)
+        self.samples = self.refused = 0
+        site.broker.create_topic(site.settings.kafka.topic, configs=ROOMY)
+        self.daemon = site.start()
+        self.send(batch("lz4", [self.good() for _ in range(10)]))
+        self.idle_kb = kilobytes(self.daemon.process.pid, "VmRSS")
+
+    def good(self):
+        (block,) = self.fleet.blocks(1)
+        self.samples += len(block.time_ns)
+        (message,) = encode(block, self.site.settings, "block")
+        return message
+
+    def send(self, *batches, refused=0):
+        send(self.site.broker, self.site.settings.kafka.topic, *batches)
+        self.refused += refused
+        self.site.wait_for(
+            lambda: (
+                self.daemon.metric("gridcls_samples_total") == self.samples
+                and (self.daemon.metric("gridcls_data_problems_total", reason="too_large") or 0)
+                == self.refused
+            ),
+            "every message to be read or refused",
+            30,
+        )
+
+    @contextmanager
+    def bounded(self):
+        pid = self.daemon.process.pid
+        began_s = cpu_s(pid)
+        yield
+        used_s, peak_mb = cpu_s(pid) - began_s, (kilobytes(pid, "VmHWM") - self.idle_kb) / 1000
+        print(f"{used_s:.1f} CPU s, {peak_mb:.0f} MB above idle")
+        assert used_s < 5
+        assert peak_mb < 200
+
+
+@pytest.fixture(scope="module")
+def feed(broker, tmp_path_factory):
+    with Site(tmp_path_factory.mktemp("feed"), broker, learning={"enabled": False}) as site:
+        yield Feed(site)
+
+
+@pytest.mark.parametrize("codec", CODECS[1:])
+def test_oversize_messages_are_counted_and_their_neighbours_read(feed, codec):
+    count = 100 if codec == "zstd" else 30  # the broker checks the others slowly
+    with feed.bounded():
+        mixed = batch(codec, [feed.good(), OVERSIZE, feed.good(), OVERSIZE, OVERSIZE, feed.good()])
+        feed.send(*[batch(codec, [OVERSIZE])] * (count - 3), mixed, refused=count)
+
+
+# Snappy cannot compress more than 21 to 1.
+@pytest.mark.parametrize(
+    ("codec", "mebibytes"), [("gzip", 1100), ("snappy", 200), ("lz4", 1100), ("zstd", 2000)]
+)
+def test_one_batch_of_gigabytes_is_refused(feed, codec, mebibytes):
+    with feed.bounded():
+        huge = batch(codec, [feed.good(), (b"{}", mebibytes, 0), OVERSIZE])
+        feed.send(huge, batch(codec, [feed.good()]), refused=2)
+
+
+@pytest.mark.parametrize("codec", CODECS[1:])
+def test_many_messages_just_under_the_limit_are_read_a_few_at_a_time(feed, codec):
+    with feed.bounded():
+        feed.send(batch(codec, [*[(feed.good(), 7, 0) for _ in range(50)], feed.good()]))
+
+
+def test_millions_of_headers_are_not_unpacked(feed):
+    with feed.bounded():
+        feed.send(batch("zstd", [(feed.good(), 0, 3_000_000), feed.good()]))
+
+
+def test_a_restart_goes_on_behind_what_was_refused(feed):
+    feed.send(batch("zstd", [OVERSIZE, OVERSIZE]), refused=2)
+    assert feed.daemon.stop() == 0
+    feed.daemon, feed.samples, feed.refused = feed.site.start(), 0, 0
+    with feed.bounded():
+        feed.send(batch("zstd", [feed.good()]))
+
+
+def test_init_passes_over_oversize_messages(broker, tmp_path):
+    kafka = Kafka(bootstrap_servers=broker.address, topic=uuid.uuid4().hex)
+    broker.create_topic(kafka.topic)
+    send(broker, kafka.topic, batch("zstd", [OVERSIZE] * 100))
+    with pytest.raises(UserError, match=r"All 100 messages .* too large"):
+        newest_messages(kafka)
+
+    rows = [{"source": "elm", "time": 1.7e9 + n / 50, "va_mag": 1e5 + n, "freq": 50} for n in range(300)]
+    send(broker, kafka.topic, batch("zstd", [json.dumps(row).encode() for row in rows]))
+    script = (
+        "import sys, gridcls.stream.probe.topic as probe\n"
+        "from gridcls.stream.probe.findings import Options\n"
+        "peak = lambda: int(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])\n"
+        "idle, kafka = peak(), probe.Kafka(bootstrap_servers=sys.argv[1], topic=sys.argv[2])\n"
+        "found = probe.probe_messages(probe.newest_messages(kafka), Options({}))\n"
+        "print(found.survey.rejected['too_large'], peak() - idle)"
+    )
+    command = [sys.executable, "-c", script, broker.address, kafka.topic]
+    refused, peak_kb = map(int, subprocess.run(command, capture_output=True, check=True).stdout.split())
+    print(f"{peak_kb / 1000:.0f} MB above idle")
+    assert refused == 100
+    assert peak_kb < 200_000
+
+
+def test_what_is_refused_does_not_depend_on_where_reading_starts(broker, monkeypatch):
+    monkeypatch.setattr(fetcher, "BATCH_BYTES", 2 * MIB)
+    kafka = Kafka(bootstrap_servers=broker.address, topic=uuid.uuid4().hex)
+    broker.create_topic(kafka.topic)
+    large, place = (b"", 1, 0), TopicPartition(kafka.topic, 0)
+    send(broker, kafka.topic, batch("zstd", [b"a", large, b"b", large, b"c"]), batch("zstd", [b"d"]))
+    with closing(client.consumer(kafka, message_bytes=1024)) as consumer:
+        consumer.assign([place])
+        for start in (0, 2, 4):
+            consumer.seek(place, start)
+            records = topics.read_until(consumer, place, 6)
+            values = [None if isinstance(r.value, fetcher.Oversize) else r.value for r in records]
+            assert values == [b"a", None, b"b", None, None, b"d"][start:]
+
+
+SIZES = st.integers(0, 200_000)
+FIELD = (
+    st.none() | st.binary(max_size=30) | SIZES.map(bytes) | SIZES.map(lambda n: random.Random(n).randbytes(n))
+)
+HEADERS = st.lists(st.tuples(st.text(max_size=3), st.none() | st.binary(max_size=3)), max_size=3)
+
+
+@settings(max_examples=40)
+@given(
+    st.integers(0, 4),
+    st.lists(st.tuples(st.integers(0, 2**42), FIELD, FIELD, HEADERS), min_size=1, max_size=6),
+)
+def test_ordinary_batches_read_as_the_client_reads_them(codec, messages):
+    builder = DefaultRecordBatchBuilder(2, codec, False, -1, -1, -1, 2**30)
+    for offset, message in enumerate(messages):
+        builder.append(offset, *message)
+    built = builder.build()
+    assert list(map(repr, fetcher._Batch(built, MIB))) == list(map(repr, DefaultRecordBatch(built)))
+
+
+def test_transaction_markers_and_aborted_messages_are_left_out(broker):
+    kafka = Kafka(bootstrap_servers=broker.address, topic=uuid.uuid4().hex)
+    broker.create_topic(kafka.topic)
+    with closing(KafkaProducer(bootstrap_servers=broker.address, transactional_id=kafka.topic)) as producer:
+        producer.init_transactions()
+        for value, end in ((b"aborted", producer.abort_transaction), (b"kept", producer.commit_transaction)):
+            producer.begin_transaction()
+            producer.send(kafka.topic, value).get(30)
+            end()
+    place = TopicPartition(kafka.topic, 0)
+    with closing(client.consumer(kafka)) as consumer:
+        consumer.assign([place])
+        consumer.seek(place, 0)
+        assert [record.value for record in topics.read_until(consumer, place, 4)] == [b"kept"]
+
+
+@pytest.mark.parametrize("codec", CODECS)
+def test_a_damaged_batch_gives_empty_messages_and_does_not_block(codec):
+    records = fetcher._Batch(batch(codec, [b"a", b"b"], payload=b"\x08 not records"), MIB)
+    assert [(record.offset, record.value) for record in records] == [(0, b""), (1, b"")]
+
+
+def test_a_bare_snappy_block_is_read_unless_it_is_huge():
+    def values(size):
+        fields = b"\0\0\0" + varint(-1) + varint(size) + bytes(size) + b"\0"
+        payload = snappy.compress(varint(len(fields)) + fields)
+        return [record.value for record in fetcher._Batch(batch("snappy", [b""], payload), 64 * MIB)]
+
+    assert values(3) == [bytes(3)]
+    assert [type(value) for value in values(33 * MIB)] == [fetcher.Oversize]
