@@ -42,8 +42,12 @@ class Panel:
     def __call__(self, views: Views) -> Floats:
         """Class scores (N, S, K)."""
         scores = np.empty((len(views.steps), len(self.names), self.class_count), np.float32)
+        # `names` is saved, so it must not be taken for the names of attributes.
+        experts = {"kernels": self.kernels, "neighbours": self.neighbours, "forest": self.forest}
         for index, name in enumerate(self.names):
-            scores[:, index] = getattr(self, name)(views.kernels if name == "kernels" else views.quantiles)
+            if (expert := experts[name]) is None:
+                raise ValueError(f"it lacks its {name} expert")
+            scores[:, index] = expert(views.kernels if name == "kernels" else views.quantiles)
         return scores
 
 

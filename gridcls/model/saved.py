@@ -1,11 +1,11 @@
 """A fitted classifier as one safetensors blob: its arrays, and a JSON manifest in the metadata.
 
 A model is a tree of dataclasses. Loading builds only the types that their fields declare, so nothing in a
-blob can name code to run.
+blob can name code to run. The names in a blob are those of `stored_names`, not Python's.
 """
 
 import json
-from dataclasses import asdict, fields, is_dataclass
+from dataclasses import fields, is_dataclass
 from typing import Any, get_args, get_origin, get_type_hints
 
 import msgspec
@@ -18,6 +18,7 @@ from safetensors.numpy import load, save
 from gridcls.model.estimator import ExTPACLClassifier, Fitted, torch_device
 from gridcls.model.network import Network
 from gridcls.model.recipe import Recipe
+from gridcls.model.stored_names import FIELDS, LAYERS
 
 # Raise this with any change to the features or the saved fields: old weights would be silently wrong.
 FORMAT = 1
@@ -88,10 +89,14 @@ def _flatten(value: Any, path: str, arrays: Arrays) -> Any:
         arrays[path] = np.ascontiguousarray(value)
         return "array"
     if isinstance(value, Network):
-        arrays |= {f"{path}.{name}": part.cpu().numpy() for name, part in value.state_dict().items()}
-        return {"recipe": asdict(value.recipe), "sizes": value.sizes}
+        names = _tensor_names(value, path)
+        arrays |= {names[key]: tensor.cpu().numpy() for key, tensor in value.state_dict().items()}
+        return {"recipe": _flatten(value.recipe, path, arrays), "sizes": value.sizes}
     if is_dataclass(value):
-        return {f.name: _flatten(getattr(value, f.name), f"{path}.{f.name}", arrays) for f in fields(value)}
+        return {
+            stored: _flatten(getattr(value, attribute), f"{path}.{stored}", arrays)
+            for attribute, stored in _field_names(type(value)).items()
+        }
     return value
 
 
@@ -102,14 +107,35 @@ def _build(kind: Any, saved: Any, path: str, arrays: Arrays) -> Any:
         return arrays[path]
     if kind is Network:
         with torch.random.fork_rng([]):
-            network = Network(msgspec.convert(saved["recipe"], Recipe), *saved["sizes"])
+            network = Network(_build(Recipe, saved["recipe"], path, arrays), *saved["sizes"])
         network.load_state_dict(
-            {name: torch.tensor(arrays[f"{path}.{name}"]) for name in network.state_dict()}
+            {key: torch.tensor(arrays[stored]) for key, stored in _tensor_names(network, path).items()}
         )
         return network.eval()
     if isinstance(kind, type) and is_dataclass(kind):
         hints = get_type_hints(kind)
         return kind(
-            **{f.name: _build(hints[f.name], saved[f.name], f"{path}.{f.name}", arrays) for f in fields(kind)}
+            **{
+                attribute: _build(hints[attribute], saved[stored], f"{path}.{stored}", arrays)
+                for attribute, stored in _field_names(kind).items()
+            }
         )
     return msgspec.convert(saved, kind)
+
+
+def _field_names(kind: type) -> dict[str, str]:
+    """Goes by the class's own fields, so that one without a stored name fails instead of being left out."""
+    return {field.name: FIELDS[kind][field.name] for field in fields(kind)}
+
+
+def _tensor_names(network: Network, path: str) -> dict[str, str]:
+    """The stored name for each key of the network's `state_dict`."""
+    names = {}
+    for key in network.state_dict():
+        owner, stored = network, [path]
+        for attribute in key.split("."):
+            own = LAYERS.get(type(owner))
+            stored.append(own[attribute] if own else attribute)
+            owner = getattr(owner, attribute)
+        names[key] = ".".join(stored)
+    return names

@@ -1,12 +1,30 @@
 import json
+import re
+import shutil
 import subprocess
 import sys
+import tarfile
+from pathlib import Path
 
 import numpy as np
 import pytest
 from safetensors.numpy import load, save
 
 from gridcls.model.saved import from_bytes, to_bytes
+
+ROOT = Path(__file__).parents[2]
+
+
+def contents(blob):
+    header = json.loads(blob[8 : 8 + int.from_bytes(blob[:8], "little")])
+    arrays = {name: array.copy() for name, array in load(blob).items()}
+    return json.loads(header["__metadata__"]["manifest"]), arrays
+
+
+@pytest.fixture(scope="module")
+def released():
+    with tarfile.open(ROOT / "tests" / "released" / "state.tar.xz") as archive:
+        return archive.extractfile("gridcls-state/models/v1.safetensors").read()
 
 
 def test_a_loaded_model_says_exactly_the_same(model, fresh):
@@ -40,10 +58,7 @@ def test_other_bytes_are_refused(model):
     ],
 )
 def test_a_damaged_model_is_refused_when_it_is_loaded(model, damage):
-    blob = to_bytes(model)
-    header = json.loads(blob[8 : 8 + int.from_bytes(blob[:8], "little")])
-    manifest = json.loads(header["__metadata__"]["manifest"])
-    arrays = {name: array.copy() for name, array in load(blob).items()}
+    manifest, arrays = contents(to_bytes(model))
     damage(manifest, arrays)
     with pytest.raises(ValueError, match="not a usable gridcls model"):
         from_bytes(save(arrays, {"manifest": json.dumps(manifest)}))
@@ -52,3 +67,28 @@ def test_a_damaged_model_is_refused_when_it_is_loaded(model, damage):
 def test_an_assessment_can_be_imported_without_torch():
     code = "import sys, gridcls.model.assessment; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_the_stored_names_are_those_of_format_1(released):
+    np.testing.assert_equal(contents(to_bytes(from_bytes(released))), contents(released))
+
+
+def test_renaming_attributes_changes_no_file(released, tmp_path):
+    # Of a dataclass, the recipe, the signal, the panel and each torch module.
+    names = "sharpness|conv_width|nominal_frequency_hz|forest|router_bias|convolutions|key_value"
+    shutil.copytree(ROOT / "gridcls", tmp_path / "gridcls", ignore=shutil.ignore_patterns("__pycache__"))
+    for file in tmp_path.rglob("*.py"):
+        pattern = rf'\b({names})\b(?=":)' if file.name == "stored_names.py" else rf'\b({names})\b(?!")'
+        file.write_text(re.sub(pattern, r"\1_renamed", file.read_text("utf-8")), "utf-8")
+    signal = tmp_path / "gridcls" / "signals" / "signal.py"
+    signal.write_text(re.sub(rf'"({names})"', r'"\1_renamed"', signal.read_text("utf-8")), "utf-8")
+    code = """
+import sys
+from gridcls.model.saved import from_bytes, to_bytes
+model = from_bytes(sys.stdin.buffer.read())
+model.fitted_.mixture.network.router_bias_renamed
+sys.stdout.buffer.write(to_bytes(model))
+"""
+    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, input=released, capture_output=True)
+    assert done.returncode == 0, done.stderr.decode()
+    np.testing.assert_equal(contents(done.stdout), contents(released))

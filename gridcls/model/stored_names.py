@@ -1,0 +1,118 @@
+"""The names under which a model's parts are saved: for each class, {Python attribute: stored name}.
+
+When an attribute is renamed, change its key here. Never change a stored name: files of format 1 hold them.
+"""
+
+from gridcls.model.estimator import Fitted
+from gridcls.model.experts import Forest, Neighbours, Ridge
+from gridcls.model.memory import Memory
+from gridcls.model.mixture import Mixture
+from gridcls.model.network import Block, Encoder, Network
+from gridcls.model.panel import Panel
+from gridcls.model.preprocess import Preprocessor
+from gridcls.model.recipe import Recipe
+from gridcls.model.views import Kernels, Scaler
+from gridcls.signals.signal import Signal
+
+FIELDS: dict[type, dict[str, str]] = {
+    Fitted: {"mixture": "mixture", "memory": "memory", "examples": "examples", "positions": "positions"},
+    Memory: {"windows": "windows", "codes": "codes", "weights": "weights"},
+    Mixture: {
+        "preprocessor": "preprocessor",
+        "panel": "panel",
+        "network": "network",
+        "appearance": "appearance",
+        "anchors": "anchors",
+        "prototypes": "prototypes",
+        "indicators": "indicators",
+        "sharpness": "sharpness",
+    },
+    Preprocessor: {
+        "signal": "signal",
+        "recipe": "recipe",
+        "centre": "centre",
+        "spread": "spread",
+        "kernels": "kernels",
+        "kernel_scaler": "kernel_scaler",
+        "quantile_scaler": "quantile_scaler",
+    },
+    Signal: {
+        "kind": "kind",
+        "sample_rate_hz": "sample_rate_hz",
+        "nominal_frequency_hz": "nominal_frequency_hz",
+        "channels": "channels",
+    },
+    Kernels: {"mixing": "mixing", "weights": "weights", "levels": "levels", "slopes": "slopes"},
+    Scaler: {"mean": "mean", "gain": "gain"},
+    Panel: {
+        "names": "names",
+        "class_count": "class_count",
+        "kernels": "kernels",
+        "neighbours": "neighbours",
+        "forest": "forest",
+    },
+    Ridge: {"weights": "weights", "bias": "bias"},
+    Neighbours: {"columns": "columns", "gains": "gains", "landmarks": "landmarks", "ridge": "ridge"},
+    Forest: {
+        "roots": "roots",
+        "feature": "feature",
+        "threshold": "threshold",
+        "children": "children",
+        "scores": "scores",
+        "depth": "depth",
+    },
+    Recipe: {
+        "experts": "experts",
+        "shares": "shares",
+        "gate": "gate",
+        "physical": "physical",
+        "steps": "steps",
+        "kernel_count": "kernel_count",
+        "quantile_depth": "quantile_depth",
+        "quantile_count": "quantile_count",
+        "trees": "trees",
+        "conv_channels": "conv_channels",
+        "conv_width": "conv_width",
+        "hidden": "hidden",
+        "layers": "layers",
+        "dropout": "dropout",
+        "expert_width": "expert_width",
+        "updates": "updates",
+        "batch_size": "batch_size",
+        "learning_rate": "learning_rate",
+        "router_rate": "router_rate",
+        "augmentation": "augmentation",
+        "copies": "copies",
+        "max_unlabelled": "max_unlabelled",
+        "prototype_loss": "prototype_loss",
+        "contrastive_loss": "contrastive_loss",
+        "balance_loss": "balance_loss",
+        "balance_each_sample": "balance_each_sample",
+        "temperature": "temperature",
+        "confidence": "confidence",
+        "prototype_rate": "prototype_rate",
+        "warm_up": "warm_up",
+        "pool_rounds": "pool_rounds",
+    },
+}
+
+# Layers, parameters and buffers. Inside torch's own modules the names are torch's: `weight`, or a position.
+LAYERS: dict[type, dict[str, str]] = {
+    Network: {
+        "encoder": "encoder",
+        "experts": "experts",
+        "router": "router",
+        "router_bias": "router_bias",
+        "head": "head",
+        "projection": "projection",
+        "log_prior": "log_prior",
+    },
+    Encoder: {
+        "convolutions": "convolutions",
+        "project": "project",
+        "positions": "positions",
+        "blocks": "blocks",
+        "norm": "norm",
+    },
+    Block: {"norm": "norm", "query": "query", "key_value": "key_value", "mix": "mix", "feed": "feed"},
+}
