@@ -20,6 +20,8 @@ from gridcls.stream.inputs.times import END_S, BadTime, Clock
 
 SUFFIXES = (".cfg", ".cff")
 MAX_BYTES = 256 * 2**20  # the library reads a record whole
+MAX_CFG_BYTES, MAX_ANALOG_CHANNELS, MAX_RATES = 2**20, 2048, 100
+_VALUE_BYTES = {"BINARY": 2, "BINARY32": 4, "FLOAT32": 4}
 _SECTION = re.compile(rb"(?im)^--- *file type: *(cfg|inf|hdr|dat)[^\n]*---[ \t]*\r?\n")
 _UTC_OFFSET = re.compile(r"([+-]?)(\d\d?)(?:h(\d\d))?", re.I)
 
@@ -35,9 +37,7 @@ class Record:
             # Recorders write names in any code page. What does not decode shows as \xe7.
             text = self._part("cfg").decode(encoding, "backslashreplace")
             self._text = "\n".join(re.split(r"\r\n?|\n", text))
-            lines = self._text.split("\n")
-            if any(int(count) > len(lines) for count in re.findall(r"\d+", lines[1])):
-                raise ValueError("it counts more channels than it describes")
+            _check_counts(self._text.split("\n"))
             self.cfg: Any = comtrade.Cfg(ignore_warnings=True)
             self.cfg.read(self._text)
         self.channels = [Channel(one.name, one.uu, one.ph, one.ccbm) for one in self.cfg.analog_channels]
@@ -57,7 +57,7 @@ class Record:
             if not 0 < declared <= len(data):
                 raise ValueError(f"it declares {declared} samples, and its data has {len(data)} bytes")
             with np.errstate(all="ignore"):
-                record.read(self._text, data)
+                record.read(*self._analog_part(data))
             seconds = np.asarray(record.time)
             if not (np.abs(seconds) < END_S - start_ns / SECOND).all():
                 raise ValueError("its time stamps pass the year 2200")
@@ -114,6 +114,25 @@ class Record:
             return None
         return (-1 if code[1] == "-" else 1) * (int(code[2]) * 3600 + int(code[3] or 0) * 60)
 
+    def _analog_part(self, data: bytes) -> tuple[str, bytes]:
+        """The description and the data, without status channels and without samples that cannot be there.
+
+        The library sets memory aside for every declared sample, and four bytes for each status bit.
+        """
+        analog, status, lines = self.cfg.analog_count, self.cfg.status_count, self._text.split("\n")
+        if value_bytes := _VALUE_BYTES.get(self.cfg.ft.upper()):
+            kept = 8 + analog * value_bytes
+            row = kept + 2 * -(-status // 16)
+            room = len(data) // row
+            if status:
+                data = np.frombuffer(data, np.uint8, room * row).reshape(room, row)[:, :kept].tobytes()
+        else:
+            room = len(data) // (analog + 2)
+        rate_hz, declared = self.cfg.sample_rates[-1]
+        lines[3 + analog + status + self.cfg.nrates] = f"{rate_hz},{min(declared, room + 1)}"
+        head = [lines[0], f"{analog},{analog}A,0D", *lines[2 : 2 + analog]]
+        return "\n".join(head + lines[2 + analog + status :]), data
+
     def _start(self, mapping: Mapping) -> int:
         start, offset_s = self.cfg.start_timestamp, self.utc_offset_s
         line = self._text.split("\n")[4 + len(self.channels) + self.cfg.status_count + self.cfg.nrates]
@@ -133,13 +152,19 @@ class Record:
             if not (found := companion(path, ".dat")):
                 raise UserError(f"{path} has no .dat file beside it. Copy the two together.")
             path = found
-        if path.stat().st_size > MAX_BYTES:
-            raise UserError(f"{path} is over {MAX_BYTES >> 20} MiB. Export it as several records.")
+        most = MAX_CFG_BYTES if kind == "cfg" else MAX_BYTES
+        combined = path.suffix.lower() == ".cff"
+        if path.stat().st_size > (limit := MAX_BYTES if combined else most):
+            raise UserError(f"{path} is over {limit >> 20} MiB. Export it as several records.")
         content = path.read_bytes()
-        if path.suffix.lower() != ".cff":
-            return content
-        parts = _SECTION.split(content.removeprefix(b"\xef\xbb\xbf"), maxsplit=4)
-        return dict(zip((name.decode().lower() for name in parts[1::2]), parts[2::2], strict=True))[kind]
+        if combined:
+            parts = _SECTION.split(content.removeprefix(b"\xef\xbb\xbf"), maxsplit=4)
+            content = dict(zip((name.decode().lower() for name in parts[1::2]), parts[2::2], strict=True))[
+                kind
+            ]
+        if len(content) > most:
+            raise ValueError(f"its {kind} section is over {most >> 20} MiB")
+        return content
 
     @contextlib.contextmanager
     def _reading(self) -> Iterator[None]:
@@ -157,6 +182,18 @@ class Record:
 
 
 _OPTIONS = {"use_numpy_arrays": True, "use_double_precision": True, "ignore_warnings": True}
+
+
+def _check_counts(lines: list[str]) -> None:
+    """Reads each count as the library does, which sets memory aside for it unchecked."""
+    _, analog_text, status_text, *_ = (cell.strip() for cell in lines[1].split(","))
+    analog, status = int(analog_text[:-1]), int(status_text[:-1])
+    if min(analog, status) < 0 or 3 + analog + status >= len(lines):
+        raise ValueError("it counts more channels than it describes")
+    if analog > MAX_ANALOG_CHANNELS:
+        raise ValueError(f"it has over {MAX_ANALOG_CHANNELS:,} analog channels")
+    if not 0 <= int(lines[3 + analog + status]) <= MAX_RATES:
+        raise ValueError(f"its count of rates is not between 0 and {MAX_RATES}")
 
 
 def companion(path: Path, suffix: str) -> Path | None:

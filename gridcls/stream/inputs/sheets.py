@@ -2,29 +2,31 @@
 
 import contextlib
 import csv
-import gzip
-import io
 import re
+import zlib
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from gridcls.config.roles import ROLES
 from gridcls.errors import UserError
 from gridcls.signals.samples import Ints
 from gridcls.stream.inputs.names import SOURCES, TIMES, fold, shown, split_unit
+from gridcls.stream.inputs.parquet_batches import batches, open_parquet
+from gridcls.stream.inputs.text_lines import Lines
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
 _CSV_CELLS, _PARQUET_CELLS = 100_000, 500_000  # in one piece
-_HEAD_LINES = 200
-_MAX_LINE = 2**22
+_CSV_CHARACTERS = 2**21  # in one piece
+_HEAD_LINES, _HEAD_CHARACTERS = 200, 2**17
+MAX_COLUMNS = 20_000
+_SEPARATORS = ",;\t|"
 _KNOWN = {*TIMES, *SOURCES, "start", "label", *(fold(role) for roles in ROLES.values() for role in roles)}
 _DATA = re.compile(r"\s*([+-]?[\d.,]+(e[+-]?\d+)?|\d+[-/.]\w+[-/.]\d+.*|.*\d:\d\d.*)\s*", re.I)
 
@@ -41,26 +43,27 @@ class ParquetSheet:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        with self._open() as file:
+        with self._open() as (_, file):
             self.headings: list[str] = file.schema_arrow.names
             self.types: list[Any] = file.schema_arrow.types
+        if len(self.headings) > MAX_COLUMNS:
+            raise _too_wide(path)
 
     def pieces(self, wanted: Sequence[int], rejected: Counter[str]) -> Iterator[Piece]:
         names, start = [self.headings[at] for at in wanted], 0
-        with self._open() as file:
+        with self._open() as (raw, file):
             size = max(256, _PARQUET_CELLS // max(8, len(names)))
-            for batch in file.iter_batches(size, columns=list(dict.fromkeys(names)), use_threads=False):
-                columns = {at: _plain(batch.column(name)) for at, name in zip(wanted, names, strict=True)}
+            for batch in batches(self.path, raw, file, list(dict.fromkeys(names)), size):
+                columns = {at: batch[name].combine_chunks() for at, name in zip(wanted, names, strict=True)}
                 rows = np.arange(start + 1, (start := start + batch.num_rows) + 1)
                 yield Piece(columns, rows, start / max(1, file.metadata.num_rows))
 
     @contextlib.contextmanager
-    def _open(self) -> Iterator[Any]:
+    def _open(self) -> Iterator[tuple[IO[bytes], Any]]:
         try:
             with self.path.open("rb") as raw:
-                # Buffered, or a whole row group would be read at once.
-                yield pq.ParquetFile(raw, buffer_size=2**16, pre_buffer=False)
-        except (pa.ArrowException, OSError, KeyError, UnicodeError) as error:
+                yield raw, open_parquet(raw)
+        except (pa.ArrowException, OSError, KeyError, ValueError) as error:
             raise UserError(f"{self.path} cannot be read as Parquet ({error}). Export it again.") from None
 
 
@@ -74,12 +77,14 @@ class CsvSheet:
     ) -> None:
         """With `units`, a row without digits below the header gives the columns' units."""
         self.path, self._encoding, self._option = path, encoding, encoding_option
-        with self._open() as (lines, _):
-            head = list(islice(lines, _HEAD_LINES))
+        with self._open() as lines:
+            head = _head(lines)
         if "\0" in "".join(head[:1])[:4]:
             raise self._not_text()
+        if any(line.count(separator) > MAX_COLUMNS for line in head for separator in _SEPARATORS):
+            raise _too_wide(path)
         known = _KNOWN | {fold(split_unit(name)[0]) for name in expected}
-        found = [header for separator in ",;\t|" if (header := _header(head, separator, known, units))]
+        found = [header for separator in _SEPARATORS if (header := _header(head, separator, known, units))]
         if not found:
             what = "has no header row" if "".join(head).strip() else "is empty"
             raise UserError(
@@ -88,12 +93,13 @@ class CsvSheet:
         _, self.separator, self._skip, self.headings = max(found, key=lambda header: header[0])
         self.types: list[Any] = [pa.string()] * len(self.headings)
 
-    def rows(self) -> Iterator[tuple[int, list[str], Callable[[], float]]]:
+    def rows(self) -> Iterator[tuple[int, list[str], Lines]]:
         """Each row that is not empty, with its last line's number."""
-        with self._open() as (lines, done):
-            reader = csv.reader(
-                islice(lines, self._skip, None), delimiter=self.separator, skipinitialspace=True
-            )
+        with self._open() as lines:
+            text = iter(lines)
+            for _ in islice(text, self._skip):
+                lines.row_start = lines.characters
+            reader = csv.reader(text, delimiter=self.separator, skipinitialspace=True)
             last = 0
             try:
                 for row in reader:
@@ -101,17 +107,17 @@ class CsvSheet:
                         cell.count("\n") > 1 and cell.count(self.separator) > 1 for cell in row
                     ):
                         raise csv.Error("a quote is never closed")
-                    last = reader.line_num
+                    last, lines.row_start = reader.line_num, lines.characters
                     if row and (row[0].strip() or "".join(row).strip()) and not row[0].startswith("```"):
-                        yield self._skip + last, row, done
+                        yield self._skip + last, row, lines
             except csv.Error as error:
                 raise UserError(
                     f"{self.path}, line {self._skip + last + 1}: {error}. Check the quotes in that line."
                 ) from None
 
     def pieces(self, wanted: Sequence[int], rejected: Counter[str]) -> Iterator[Piece]:
-        width, rows, first = len(self.headings), self.rows(), True
-        while batch := list(islice(rows, max(64, _CSV_CELLS // width))):
+        width, first = len(self.headings), True
+        for batch in self._batches(max(64, _CSV_CELLS // width)):
             fitting = [row for row in batch if len(row[1]) == width or self.overhangs_harmlessly(row[1])]
             if first and len(fitting) < len(batch) / 2:
                 line, cells, _ = next(row for row in batch if len(row[1]) != width)
@@ -122,8 +128,18 @@ class CsvSheet:
             if fitting:
                 table = [row[1] for row in fitting]
                 columns = {at: pa.array([row[at] for row in table], pa.string()) for at in wanted}
-                done = batch[-1][2]()
+                done = batch[-1][2].done()
                 yield Piece(columns, np.array([row[0] for row in fitting]), done)
+
+    def _batches(self, most: int) -> Iterator[list[tuple[int, list[str], Lines]]]:
+        batch, start = [], 0
+        for row in self.rows():
+            batch.append(row)
+            if len(batch) >= most or row[2].characters - start >= _CSV_CHARACTERS:
+                yield batch
+                batch, start = [], row[2].characters
+        if batch:
+            yield batch
 
     def overhangs_harmlessly(self, cells: list[str]) -> bool:
         return len(cells) >= len(self.headings) and not "".join(cells[len(self.headings) :]).strip()
@@ -136,17 +152,13 @@ class CsvSheet:
         )
 
     @contextlib.contextmanager
-    def _open(self) -> Iterator[tuple[Iterator[str], Callable[[], float]]]:
+    def _open(self) -> Iterator[Lines]:
         try:
             with self.path.open("rb") as raw:
-                size = max(1, self.path.stat().st_size)
-                packed = self.path.suffix.lower() == ".gz"
-                text = io.TextIOWrapper(gzip.GzipFile(fileobj=raw) if packed else raw, self._encoding)
-                lines = iter(lambda: text.readline(_MAX_LINE), "")
-                yield lines, lambda: 1.0 if raw.closed else raw.tell() / size
+                yield Lines(self.path, raw, self._encoding)
         except UnicodeError:
             raise self._not_text() from None
-        except (OSError, EOFError, LookupError, gzip.zlib.error) as error:  # type: ignore[attr-defined]
+        except (OSError, EOFError, LookupError, zlib.error) as error:
             raise UserError(f"{self.path} cannot be read: {error}.") from None
 
     def _not_text(self) -> UserError:
@@ -159,8 +171,23 @@ class CsvSheet:
 Sheet = CsvSheet | ParquetSheet
 
 
-def _plain(column: pa.Array) -> pa.Array:
-    return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+def _too_wide(path: Path) -> UserError:
+    return UserError(f"{path} has over {MAX_COLUMNS:,} columns. Check its line ends, or export fewer.")
+
+
+def _head(lines: Lines) -> list[str]:
+    """The first lines. Of a wide table, a header with its units and a row of data are enough."""
+    head, spare = [], 3
+    for line in islice(lines, _HEAD_LINES):
+        head.append(line)
+        lines.row_start = lines.characters
+        if lines.characters > _HEAD_CHARACTERS and not (spare := spare - 1):
+            break
+    return head
+
+
+def _is_data(cell: str) -> bool:
+    return bool(_DATA.fullmatch(cell[:100]))  # the pattern can take the square of a cell's length
 
 
 def _header(
@@ -175,11 +202,11 @@ def _header(
                 rows.append((reader.line_num, [cell.strip().lstrip("\ufeff#").strip() for cell in row]))
     best, score = None, (0, 0)
     for at, (_, cells) in enumerate(rows):
-        words = [cell for cell in cells if cell and not _DATA.fullmatch(cell)]
+        words = [cell for cell in cells if cell and not _is_data(cell)]
         named = sum(fold(split_unit(word)[0]) in known for word in words)
         # A row with numbers in it is data or an export's details, unless it names two of our columns.
         only_words = len(words) == sum(map(bool, cells))
-        heads_data = named and any(_DATA.fullmatch(cell) for _, row in rows[at + 1 : at + 2] for cell in row)
+        heads_data = named and any(_is_data(cell) for _, row in rows[at + 1 : at + 2] for cell in row)
         own = named + len(words) + 2 * bool(heads_data and len(rows[at + 1][1]) >= len(cells)), named
         if len(cells) > 1 and (only_words or named > 1) and own > score:
             best, score = at, own

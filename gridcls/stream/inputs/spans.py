@@ -32,6 +32,8 @@ from gridcls.stream.inputs.times import (
 _STARTS = ("start", "starttime", "begin", "from", "onset", "time", "timestamp", "datetime")
 _ENDS = ("end", "endtime", "stop", "to", "until")
 _LABELS = ("label", "class", "cause", "type", "eventtype")
+# A label file is held whole.
+MAX_ROWS, MAX_CHARACTERS = 100_000, 2**24
 
 
 def read_spans(
@@ -50,11 +52,7 @@ def read_spans(
         raise UserError(
             f"{path} has no {missing} column, only {listed(headings)}. Use source,start,end,label."
         )
-    rows = []
-    for line, cells, _ in sheet.rows():
-        if len(cells) > len(headings) and not sheet.overhangs_harmlessly(cells):
-            raise sheet.misfit(line, cells)
-        rows.append((line, [unguarded(cell) for cell in cells] + [""] * len(headings)))
+    rows = _rows(sheet, [at for at in (source, start, end, label) if at is not None])
     times = [at for at in (start, end) if at is not None]
     clock = Clock(zone=zone, order=order or date_order(cells[at] for _, cells in rows for at in times))
     clocks = {at: clock_for(sheet, at, clock, "--time-zone") for at in times}
@@ -86,6 +84,21 @@ def parse_time(text: str, zone: str | None = None, order: DateOrder | None = Non
         return Clock(zone=zone, order=order).one(text)
     except BadTime as error:
         raise UserError(f"{shown(text)} {error}. Write it as ISO-8601, as in 2026-03-01T08:00:00Z.") from None
+
+
+def _rows(sheet: CsvSheet, wanted: list[int]) -> list[tuple[int, dict[int, str]]]:
+    """Each row's line, and its wanted cells by their position."""
+    rows: list[tuple[int, dict[int, str]]] = []
+    for line, cells, lines in sheet.rows():
+        if len(rows) >= MAX_ROWS or lines.characters > MAX_CHARACTERS:
+            raise UserError(
+                f"{sheet.path} has over {MAX_ROWS:,} rows or {MAX_CHARACTERS:,} characters. "
+                "Split it into several files."
+            )
+        if len(cells) > len(sheet.headings) and not sheet.overhangs_harmlessly(cells):
+            raise sheet.misfit(line, cells)
+        rows.append((line, {at: unguarded(cells[at]) if at < len(cells) else "" for at in wanted}))
+    return rows
 
 
 def _check(zone: str | None, order: DateOrder | None, encoding: str) -> None:

@@ -22,6 +22,7 @@ from gridcls.stream.inputs.times import BAD, AmbiguousDate, BadTime, date_order,
 
 _OPEN_HISTORIAN = re.compile(r"\[\d+\] \S+:")  # it writes the month first
 _NO_OFFSET = r"(?i)[ T]\d\d?:\d\d(:\d\d([.,]\d+)?)?\s*([ap]m)?\s*$"
+_KNOWN_TAGS = 50_000  # more are looked up again, so that memory stays bounded
 _ZONE_OPTION = "input.time_zone (--time-zone for init)"
 
 
@@ -86,6 +87,8 @@ class Table:
             sources, codes = self._sources(piece)
             or_none = [*sources, None]
             pairs = [(one, or_none[code]) for one, code in zip(tags, codes.tolist(), strict=True)]
+            if len(known) > _KNOWN_TAGS:
+                known.clear()
             for pair in dict.fromkeys(pairs):
                 if pair not in known:
                     known[pair] = self._read_tag(*pair, names)

@@ -15,6 +15,7 @@ from gridcls.stream.inputs.files import as_recorded, holds_labels, open_file, re
 from gridcls.stream.inputs.guess import Channel, guess_roles
 from gridcls.stream.inputs.names import find, shown
 from gridcls.stream.inputs.numbers import is_number, is_text
+from gridcls.stream.inputs.parquet_batches import LargeColumn
 from gridcls.stream.inputs.records import Record
 from gridcls.stream.inputs.retime import stamps_problem
 from gridcls.stream.inputs.sheets import CsvSheet, Sheet
@@ -113,9 +114,21 @@ def _names(sheet: Sheet, given: Input) -> Names:
     headings = {at: sheet.headings[at] for at in rest}
     if len(tagged) >= len(plain) and not recognised:
         headings = {at: name for at, (_, name) in tagged.items()}
-    first = next(sheet.pieces(list(headings), Counter()), None) if headings else None
-    numeric = [name for at, name in headings.items() if first is None or _holds_numbers(first.columns[at])]
+    holding = _numeric_columns(sheet, list(headings))
+    numeric = [name for at, name in headings.items() if at in holding]
     return Names([Channel(name) for name in dict.fromkeys(headings.values())], list(dict.fromkeys(numeric)))
+
+
+def _numeric_columns(sheet: Sheet, columns: list[int]) -> set[int]:
+    """Going by the first piece. A column that is too large to be read holds something else."""
+    try:
+        first = next(sheet.pieces(columns, Counter()), None) if columns else None
+    except LargeColumn:
+        if len(columns) == 1:
+            return set()
+        half = len(columns) // 2
+        return _numeric_columns(sheet, columns[:half]) | _numeric_columns(sheet, columns[half:])
+    return {at for at in columns if first is None or _holds_numbers(first.columns[at])}
 
 
 def _holds_numbers(column: pa.Array) -> bool:

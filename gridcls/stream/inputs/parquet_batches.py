@@ -1,0 +1,117 @@
+"""A Parquet file's rows in batches of bounded size.
+
+Compression, dictionaries and shared prefixes each let a few bytes stand for gigabytes. So every row group is
+sized up from its page headers and dictionaries before any of its rows is decoded.
+"""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from gridcls.errors import UserError
+from gridcls.stream.inputs.names import shown
+from gridcls.stream.inputs.parquet_pages import DELTA_BYTE_ARRAY, DELTA_LENGTH_BYTE_ARRAY, Page, pages
+
+MAX_CELL_BYTES = 1000
+# The pages that are unpacked at one time may take this much, and this many times the file's size.
+PAGE_BYTES, PAGE_RATIO = 32 * 2**20, 10
+_BATCH_BYTES = 8 * 2**20
+
+
+class LargeColumn(UserError):
+    """A column that is not read, because its cells are too large to be times, names or numbers."""
+
+
+def open_parquet(raw: IO[bytes], **options: Any) -> Any:
+    # Buffered, or a whole row group would be read at once.
+    return pq.ParquetFile(raw, buffer_size=2**16, pre_buffer=False, **options)
+
+
+def batches(path: Path, raw: IO[bytes], file: Any, names: list[str], rows: int) -> Iterator[pa.Table]:
+    """Each has about `rows` rows, or fewer where they are long. `file` is `open_parquet(raw)`."""
+    leaves = {at: leaf for at, leaf in enumerate(file.schema) if leaf.path in names}
+    for field in file.schema_arrow:
+        if field.name in names and pa.types.is_nested(field.type):
+            raise _not_plain(path, field.name, field.type)
+    for leaf in leaves.values():
+        if leaf.max_repetition_level or leaf.length > MAX_CELL_BYTES:
+            raise _too_long(path, leaf.path)
+    if missing := set(names) - {leaf.path for leaf in leaves.values()}:
+        raise _not_plain(path, min(missing), "nested values")
+    texts = [leaf.path for leaf in leaves.values() if leaf.physical_type == "BYTE_ARRAY"]
+    coded = open_parquet(raw, metadata=file.metadata, read_dictionary=texts)
+    held, count, size = [], 0, 0
+    for group in range(file.num_row_groups):
+        step = min(rows, max(1, _BATCH_BYTES // _row_bytes(path, raw, coded, group, leaves)))
+        for batch in file.iter_batches(step, [group], names, use_threads=False):
+            columns = [_plain(path, name, batch.column(name), name in texts) for name in names]
+            held.append(pa.record_batch(columns, names))
+            count, size = count + batch.num_rows, size + held[-1].get_total_buffer_size()
+            if count >= rows or size >= _BATCH_BYTES:
+                yield pa.Table.from_batches(held)
+                held, count, size = [], 0, 0
+    if count:
+        yield pa.Table.from_batches(held)
+
+
+def _row_bytes(path: Path, raw: IO[bytes], coded: Any, group: int, leaves: dict[int, Any]) -> int:
+    """The most that a row of this group takes once decoded. Refuses a group that is beyond the limits."""
+    room, total = PAGE_BYTES + PAGE_RATIO * path.stat().st_size, 1
+    for at, leaf in leaves.items():
+        found = list(pages(raw, coded.metadata.row_group(group).column(at)))
+        dictionaries = [page for page in found if page.is_dictionary]
+        data = [page for page in found if not page.is_dictionary]
+        is_text = leaf.physical_type == "BYTE_ARRAY"
+        if is_text and any(page.size > (page.values + 1) * (MAX_CELL_BYTES + 8) for page in found):
+            raise _too_long(path, leaf.path)
+        room -= sum(map(_cost, dictionaries)) + max(map(_cost, data), default=0)
+        if room < 0:
+            raise LargeColumn(
+                f"{path}: the pages of {shown(leaf.path)} are too large to unpack. "
+                "Export it with smaller row groups or pages, and without long texts."
+            )
+        if not is_text:
+            total += max(8, leaf.length)
+            continue
+        if any(page.size > MAX_CELL_BYTES for page in dictionaries):
+            # Read as codes, one row brings the whole dictionary.
+            for batch in coded.iter_batches(1, [group], [leaf.path], use_threads=False):
+                _plain(path, leaf.path, batch.column(0), True)
+                break
+        # With shared prefixes, every cell can be as long as its whole page.
+        total += max([MAX_CELL_BYTES, *(page.size for page in data if page.encoding == DELTA_BYTE_ARRAY)])
+    return total
+
+
+def _cost(page: Page) -> int:
+    """Bytes of memory while it is read."""
+    if page.is_dictionary:
+        return 3 * page.size + 8 * page.values  # the decoder keeps copies, and an index
+    return page.size + 8 * page.values * (page.encoding in (DELTA_LENGTH_BYTE_ARRAY, DELTA_BYTE_ARRAY))
+
+
+def _plain(path: Path, name: str, column: pa.Array, is_text: bool) -> pa.Array:
+    is_coded = pa.types.is_dictionary(column.type)
+    cells = column.dictionary if is_coded else column
+    if is_text and not pa.types.is_decimal(cells.type):
+        longest = pc.max(pc.binary_length(cells.cast(pa.large_binary()))).as_py()
+        if (longest or 0) > MAX_CELL_BYTES:
+            raise _too_long(path, name)
+    return column.dictionary_decode() if is_coded else column
+
+
+def _too_long(path: Path, name: str) -> LargeColumn:
+    return LargeColumn(
+        f"{path}: the column {shown(name)} has a cell of over {MAX_CELL_BYTES:,} bytes. Shorten or remove it."
+    )
+
+
+def _not_plain(path: Path, name: str, kind: object) -> LargeColumn:
+    return LargeColumn(
+        f"{path}: the column {shown(name)} holds {kind}, not numbers or text. "
+        "Export one value a cell, or name another column in [input]."
+    )
