@@ -35,7 +35,7 @@ def evaluate(
 ) -> None:
     """Score the stored events against true spans, over the period that the file covers."""
     from gridcls.signals.samples import SECOND
-    from gridcls.store import events, versions
+    from gridcls.store import onsets, versions
     from gridcls.store.database import Store
     from gridcls.stream import evaluation
     from gridcls.stream.inputs.layout import listed
@@ -50,17 +50,17 @@ def evaluate(
     since_ns = min(span.start_ns for span in spans) - tolerance_ns
     until_ns = max(max(span.end_ns, span.start_ns + tolerance_ns) for span in spans)
     with Store(settings) as store:
-        found = list(events.select(store, events.Filter(since_ns=since_ns, until_ns=until_ns)))
+        found = onsets.census(store, since_ns, until_ns)
+        scores = evaluation.evaluate_stored(store, spans, found.classes, tolerance_ns)
         active = versions.active_id(store)
     # Each of these makes the scores say something other than what was probably meant.
-    if not found:
+    if not found.sources:
         err.print("No event is stored for that period. Has its recording been through `gridcls replay`?")
-    elif strangers := sorted({span.source for span in spans} - {event.source for event in found} - {""}):
-        stored = listed(sorted({event.source for event in found}))
+    elif strangers := sorted({span.source for span in spans} - found.sources - {""}):
+        stored = listed(sorted(found.sources))
         err.print(plain(f"That period has no event of {listed(strangers)}, only of {stored}."))
-    if active and found and not any(event.model for event in found):
+    if active and found.sources and not found.with_model:
         err.print(f"These events were found without a model. Replay them again for {active} to name them.")
-    scores = evaluation.evaluate(spans, found, tolerance_ns)
     scores["false_events_per_day"] = scores["false_events"] * 86_400 * SECOND / max(1, until_ns - since_ns)
     if as_json:
         print_json(scores)

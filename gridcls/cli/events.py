@@ -1,8 +1,6 @@
 """`gridcls events`: lists, filters and exports events, and traces one."""
 
 import json
-from collections import deque
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
@@ -57,15 +55,15 @@ def list_events(
         as_json, as_csv = output.suffix in (".json", ".jsonl", ".ndjson"), output.suffix == ".csv"
     if as_json == as_csv and (as_json or output):
         raise UserError("Give either --json or --csv, or an --output that ends in .jsonl or .csv.")
-    wanted = events.Filter(source, name, incident, _time(since, zone), _time(until, zone))
+    wanted = events.Filter(source, name, incident, _time(since, zone), _time(until, zone), labelled)
     with Store(settings_for(context, config)) as store:
         if not (as_json or as_csv):
-            shown = list(_select(store, wanted, labelled, limit or TABLE_ROWS + 1))
+            shown = list(events.select(store, wanted, limit or TABLE_ROWS + 1))
             _print_table(shown[-(limit or TABLE_ROWS) :])
             if not limit and len(shown) > TABLE_ROWS:
                 err.print(f"These are the newest {TABLE_ROWS}. Use --limit, --csv or --json for more.")
             return
-        found = _select(store, wanted, labelled, limit)
+        found = events.select(store, wanted, limit)
         with exporting.text_output(output, force) as text:
             if as_csv:
                 exporting.write_events(text, found)
@@ -113,15 +111,6 @@ def _time(text: str | None, zone: str | None) -> int | None:
     from gridcls.stream.inputs.spans import parse_time  # the readers are slow to import
 
     return parse_time(text, zone or "UTC")
-
-
-def _select(
-    store: Store, wanted: events.Filter, labelled: bool | None, newest: int | None
-) -> Iterable[Event]:
-    if labelled is None:
-        return events.select(store, wanted, newest)
-    found = (event for event in events.select(store, wanted) if (event.label is not None) == labelled)
-    return found if newest is None else deque(found, maxlen=newest)
 
 
 def _print_table(found: list[Event]) -> None:

@@ -15,7 +15,7 @@ from gridcls.errors import UserError
 from gridcls.labeling.labels import Stretch, classes, give, holding, interpret, stretch
 from gridcls.signals.anchor import anchored, lead
 from gridcls.signals.samples import NORMAL, SECOND, Floats, Span, iso, stable_id
-from gridcls.store import captures, labels
+from gridcls.store import captures, labels, onsets
 from gridcls.store.database import Store
 from gridcls.store.records import Capture
 
@@ -154,17 +154,13 @@ def _match(store: Store, rows: list[Span], tolerance_ns: int) -> tuple[dict[Span
 
 def _near(store: Store, row: Span, tolerance_ns: int) -> list[Stretch]:
     """Events, and spans that are labelled without being one."""
-    test = f"{'source = :source AND' if row.source else ''} start_ns BETWEEN :at - :off AND :at + :off"
-    found = store.rows(
-        f"""SELECT * FROM (
-                SELECT id, source, start_ns, end_ns FROM events WHERE {test} UNION
-                SELECT item, source, start_ns, end_ns FROM current_labels WHERE {test}
-                AND NOT EXISTS (SELECT 1 FROM events WHERE id = item))
-            ORDER BY abs(start_ns - :at), id LIMIT {NEAREST}""",
-        # A microsecond more, since exported times are rounded to one.
-        {"source": row.source, "at": row.start_ns, "off": tolerance_ns + 1000},
-    )
-    return [Stretch(*near) for near in found]
+    reach_ns = tolerance_ns + 1000  # a microsecond more, since exported times are rounded to one
+    found = [
+        Stretch(near.id, near.source, near.start_ns, near.end_ns)
+        for near in onsets.nearest(store, row.source, row.start_ns, reach_ns, NEAREST)
+    ]
+    found += map(Stretch.of, labels.without_event(store, row.source, row.start_ns, reach_ns))
+    return sorted(found, key=lambda near: (abs(near.start_ns - row.start_ns), near.id))[:NEAREST]
 
 
 def _own_id(row: Span) -> str:

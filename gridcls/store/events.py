@@ -14,6 +14,8 @@ from gridcls.store.database import Store
 from gridcls.store.records import Event, Guess
 
 _SELECT = "SELECT *, (SELECT class FROM current_labels WHERE item = events.id) AS label FROM events"
+_LABELLED = "id IN (SELECT item FROM current_labels WHERE class IS NOT NULL)"
+_UNLABELLED = "NOT EXISTS (SELECT 1 FROM current_labels WHERE item = events.id AND class IS NOT NULL)"
 _PAGE = 2000
 
 
@@ -24,6 +26,7 @@ class Filter:
     incident: str | None = None
     since_ns: int | None = None
     until_ns: int | None = None
+    labelled: bool | None = None  # with an operator's class
 
 
 def put(store: Store, event: Event, provisional: bool = False, live: bool = False) -> None:
@@ -87,16 +90,25 @@ def select(store: Store, wanted: Filter, newest: int | None = None) -> Iterator[
     }
     given = {test: value for test, value in tests.items() if value is not None}
     condition, parameters = " AND ".join(given) or "1", list(given.values())
+    if wanted.labelled is not None:
+        condition += f" AND {_LABELLED if wanted.labelled else _UNLABELLED}"
     if newest is not None:
         yield from reversed(
             where(store, f"{condition} ORDER BY start_ns DESC, id DESC LIMIT ?", [*parameters, newest])
         )
         return
+    if wanted.labelled:
+        # The labels lead to their events. They are walked once, and not again for each page.
+        rows = store.rows(f"SELECT seq FROM events WHERE {condition} ORDER BY start_ns, id", parameters)
+        for first in range(0, len(rows), _PAGE):
+            numbers = ", ".join(str(row[0]) for row in rows[first : first + _PAGE])
+            yield from where(store, f"seq IN ({numbers}) ORDER BY start_ns, id", [])
+        return
     after: list[Any] = [-1, ""]
     while page := where(
         store,
-        f"{condition} AND (start_ns, id) > (?, ?) ORDER BY start_ns, id LIMIT {_PAGE}",
-        parameters + after,
+        f"(start_ns, id) > (?, ?) AND {condition} ORDER BY start_ns, id LIMIT {_PAGE}",
+        after + parameters,
     ):
         yield from page
         after = [page[-1].start_ns, page[-1].id]

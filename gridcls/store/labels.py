@@ -68,6 +68,17 @@ def history(store: Store, item: str) -> list[Label]:
     return [_label(row) for row in store.rows("SELECT * FROM labels WHERE item = ? ORDER BY seq", [item])]
 
 
+def without_event(store: Store, source: str, at_ns: int, reach_ns: int) -> list[Label]:
+    """The labels that hold for items which start near a time and are no events. "" is any source."""
+    rows = store.rows(
+        f"""SELECT * FROM current_labels WHERE {"source = :source AND" if source else ""}
+            start_ns BETWEEN :at - :reach AND :at + :reach
+            AND NOT EXISTS (SELECT 1 FROM events WHERE id = item)""",
+        {"source": source, "at": at_ns, "reach": reach_ns},
+    )
+    return [_label(row) for row in rows]
+
+
 def examples(store: Store) -> list[Example]:
     """Every label that names a class and has its samples, oldest first."""
     rows = store.rows(

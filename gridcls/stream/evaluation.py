@@ -1,11 +1,14 @@
 """Scores events against true spans."""
 
+import heapq
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 from gridcls.signals.samples import NORMAL, Span
+from gridcls.store import onsets
+from gridcls.store.database import Store
 from gridcls.store.records import Event
 
 
@@ -20,12 +23,12 @@ def match(spans: Sequence[Span], events: Sequence[Event], tolerance_ns: int) -> 
         at_source[""].append((start_ns, number))
     pairs = []
     for index, span in enumerate(spans):
-        onsets = at_source[span.source]
+        starts = at_source[span.source]
         first, end = (
-            bisect_left(onsets, (at,))
+            bisect_left(starts, (at,))
             for at in (span.start_ns - tolerance_ns, span.start_ns + tolerance_ns + 1)
         )
-        pairs += [(abs(start_ns - span.start_ns), index, number) for start_ns, number in onsets[first:end]]
+        pairs += [(abs(start_ns - span.start_ns), index, number) for start_ns, number in starts[first:end]]
     matched: dict[int, Event] = {}
     used = set()
     for _, index, number in sorted(pairs):
@@ -35,19 +38,67 @@ def match(spans: Sequence[Span], events: Sequence[Event], tolerance_ns: int) -> 
     return matched
 
 
+def match_stored(store: Store, spans: Sequence[Span], tolerance_ns: int) -> dict[int, onsets.Onset]:
+    """As `match`, but it reads only the stored events that are nearest to a span."""
+    matched: dict[int, onsets.Onset] = {}
+    used: set[str] = set()
+    pairs: list[tuple[int, int, onsets.Onset]] = []
+
+    def propose(index: int) -> None:
+        span, count = spans[index], 1
+        while True:
+            near = onsets.nearest(store, span.source, span.start_ns, tolerance_ns, count)
+            if free := next((onset for onset in near if onset.id not in used), None):
+                heapq.heappush(pairs, (abs(free.start_ns - span.start_ns), index, free))
+            if free or len(near) < count:
+                return
+            count *= 4
+
+    for index in range(len(spans)):
+        propose(index)
+    while pairs:
+        _, index, onset = heapq.heappop(pairs)
+        if onset.id in used:
+            propose(index)
+        else:
+            matched[index] = onset
+            used.add(onset.id)
+    return matched
+
+
 def evaluate(spans: Sequence[Span], events: Sequence[Event], tolerance_ns: int) -> dict[str, Any]:
     """A missed span is wrong, and a false event counts against the precision of the class that it was given.
 
     A span labelled `normal` says that nothing happened, so an event there is false. Letter case is ignored.
     """
-    true = [span for span in spans if span.label.casefold() != NORMAL]
-    matched = match(true, events, tolerance_ns)
+    true = _true(spans)
+    matched = {index: event.name for index, event in match(true, events, tolerance_ns).items()}
+    return _scores(true, matched, Counter(event.name for event in events))
+
+
+def evaluate_stored(
+    store: Store, spans: Sequence[Span], classes: Counter[str], tolerance_ns: int
+) -> dict[str, Any]:
+    """As `evaluate`. `classes` counts the stored events of the period."""
+    true = _true(spans)
+    matched = {index: onset.name for index, onset in match_stored(store, true, tolerance_ns).items()}
+    return _scores(true, matched, classes)
+
+
+def _true(spans: Sequence[Span]) -> list[Span]:
+    return [span for span in spans if span.label.casefold() != NORMAL]
+
+
+def _scores(true: list[Span], matched: dict[int, str], classes: Counter[str]) -> dict[str, Any]:
+    """`matched` has the class that each found span was given."""
     spelling = {span.label.casefold(): span.label for span in reversed(true)}
     support = Counter(span.label.casefold() for span in true)
-    given = Counter(event.name.casefold() for event in events)
+    given = Counter[str]()
+    for name, count in classes.items():
+        given[name.casefold()] += count
     found = Counter(true[index].label.casefold() for index in matched)
     right = Counter(
-        name for i, event in matched.items() if (name := event.name.casefold()) == true[i].label.casefold()
+        name.casefold() for i, name in matched.items() if name.casefold() == true[i].label.casefold()
     )
     per_class = {
         spelling[name]: {
@@ -65,6 +116,6 @@ def evaluate(spans: Sequence[Span], events: Sequence[Event], tolerance_ns: int) 
         "event_recall": len(matched) / len(true) if true else None,
         "macro_f1": sum(scores["f1"] for scores in per_class.values()) / len(per_class) if true else None,
         "accuracy": right.total() / len(true) if true else None,
-        "false_events": len(events) - len(matched),
+        "false_events": classes.total() - len(matched),
         "per_class": per_class,
     }

@@ -1,8 +1,14 @@
+import random
+
 import pytest
 
 from gridcls.signals.samples import SECOND, Span
+from gridcls.store import events as stored
+from gridcls.store import onsets
+from gridcls.store.database import Store
 from gridcls.store.records import Event
-from gridcls.stream.evaluation import evaluate, match
+from gridcls.stream.evaluation import evaluate, evaluate_stored, match
+from tests.sites import Site
 
 
 def span(at_s, label, source="elm"):
@@ -50,3 +56,20 @@ def test_an_event_at_another_source_matches_only_a_span_that_names_none():
 def test_nothing_true_is_not_measured_rather_than_perfect():
     scores = evaluate([span(0, "normal")], [], SECOND)
     assert (scores["event_recall"], scores["macro_f1"], scores["false_events"]) == (None, None, 0)
+
+
+@pytest.mark.parametrize("tolerance_s", [0, 2, 100])
+def test_stored_events_score_as_they_do_in_memory(tmp_path, monkeypatch, tolerance_s):
+    monkeypatch.setattr(onsets, "_PAGE", 7)
+    pick = random.Random(0).choice
+    spans = [span(pick(range(1, 60)), pick("abc"), pick(["elm", "oak", ""])) for _ in range(70)]
+    with Store(Site(tmp_path).settings) as store, store.transaction():
+        for _ in range(100):
+            one = event(pick(range(1, 60)), pick("aAbc"), pick(["elm", "oak", "ash"]))
+            one.incident = "i"
+            stored.put(store, one)
+        classes = onsets.census(store, 0, 60 * SECOND).classes
+        every = list(stored.select(store, stored.Filter()))
+        assert evaluate_stored(store, spans, classes, tolerance_s * SECOND) == evaluate(
+            spans, every, tolerance_s * SECOND
+        )
