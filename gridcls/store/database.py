@@ -6,6 +6,7 @@ journal: in the versions that most Pythons link, WAL can be corrupted by several
 
 import contextlib
 import json
+import logging
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from importlib import resources
@@ -13,6 +14,9 @@ from typing import Any, Self
 
 from gridcls.config.settings import Settings
 from gridcls.errors import UserError
+from gridcls.store import gap
+
+log = logging.getLogger(__name__)
 
 FILE_NAME = "gridcls.sqlite"
 BUSY_TIMEOUT_S = 30
@@ -34,6 +38,8 @@ class Store:
                 "Check its permissions and the free space, or restore it from a backup."
             ) from None
         self._check_signal()
+        if lacking := gap.Gap.of(self.fact(gap.FACT), settings):
+            log.warning("%s", lacking)
 
     def __enter__(self) -> Self:
         return self

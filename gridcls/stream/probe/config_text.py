@@ -33,6 +33,17 @@ def config_text(sections: Sections, guesses: Sequence[str]) -> str:
     return "\n".join(lines) + "\n"
 
 
+def toml_text(tables: dict[str, Any], path: str = "") -> str:
+    """Settings as they are, with no comments."""
+    text = "".join(
+        f"{_key(key)} = {_toml(value)}\n" for key, value in tables.items() if not isinstance(value, dict)
+    )
+    for key, table in tables.items():
+        if isinstance(table, dict):
+            text += f"\n[{path}{_key(key)}]\n" + toml_text(table, f"{path}{_key(key)}.")
+    return text if path else text.lstrip()
+
+
 def _comment(model: type[BaseModel], key: str) -> list[str]:
     return [f"# {line}" for line in textwrap.wrap(model.model_fields[key].description or "", 108)]
 
