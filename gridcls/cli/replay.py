@@ -1,5 +1,6 @@
 """`gridcls replay`."""
 
+import sys
 from collections import Counter
 from functools import partial
 from pathlib import Path
@@ -7,29 +8,41 @@ from typing import Annotated
 
 import typer
 
-from gridcls.cli.common import ConfigPath, JsonFlag, counted, out, print_json
+from gridcls.cli.common import ConfigPath, JsonFlag, counted, err, out, plain, print_json
 from gridcls.cli.progress import progress_bar
 from gridcls.config.load import DEFAULT_PATH, load
 from gridcls.errors import UserError
+from gridcls.store import shifting
+from gridcls.store.database import Store
 
 
 def replay(
     paths: Annotated[list[Path], typer.Argument(help="Parquet, CSV or COMTRADE files, or folders of them.")],
+    replace: Annotated[
+        bool | None,
+        typer.Option(
+            "--replace/--keep-both",
+            help="After a change of time zone: replace these recordings' old events and keep their labels, "
+            "or leave them beside the new.",
+            show_default="ask",
+        ),
+    ] = None,
     as_json: JsonFlag = False,
     config: ConfigPath = DEFAULT_PATH,
 ) -> None:
     """Find the events in recordings, and store them. Replaying again names them with the active model."""
     from gridcls.signals.samples import stable_id
-    from gridcls.store.database import Store
     from gridcls.stream import replay as replaying
     from gridcls.stream.inputs.files import read_files
 
     settings, unread = load(config), Counter[str]()
     run = stable_id("r", repr(sorted(path.resolve() for path in paths)), 0)
-    with Store(settings) as store, progress_bar() as show:
-        summary = replaying.replay(
-            store, read_files(paths, settings, unread, partial(show, "Replaying")), run, unread
-        )
+    with Store(settings) as store:
+        if replace is not False:
+            _replace_after_zone_change(store, paths, ask=not replace)
+        with progress_bar() as show:
+            blocks = read_files(paths, settings, unread, partial(show, "Replaying"))
+            summary = replaying.replay(store, blocks, run, unread)
     rejected = ", ".join(f"{reason} {count:,}" for reason, count in summary.rejected.most_common())
     if as_json:
         print_json(vars(summary))
@@ -45,3 +58,27 @@ def replay(
             f"No sample could be used{f' ({rejected})' if rejected else ''}. "
             "Check that the config fits these files: `gridcls init` says what it finds in them."
         )
+
+
+def _replace_after_zone_change(store: Store, paths: list[Path], ask: bool) -> None:
+    """Moves the old events to their new times, where the replay then updates them."""
+    from gridcls.stream import zone_change
+    from gridcls.stream.inputs.layout import listed
+
+    change, zone = zone_change.find(store, paths), store.settings.input.time_zone
+    if not change.events:
+        return
+    said = (
+        f"The time zone has changed from {' and '.join(sorted(change.old_zones))} to {zone or 'UTC'} since "
+        f"{listed(sorted(change.files))} was replayed, "
+        f"so {counted(change.events, 'event')} would stand twice."
+    )
+    err.print(plain(said), soft_wrap=True)
+    question = "Replace the old events, keeping their labels?"
+    if ask and not (sys.stdin and sys.stdin.isatty() and typer.confirm(question, err=True)):
+        raise UserError(
+            "Nothing was changed. Give --replace to replace the old events and keep their labels, "
+            "or --keep-both if they are of another recording."
+        )
+    shifting.shift(store, change.starts, zone)
+    err.print(f"Moved {counted(change.events, 'event')} to the new times, with any labels.", soft_wrap=True)
