@@ -19,16 +19,23 @@ settings.register_profile(
 settings.load_profile("repeatable")
 
 ROOT = Path(__file__).parent.parent
+SHARED = ROOT.resolve().parent / "shared"
+NO_RECORDINGS = f"the real recordings are not at {SHARED / 'data'}"
 
 
 def pytest_addoption(parser):
-    parser.addoption("--no-skips", action="store_true", help="fail every test that would be skipped")
+    parser.addoption(
+        "--no-skips",
+        action="store_true",
+        help="fail every skip, except of tests on real recordings where there is no ../shared",
+    )
 
 
 def _refuse_skip(report, config):
     if config.getoption("--no-skips") and report.skipped and not hasattr(report, "wasxfail"):
-        report.outcome = "failed"
-        report.longrepr = f"--no-skips forbids this: {report.longrepr[-1]}"
+        reason = report.longrepr[-1]
+        if SHARED.exists() or not reason.endswith(NO_RECORDINGS):
+            report.outcome, report.longrepr = "failed", f"--no-skips forbids this: {reason}"
     return report
 
 
@@ -62,10 +69,9 @@ def broker(new_broker):
 @pytest.fixture(scope="session")
 def data():
     """The folder of real recordings, which are not part of the repository."""
-    folder = ROOT.resolve().parent / "shared" / "data"
-    if not folder.is_dir():
-        pytest.skip(f"the real recordings are not at {folder}")
-    return folder
+    if not (SHARED / "data").is_dir():
+        pytest.skip(NO_RECORDINGS)
+    return SHARED / "data"
 
 
 @pytest.fixture(scope="session")

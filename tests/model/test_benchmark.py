@@ -1,13 +1,9 @@
-from pathlib import Path
-
 import numpy as np
 import pytest
 
 from benchmarks.classifier import methods, report
 from benchmarks.classifier.__main__ import main, measure
 from benchmarks.classifier.datasets import Dataset
-
-WINDOWS = Path(__file__).parents[3] / "shared" / "data" / "windows"
 
 
 def test_a_run_sees_no_test_row_and_is_not_repeated(tmp_path, tones, monkeypatch, capsys):
@@ -35,9 +31,8 @@ def test_the_interval_is_that_of_a_paired_t_test():
     assert report.difference({"a": {0: 51, 1: 72, 2: 93}}, {"a": {0: 50, 1: 70, 2: 90}}) == "+2.0 ± 2.5"
 
 
-@pytest.mark.skipif(not WINDOWS.is_dir(), reason="the real data in ../shared/data is absent")
 @pytest.mark.parametrize(("name", "setting", "least"), [("generator", "20", 0.68), ("wafer", "5pct", 0.9)])
-def test_accuracy_on_real_windows_holds(name, setting, least):
+def test_accuracy_on_real_windows_holds(data, name, setting, least):
     # Rounding alone, as on another processor, moves a single run by a point or two.
-    dataset = Dataset(WINDOWS / f"{name}.npz")
+    dataset = Dataset(data / "windows" / f"{name}.npz")
     assert sum(measure(dataset, setting, run, "gridcls")["macro_f1"] for run in range(3)) / 3 >= least
