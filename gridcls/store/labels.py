@@ -1,4 +1,7 @@
-"""Operators' labels. Rows are only ever added: a correction is a new one."""
+"""Operators' labels. Rows are only ever added: a correction is a new one.
+
+`shifting` alone changes a row, when it moves an item to another time.
+"""
 
 import sqlite3
 import time

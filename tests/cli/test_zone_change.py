@@ -2,14 +2,15 @@
 
 import csv
 import io
-import os
-import pty
-import subprocess
-import sys
 from datetime import datetime, timedelta
+from types import SimpleNamespace
 
 import pytest
+from typer.testing import CliRunner
 
+from gridcls.cli import replay
+from gridcls.cli.main import app
+from gridcls.errors import UserError
 from gridcls.signals.samples import iso
 from gridcls.store import labels
 from gridcls.store.database import Store
@@ -89,16 +90,13 @@ def test_nothing_changes_until_the_user_agrees_and_then_labels_follow(site, tmp_
     assert_replaced(site, before, tmp_path)
 
 
-def test_a_terminal_is_asked(site, tmp_path):
-    before, (keyboard, terminal) = history(site), pty.openpty()
-    os.write(keyboard, b"y\n")
-    command = [sys.executable, "-m", "gridcls", "replay", "elm.csv"]
-    done = subprocess.run(
-        command, cwd=site.folder, stdin=terminal, capture_output=True, text=True, timeout=120
-    )
-    os.close(keyboard)
-    os.close(terminal)
-    assert "keeping their labels? [y/N]" in done.stderr
+def test_a_terminal_is_asked(site, tmp_path, monkeypatch):
+    events, before = site.events(), history(site)
+    monkeypatch.chdir(site.folder)
+    monkeypatch.setattr(replay, "sys", SimpleNamespace(stdin=SimpleNamespace(isatty=lambda: True)))
+    assert isinstance(CliRunner().invoke(app, ["replay", "elm.csv"], input="\n").exception, UserError)
+    assert site.events() == events
+    assert "keeping their labels? [y/N]" in CliRunner().invoke(app, ["replay", "elm.csv"], input="y\n").stderr
     assert_replaced(site, before, tmp_path)
 
 

@@ -11,6 +11,7 @@ import pytest
 from safetensors.numpy import load, save
 
 from gridcls.model.saved import from_bytes, to_bytes
+from tests.launch import _CONTEXT
 
 ROOT = Path(__file__).parents[2]
 
@@ -82,13 +83,17 @@ def test_renaming_attributes_changes_no_file(released, tmp_path):
         file.write_text(re.sub(pattern, r"\1_renamed", file.read_text("utf-8")), "utf-8")
     signal = tmp_path / "gridcls" / "signals" / "signal.py"
     signal.write_text(re.sub(rf'"({names})"', r'"\1_renamed"', signal.read_text("utf-8")), "utf-8")
-    code = """
-import sys
+    code = f"""
+import pathlib, sys
+for name in [name for name in sys.modules if name.startswith("gridcls")]:
+    del sys.modules[name]
+sys.path.insert(0, {str(tmp_path)!r})
 from gridcls.model.saved import from_bytes, to_bytes
-model = from_bytes(sys.stdin.buffer.read())
+model = from_bytes(released)
 model.fitted_.mixture.network.router_bias_renamed
-sys.stdout.buffer.write(to_bytes(model))
+pathlib.Path(sys.path[0], "saved").write_bytes(to_bytes(model))
 """
-    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, input=released, capture_output=True)
-    assert done.returncode == 0, done.stderr.decode()
-    np.testing.assert_equal(contents(done.stdout), contents(released))
+    process = _CONTEXT.Process(target=exec, args=(code, {"released": released}))  # it has torch loaded
+    process.start()
+    process.join()
+    np.testing.assert_equal(contents((tmp_path / "saved").read_bytes()), contents(released))

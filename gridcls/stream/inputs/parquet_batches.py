@@ -25,6 +25,10 @@ _BATCH_BYTES = 8 * 2**20
 class LargeColumn(UserError):
     """A column that is not read, because its cells are too large to be times, names or numbers."""
 
+    def __init__(self, message: str, column: str) -> None:
+        super().__init__(message)
+        self.column = column
+
 
 def open_parquet(raw: IO[bytes], **options: Any) -> Any:
     # Buffered, or a whole row group would be read at once.
@@ -72,7 +76,8 @@ def _row_bytes(path: Path, raw: IO[bytes], coded: Any, group: int, leaves: dict[
         if room < 0:
             raise LargeColumn(
                 f"{path}: the pages of {shown(leaf.path)} are too large to unpack. "
-                "Export it with smaller row groups or pages, and without long texts."
+                "Export it with smaller row groups or pages, and without long texts.",
+                leaf.path,
             )
         if not is_text:
             total += max(8, leaf.length)
@@ -106,12 +111,14 @@ def _plain(path: Path, name: str, column: pa.Array, is_text: bool) -> pa.Array:
 
 def _too_long(path: Path, name: str) -> LargeColumn:
     return LargeColumn(
-        f"{path}: the column {shown(name)} has a cell of over {MAX_CELL_BYTES:,} bytes. Shorten or remove it."
+        f"{path}: the column {shown(name)} has a cell of over {MAX_CELL_BYTES:,} bytes. Shorten it.",
+        name,
     )
 
 
 def _not_plain(path: Path, name: str, kind: object) -> LargeColumn:
     return LargeColumn(
         f"{path}: the column {shown(name)} holds {kind}, not numbers or text. "
-        "Export one value a cell, or name another column in [input]."
+        "Export one value a cell, or name another column in [input].",
+        name,
     )

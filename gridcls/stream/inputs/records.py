@@ -40,6 +40,8 @@ class Record:
             _check_counts(self._text.split("\n"))
             self.cfg: Any = comtrade.Cfg(ignore_warnings=True)
             self.cfg.read(self._text)
+            if not np.isfinite([rate_hz for rate_hz, _ in self.cfg.sample_rates]).all():
+                raise ValueError("a rate is not a number")
         self.channels = [Channel(one.name, one.uu, one.ph, one.ccbm) for one in self.cfg.analog_channels]
         # Bays often repeat a name, and the config needs one for each.
         names = [channel.name for channel in self.channels]

@@ -26,6 +26,8 @@ from gridcls.stream.probe.survey import Survey
 MAX_FILES = 100
 MAX_VALUES = 4_000_000
 _MAX_TAGS = 10_000
+MAX_NAMES = 4096  # of channels in a table's headings; each takes time to interpret
+_MAX_LARGE_COLUMNS = 16
 
 
 def probe_files(paths: Sequence[Path], options: Options) -> Findings:
@@ -99,7 +101,9 @@ def _names(sheet: Sheet, given: Input) -> Names:
     rest = [at for at, heading in enumerate(sheet.headings) if heading and at not in keys.columns]
     tagged = {at: split for at in rest if (split := layout.split_heading(sheet.headings[at], given))}
     plain = [Channel(sheet.headings[at]) for at in rest if at not in tagged]
-    recognised = guess_roles(plain, "phasor").roles.keys() - {"stat"}
+    if len({channel.name for channel in plain} | {name for _, name in tagged.values()}) > MAX_NAMES:
+        raise UserError(f"{sheet.path} names over {MAX_NAMES:,} channels. Give `init` an export with fewer.")
+    recognised = guess_roles(list(dict.fromkeys(plain)), "phasor").roles.keys() - {"stat"}
     if keys.tag is not None and not recognised:
         tags: dict[str, None] = {}
         for piece in sheet.pieces([keys.tag], Counter()):
@@ -114,21 +118,26 @@ def _names(sheet: Sheet, given: Input) -> Names:
     headings = {at: sheet.headings[at] for at in rest}
     if len(tagged) >= len(plain) and not recognised:
         headings = {at: name for at, (_, name) in tagged.items()}
-    holding = _numeric_columns(sheet, list(headings))
-    numeric = [name for at, name in headings.items() if at in holding]
-    return Names([Channel(name) for name in dict.fromkeys(headings.values())], list(dict.fromkeys(numeric)))
+    return Names([Channel(name) for name in dict.fromkeys(headings.values())], _numeric(sheet, headings))
 
 
-def _numeric_columns(sheet: Sheet, columns: list[int]) -> set[int]:
-    """Going by the first piece. A column that is too large to be read holds something else."""
-    try:
-        first = next(sheet.pieces(columns, Counter()), None) if columns else None
-    except LargeColumn:
-        if len(columns) == 1:
-            return set()
-        half = len(columns) // 2
-        return _numeric_columns(sheet, columns[:half]) | _numeric_columns(sheet, columns[half:])
-    return {at for at in columns if first is None or _holds_numbers(first.columns[at])}
+def _numeric(sheet: Sheet, names: dict[int, str]) -> list[str]:
+    """The names of the columns that start with numbers. One too large to read holds something else."""
+    names = {at: name for at, name in names.items() if not pa.types.is_nested(sheet.types[at])}
+    first, passed_over = None, 0
+    while names:
+        try:
+            first = next(sheet.pieces(list(names), Counter()), None)
+            break
+        except LargeColumn as error:
+            if (passed_over := passed_over + 1) > _MAX_LARGE_COLUMNS:
+                raise
+            names = {at: name for at, name in names.items() if sheet.headings[at] != error.column}
+    numeric: dict[str, None] = {}
+    for at, name in names.items():
+        if name not in numeric and (first is None or _holds_numbers(first.columns[at])):
+            numeric[name] = None
+    return list(numeric)
 
 
 def _holds_numbers(column: pa.Array) -> bool:
@@ -163,7 +172,7 @@ def _describe(findings: Findings, readers: list[Table | Record], count: int) -> 
     if any(table.source_is_the_name for table in tables):
         findings.guessed.append("No column names the source, so the file's name does (--source).")
     if records:
-        stated = Counter(one.cfg.frequency for one in records if one.cfg.frequency)
+        stated = Counter(one.cfg.frequency for one in records if 1 <= one.cfg.frequency <= 1000)
         findings.stated_nominal_hz = max(stated, key=stated.__getitem__, default=None)
         if len(stated) > 1:
             findings.guessed.append(

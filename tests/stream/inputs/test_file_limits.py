@@ -64,13 +64,13 @@ def text(folder, content):
     return "data.csv"
 
 
-def comtrade(folder, analog=1, status=0, counts=None, rates="1\n1920,1920", size=None):
+def comtrade(folder, analog=1, status=0, counts=None, rates="1\n1920,1920", size=None, hz="60"):
     lines = [
         "elm,relay,1999",
         counts or f"{analog + status},{analog}A,{status}D",
         *(f"{n + 1},{'X' if n else 'VA'},A,,V,1,0,0,-32767,32767,1,1,P" for n in range(analog)),
         *["1,s,,,0"] * status,
-        *["60", rates, "01/03/2026,08:00:00.000000", "01/03/2026,08:00:00.000000", "BINARY", "1"],
+        *[hz, rates, "01/03/2026,08:00:00.000000", "01/03/2026,08:00:00.000000", "BINARY", "1"],
     ]
     (folder / "data.cfg").write_text("\n".join(lines) + "\n")
     row = np.dtype([("n", "<u4"), ("time", "<u4"), ("values", "<i2", (analog + -(-status // 16),))])
@@ -105,6 +105,8 @@ FILES = {
     "analog count": (lambda to: comtrade(to, counts="1,1_0_0_0_0_0_0_0_0A,0D"), "more channels than"),
     "status count": (lambda to: comtrade(to, counts="1,1A,1_0_0_0_0_0_0_0_0D"), "more channels than"),
     "rate count": (lambda to: comtrade(to, rates="1_000_000_000\n1920,1920"), "count of rates"),
+    "endless rate": (lambda to: comtrade(to, rates="1\ninf,1920"), "a rate is not a number"),
+    "tiny frequency": (lambda to: comtrade(to, hz="1e-9"), None),
     "sample count": (lambda to: comtrade(to, rates="1\n1920,1_000_000_000"), "it declares"),
     "many analog channels": (lambda to: comtrade(to, 3000), "over 2,048 analog"),
     "samples times channels": (lambda to: comtrade(to, 2000, rates="1\n1920,4000000", size=2**22), None),
@@ -121,6 +123,12 @@ def test_a_recording_is_refused_or_read_within_the_caps(tmp_path, name):
         done = capped(tmp_path, *command)
         assert (done.returncode == 0) == (refusal is None), done.stderr
         assert refusal is None or refusal in done.stderr, done.stderr
+
+
+def test_init_refuses_more_channels_than_it_can_interpret_in_time(tmp_path):
+    names = b"".join(b",c%d" % number for number in range(19_000))
+    file = text(tmp_path, b"time" + names + b"\n1772352000" + b",1" * 19_000)
+    assert "over 4,096 channels" in capped(tmp_path, "init", file).stderr
 
 
 @pytest.mark.parametrize("command", [["label", "import"], ["evaluate"]])
