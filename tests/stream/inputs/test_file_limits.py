@@ -101,7 +101,7 @@ FILES = {
     "one row of many lines": (lambda to: text(to, GOOD + b'"a\n",' * 500_000), "the row has over"),
     "long lines": (lambda to: packed(to, GOOD + b"\n" * 9, b"a," * 400_000 + b"\n"), "250 times its size"),
     "many columns": (lambda to: text(to, b"a," * 400_000 + b"\n"), "20,000 columns"),
-    "empty lines": (lambda to: packed(to, GOOD, b"\n"), "250 times its size"),
+    "blank lines": (lambda to: packed(to, GOOD, b"   \n"), "250 times its size"),
     "analog count": (lambda to: comtrade(to, counts="1,1_0_0_0_0_0_0_0_0A,0D"), "more channels than"),
     "status count": (lambda to: comtrade(to, counts="1,1A,1_0_0_0_0_0_0_0_0D"), "more channels than"),
     "rate count": (lambda to: comtrade(to, rates="1_000_000_000\n1920,1920"), "count of rates"),
