@@ -139,6 +139,7 @@ def play(seed):
     cuts = {0, count, *scene.rng.integers(0, count, 12).tolist()}
     for emergency in scene.emergencies:
         cuts |= {emergency.span.start + deadline * part // 5 for part in range(6)}
+    ongoing = []
     for first, end in pairwise(sorted(cuts)):
         findings = pipeline.feed([rows(block, np.flatnonzero(scene.sent[first:end]) + first)]).findings
         findings += pipeline.finish().findings if end == count else []
@@ -146,7 +147,11 @@ def play(seed):
         critical |= {event.id: event for event in told}
         source = pipeline.sources.get("elm")
         # One that has been critical since before, and is still under way, has the pager's attention.
-        told += [critical[one] for one in source.ongoing(pipeline.plan) if one in critical] if source else []
+        told += ongoing
+        ongoing = (
+            [critical[one] for one in source.ongoing(pipeline.plan) if one in critical] if source else []
+        )
+        told += ongoing
         for emergency in scene.emergencies:
             emergency.heard_at_all |= bool(told) and end > emergency.span.start
             if told and emergency.span.start < end <= emergency.span.start + deadline:

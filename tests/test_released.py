@@ -3,11 +3,9 @@
 import csv
 import io
 import json
-import math
 import shutil
 import tarfile
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -55,6 +53,11 @@ def test_every_event_keeps_every_field_and_can_be_traced(site):
     assert (status["events"], status["labels"], status["model"]) == (len(events), 23, "v1")
 
 
+def test_old_events_are_given_their_conditions_and_severity(site):
+    rated = {(e["rule_class"], e["severity"]) for e in objects(site, "events") if e["conditions"]}
+    assert {("underfrequency", "critical"), ("swell", "warning")} <= rated
+
+
 def test_labels_keep_their_corrections_and_withdrawals(site):
     assert_kept(table(site("label", "export").stdout), table(ANSWERS["labels"]))
     assert_kept(table(site("label", "export", "--history").stdout), table(ANSWERS["label_history"]))
@@ -86,20 +89,8 @@ def test_versions_can_be_promoted_rolled_back_and_trained_on(site):
     assert (newest["id"], newest["parent"], newest["active"]) == ("v3", "v1", True)
 
 
-def test_a_checkpoint_runs_on_or_is_refused():
-    second, offset = 1_772_352_024, 24
-    partition = Partition(load(RELEASED / "gridcls.toml"), "pmus/0", offset)
-    try:
-        partition.restore((RELEASED / "checkpoint.bin").read_bytes(), second)
-    except ValueError:
-        assert not partition.pipeline.sources  # the worker then starts afresh
-        return
-    records = [
-        SimpleNamespace(key=b"elm", value=value, offset=offset + n, timestamp=1000 * (second + n), headers=[])
-        for n, value in enumerate((RELEASED / "after-checkpoint.jsonl").read_bytes().splitlines())
-    ]
-    now = second + len(records)
-    partition.add(records, False, now)
-    reads = Partition.read([partition], math.inf, None, now)
-    events = [finding.event.to_json() for read in reads for finding in read.report.findings]
-    assert_kept(events, [ANSWERS["event_at_checkpoint"]])
+def test_its_checkpoint_is_refused_by_its_format_number():
+    partition = Partition(load(RELEASED / "gridcls.toml"), "pmus/0", 24)
+    with pytest.raises(ValueError, match="its format is 1"):
+        partition.restore((RELEASED / "checkpoint.bin").read_bytes(), 0)
+    assert not partition.pipeline.sources

@@ -70,6 +70,19 @@ def get(store: Store, event_id: str) -> Event | None:
     return next(iter(where(store, "id = ?", [event_id])), None)
 
 
+def same_disturbance(store: Store, event: Event) -> Event | None:
+    """A stored event that overlaps this one, which was therefore found again with another onset.
+
+    One that is marked as overlapping lies within a long event, or in times that a clock gave twice.
+    """
+    earlier = where(
+        store,
+        """source = ? AND start_ns < ? AND (trace LIKE '%"overlaps":%') = ? ORDER BY start_ns DESC LIMIT 1""",
+        [event.source, event.end_ns, "overlaps" in event.trace],
+    )
+    return next((stored for stored in earlier if stored.end_ns > event.start_ns), None)
+
+
 def find(store: Store, start_of_id: str) -> Event:
     """The event that a user means by an id, or by the start of one."""
     found = where(store, "id >= ? AND id < ? LIMIT 2", [start_of_id, start_of_id + "~"])

@@ -6,12 +6,12 @@ where a label's row is changed: its item and its times, and never what was said.
 
 import json
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from gridcls.errors import UserError
 from gridcls.signals.samples import stable_id
-from gridcls.store import incidents
+from gridcls.store import events, incidents
 from gridcls.store.database import Store
 
 _MOVED = "moved_spans"  # these name no recording, and must not be moved again with the next one
@@ -96,15 +96,10 @@ def _settle(store: Store, item: Item, start_ns: int, zone: str | None) -> str:
     if item.config is None:
         _rename(store, aside, new_id)
         return new_id
-    ((left, end_ns),) = store.rows("SELECT incident, end_ns FROM events WHERE id = ?", [aside])
-    before = store.rows(
-        "SELECT * FROM events WHERE source = ? AND start_ns < ? ORDER BY start_ns DESC LIMIT 1",
-        [item.source, end_ns],
-    )
-    for there in before:
-        if there["end_ns"] > start_ns:
-            _check_has_moved(store, json.loads(there["trace"]), zone)
-            new_id = there["id"]
+    (event,) = events.where(store, "id = ?", [aside])
+    if there := events.same_disturbance(store, replace(event, source=item.source)):
+        _check_has_moved(store, there.trace, zone)
+        new_id = there.id
     incident = store.value("SELECT incident FROM events WHERE id = ?", [new_id])
     if incident is None:
         incident, config = incidents.join(store, item.source, start_ns), _in_zone(store, item.config, zone)
@@ -120,7 +115,7 @@ def _settle(store: Store, item: Item, start_ns: int, zone: str | None) -> str:
     )
     store.execute(
         "DELETE FROM incidents WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM events WHERE incident = ?1)",
-        [left],
+        [event.incident],
     )
     return new_id
 

@@ -45,6 +45,7 @@ class Aligner(Checkpointed):
     shift: float = 0.0
     waiting: dict[int, bytes] = field(default_factory=dict)  # behind a hole
     order: list[int] = field(default_factory=list)  # their slots, as a heap
+    following: bytes = b""  # more of them, in order up to `newest`, which need no entries of their own yet
     strays: list[tuple[int, int, bytes]] = field(default_factory=list)  # slot, time and row, out of place
     conflicts: int = 0  # those of them whose slots had other values
     recent: bytes = b""  # the digests of the rows before `next`
@@ -59,6 +60,16 @@ class Aligner(Checkpointed):
         self.newest = self.next - 1
         self._remember(digested, plan)
 
+    def opens(self, slot: int, time_ns: int, rows: Floats, plan: Plan) -> bool:
+        """Takes the first rows of a source, on consecutive slots, if all must wait, as `push` would."""
+        if self.newest is not None or self.strays or plan.slots.shift(time_ns):
+            return False
+        if not _ROWS_TO_BELIEVE <= len(rows) <= plan.lateness:
+            return False
+        self.waiting, self.order, self.following = {slot: rows[0].tobytes()}, [slot], rows[1:].tobytes()
+        self.newest = slot + len(rows) - 1
+        return True
+
     def push(self, time_ns: Ints, rows: Floats, plan: Plan, problems: Counter[str]) -> list[Run]:
         runs: list[Run] = []
         done = 0
@@ -71,6 +82,7 @@ class Aligner(Checkpointed):
     def flush(self, plan: Plan, problems: Counter[str]) -> list[Run]:
         """Stops waiting: no more rows will come in this stretch."""
         runs: list[Run] = []
+        self._list_following()
         if self._stepped_back():
             self._restart(plan, problems, runs)
         self._drop_strays(plan, problems)
@@ -92,6 +104,13 @@ class Aligner(Checkpointed):
                     runs.append(Run(slot, rows[index:end]))
                     index = end
                     continue
+                if self.waiting and not self.strays and self.newest == slot - 1:
+                    count = min(end - index, self.order[0] + plan.lateness - slot)
+                    if count > 0:
+                        self.following += rows[index : index + count].tobytes()
+                        self.newest, index = slot + count - 1, index + count
+                        continue
+                self._list_following()
                 row, index = rows[index].tobytes(), index + 1
                 conflicts = self._conflicts(slot, row)
                 if not (conflicts or self._is_stray(slot, plan)):
@@ -104,6 +123,18 @@ class Aligner(Checkpointed):
                     self._restart(plan, problems, runs)
                     return index
         return index
+
+    def _list_following(self) -> None:
+        if not self.following:
+            return
+        assert self.newest is not None
+        rows, size = self.following, len(self.waiting[self.order[0]])
+        slots = range(self.newest + 1 - len(rows) // size, self.newest + 1)
+        self.waiting.update(
+            zip(slots, (rows[at : at + size] for at in range(0, len(rows), size)), strict=True)
+        )
+        self.order += slots  # each is larger than all before it, so the heap stays one
+        self.following = b""
 
     def _remember(self, digested: bytes, plan: Plan) -> None:
         self.recent = (self.recent + digested)[-2 * (plan.lateness + plan.window + 1) :]

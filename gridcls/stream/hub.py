@@ -69,7 +69,7 @@ class Hub:
         """Returns the finding as stored, if this is the first time that its event has closed."""
         store, event = self.store, replace(finding.event)
         event.rate(store.settings.metrics.severity)
-        stored = events.get(store, event.id) or self._same_disturbance(event)
+        stored = events.get(store, event.id) or events.same_disturbance(store, event)
         if stored is None:
             event.incident = incidents.join(store, event.source, event.start_ns)
             opened.append(
@@ -91,22 +91,6 @@ class Hub:
             captures.save(store, event.id, finding.window, Capture(event.start_ns, finding.window))
         was_open = stored is None or stored.state == "open"
         return replace(finding, event=event) if was_open and event.state != "open" else None
-
-    def _same_disturbance(self, event: Event) -> Event | None:
-        """A stored event that overlaps this one, which was therefore found again with another onset.
-
-        But a fault may come within a long event, and a clock that steps back gives the same times twice.
-        """
-        earlier = events.where(
-            self.store,
-            "source = ? AND start_ns < ? ORDER BY start_ns DESC LIMIT 1",
-            [event.source, event.end_ns],
-        )
-        stored = next((stored for stored in earlier if stored.end_ns > event.start_ns), None)
-        if stored and (event.trace.get("overlaps") or stored.trace.get("overlaps")):
-            alike = stored.trace.get("overlaps") and stored.conditions == event.conditions
-            return stored if alike and not self._live else None
-        return stored
 
     def _is_news(self, event: Event, stored: Event) -> bool:
         if is_graver(event.severity, stored.severity):

@@ -29,10 +29,15 @@ class Screened(msgspec.Struct, gc=False):
 
     def pieces(self, most: int) -> Iterator["Screened"]:
         """For `Intake.push`, which looks only at their rows."""
+        if len(self.rows) <= most:
+            yield self
+            return
         for first in range(0, len(self.rows), most):
             span = slice(first, first + most)
             block = replace(self.block, time_ns=self.block.time_ns[span], values=self.block.values[span])
-            yield msgspec.structs.replace(self, block=block, rows=self.rows[span], reasons=self.reasons[span])
+            yield msgspec.structs.replace(
+                self, block=block, rows=self.rows[span], reasons=self.reasons[span], plain=False
+            )
 
 
 def screen(blocks: list[Block], plan: Plan) -> list[Screened]:
@@ -86,6 +91,15 @@ class Intake(Checkpointed):
 
     def push(self, screened: Screened, plan: Plan, problems: Counter[str]) -> list[Run]:
         block, reasons = screened.block, screened.reasons
+        if screened.plain and not screened.missing:
+            self.absent = []
+        else:
+            self._count(block, reasons, problems)
+        if screened.plain and self.aligner.opens(screened.slot, block.time_ns.item(0), screened.rows, plan):
+            return []
+        return self._filter(self.aligner.push(block.time_ns, screened.rows, plan, problems), plan, problems)
+
+    def _count(self, block: Block, reasons: NDArray[np.uint8], problems: Counter[str]) -> None:
         for code, count in enumerate(np.bincount(reasons).tolist()):
             if code and count:
                 problems[quality.REASONS[code]] += count
@@ -95,7 +109,6 @@ class Intake(Checkpointed):
         self.absent = np.flatnonzero(~known[-1]).tolist()
         if lacking := int((((known & ~sent).any(axis=1) | ~sent.any(axis=1)) & (reasons == 0)).sum()):
             problems["missing"] += lacking
-        return self._filter(self.aligner.push(block.time_ns, screened.rows, plan, problems), plan, problems)
 
     def flush(self, plan: Plan, problems: Counter[str]) -> list[Run]:
         runs = self._filter(self.aligner.flush(plan, problems), plan, problems)

@@ -34,7 +34,7 @@ RECORD_ENDS_AFTER_S = 1.0
 SILENT_AFTER_S = 10.0
 # A name that is silent for so long, and never brought a minute of samples, was no source.
 FORGET_AFTER_S, _ESTABLISHED_S = 600.0, 60.0
-_PREVIEWS_AT_ONCE = 1000
+_PREVIEWS_AT_ONCE = 500
 _LOGGED_FAILURES = 20  # between two health reports
 _SAMPLES_AT_ONCE = 32  # more do not wait for the next health report, or storing them would hold events up
 
@@ -46,6 +46,8 @@ class Read(NamedTuple):
 
 
 class _Envelope(msgspec.Struct):
+    """The first format had no number."""
+
     number: int = msgspec.field(default=1, name="format")
     state: msgspec.Raw = msgspec.field(default=msgspec.Raw(), name="state")
 
@@ -84,14 +86,14 @@ class Partition:
             self.arrivals.ends[:1],
         )
         state = Checkpoint(config, self._run, self._nameless, self._decoder.state(), sources, ends)
-        return wire.pack(_Envelope(CHECKPOINT_FORMAT, msgspec.Raw(wire.pack(state))))
+        return wire.pack({"format": CHECKPOINT_FORMAT, "state": state})
 
     def restore(self, checkpoint: bytes, now: float) -> None:
         """Raises ValueError if it was made under other settings, or by a version that keeps other state."""
         envelope, plan = wire.unpack(checkpoint, _Envelope), self.pipeline.plan
         if envelope.number != CHECKPOINT_FORMAT:
             raise ValueError(f"its format is {envelope.number}, and this gridcls reads {CHECKPOINT_FORMAT}")
-        saved = wire.unpack(bytes(envelope.state), Checkpoint)
+        saved = wire.unpack(envelope.state, Checkpoint)
         if saved.config != plan.checkpoint_id:
             raise ValueError("the settings have changed")
         self._decoder.restore(saved.decoder)
@@ -185,7 +187,7 @@ class Partition:
         for name in [name for name, at in self._strangers.items() if now - at >= FORGET_AFTER_S]:
             del self._strangers[name]
             source = sources.get(name)
-            if not source or name in self._heard_at or source.tracker.lifecycle.events:
+            if not source or name in self._heard_at or source.events:
                 continue
             if source.health.samples < least:
                 del sources[name]

@@ -90,7 +90,7 @@ class Pipeline:
         source = self.sources.get(name)
         if source is None:
             return False
-        return bool(source.tracker.lifecycle.events or source.lookout.hunch or source.lookout.streak)
+        return bool(source.events or source.lookout.streak)
 
     def expects(self, block: Block) -> bool:
         """Whether the block starts right after the last row of its source, which must be known."""
@@ -166,6 +166,7 @@ class Pipeline:
             if not stretch.begun:
                 source.begin(stretch, plan)
             tracker = source.tracker
+            assert tracker
             if tracker.hop(hop.end, summary, readings, index, plan):
                 _count(Counter(reference_changed=1), source, report)
             if hop.last:
@@ -223,6 +224,6 @@ def _read_together(shares: list[tuple[Pipeline, list[Hop], Report]]) -> None:
 
 
 def _count(problems: Counter[str], source: Source, report: Report) -> None:
-    report.problems += problems
     for reason, more in problems.items():
+        report.problems[reason] += more
         source.health.problems[reason] = source.health.problems.get(reason, 0) + more

@@ -47,6 +47,7 @@ def replay(
     active = versions.active_id(store)
     pipeline = Pipeline(store.settings, versions.load(store, active) if active else None)
     hub, summary = Hub(store, live=False), Summary()
+    found: set[str] = set()
     configs = {pipeline.plan.config_id: pipeline.plan.config}
     for report in reports(pipeline, blocks):
         for finding in report.findings:
@@ -55,7 +56,8 @@ def replay(
         hub.learn(pipeline.model)
         summary.samples += report.accepted
         summary.windows += report.windows
-        summary.events += sum(finding.event.state != "open" for finding in report.findings)
+        found.update(finding.event.id for finding in report.findings)
+        summary.events = len(found)
         summary.rejected += report.problems
         if report.findings:
             retention.enforce(store)

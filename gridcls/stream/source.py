@@ -42,7 +42,7 @@ class Notice(NamedTuple):
 class Source(Checkpointed):
     health: Health
     intake: Intake
-    tracker: Tracker
+    tracker: Tracker | None = None  # until its first hop, which a name that is used once may never have
     lookout: Lookout = field(default_factory=Lookout)
     blindness: Blindness = field(default_factory=Blindness)
     stretch: Stretch | None = None
@@ -55,19 +55,28 @@ class Source(Checkpointed):
     def named(cls, name: str, plan: Plan) -> Self:
         settings = plan.settings
         intake = Intake(Aligner(settings.is_triggered(name)), list(range(len(plan.signal.channels))))
-        return cls(Health(name), intake, Tracker.fresh(plan, settings.source(name).base_voltage))
+        return cls(Health(name), intake)
 
     def fits(self, plan: Plan) -> bool:
         """Whether its own settings are still those that it was made with."""
         settings, name = plan.settings, self.health.source
-        references = self.tracker.voltage.references
-        base = settings.source(name).base_voltage
-        bases = {own.sliding if references.fixed else None for own in references.phases}
-        return settings.is_triggered(name) == self.intake.aligner.triggered and bases <= {base}
+        if settings.is_triggered(name) != self.intake.aligner.triggered:
+            return False
+        references = self.tracker.voltage.references if self.tracker else None
+        bases = (
+            {own.sliding if references.fixed else None for own in references.phases} if references else set()
+        )
+        return bases <= {settings.source(name).base_voltage}
+
+    @property
+    def events(self) -> list[Disturbance]:
+        """Those that are not yet done with."""
+        events = self.tracker.lifecycle.events if self.tracker else []
+        return [*events, self.lookout.hunch] if self.lookout.hunch else events
 
     def ongoing(self, plan: Plan) -> list[str]:
         """The ids of the events that are open, or whose conditions still hold, at its newest sample."""
-        events = [] if self.intake.aligner.triggered else self._unfinished()
+        events = [] if self.intake.aligner.triggered else self.events
         return [event.id(self.health.source, plan) for event in events if event.published]
 
     def mark(self, block: Block) -> None:
@@ -112,7 +121,7 @@ class Source(Checkpointed):
 
     def begin(self, stretch: Stretch, plan: Plan) -> None:
         stretch.begun = True
-        if self.intake.aligner.triggered:
+        if self.tracker is None or self.intake.aligner.triggered:
             # Records stand alone: what one shows must not depend on which came before it.
             self.tracker = Tracker.fresh(plan, plan.settings.source(self.health.source).base_voltage)
         else:
@@ -130,6 +139,7 @@ class Source(Checkpointed):
     ) -> Sample | None:
         """Shows the lookout the window that ends with this hop. `crowd` is the number of sources."""
         tracker, lookout, first = self.tracker, self.lookout, hop.end - plan.window
+        assert tracker  # made by `begin`
         events = tracker.lifecycle.events
         if not whole or events or tracker.voltage.dead or first < tracker.quiet_since:
             onset = events[0].onset if events else None
@@ -151,8 +161,9 @@ class Source(Checkpointed):
         return Sample(stable_id("w", name, start_ns), name, start_ns, plan.slots.time_ns(end), window, kind)
 
     def report(self, hop: Hop, notices: list[Notice], plan: Plan) -> None:
+        assert self.tracker
         # The capture of a long event is copied out, so that its samples need not be kept.
-        for disturbance in self._unfinished():
+        for disturbance in self.events:
             if self._needs_samples(disturbance) and hop.end >= disturbance.onset + plan.capture_tail:
                 disturbance.capture = self._capture(disturbance, hop, plan)
         for disturbance in self.tracker.due(hop.end, hop.stretch.end if hop.last else None, plan):
@@ -161,7 +172,7 @@ class Source(Checkpointed):
     def trim(self, plan: Plan) -> None:
         if stretch := self.stretch:
             needed = stretch.read - plan.history
-            for disturbance in self._unfinished():
+            for disturbance in self.events:
                 if self._needs_samples(disturbance):
                     needed = min(needed, disturbance.onset - plan.window)
             stretch.forget_before(needed)
@@ -170,10 +181,6 @@ class Source(Checkpointed):
             while marks and marks[0][1] < oldest_ns:
                 del marks[0]
             del marks[:-_MAX_MARKS]
-
-    def _unfinished(self) -> list[Disturbance]:
-        hunch, events = self.lookout.hunch, self.tracker.lifecycle.events
-        return [*events, hunch] if hunch else events
 
     def _needs_samples(self, disturbance: Disturbance) -> bool:
         return disturbance.capture is None and not disturbance.capture_sent

@@ -12,7 +12,7 @@ def pack(value: Any) -> bytes:
     return msgspec.msgpack.encode(value, enc_hook=_from_array)
 
 
-def unpack(data: bytes, kind: type[T]) -> T:
+def unpack(data: bytes | msgspec.Raw, kind: type[T]) -> T:
     """Raises ValueError for bytes that are not a value of this kind."""
     try:
         return msgspec.msgpack.decode(data, type=kind, dec_hook=_to_array)

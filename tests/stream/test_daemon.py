@@ -3,9 +3,11 @@
 import json
 import time
 from collections import Counter
+from contextlib import closing
 
 import numpy as np
 import pytest
+from kafka import KafkaProducer
 
 from gridcls.signals.samples import SECOND, iso
 from gridcls.signals.simulator.fleet import Fleet
@@ -174,3 +176,23 @@ def test_only_recent_events_are_news(broker, tmp_path):
             == daemon.metric("gridcls_incident_info", source="new")
             == 1
         )
+
+
+def test_an_open_transaction_is_lag_that_names_its_sources(broker, tmp_path):
+    fleet = Fleet(sources=1, interval_s=None, start_ns=(int(time.time()) - 30) * SECOND)
+    fleet.inject("fault_lll", fleet.start_ns + 20 * SECOND, severity=1)
+    with Site(tmp_path, broker) as site:
+        site.publish(fleet.blocks(10), partitions=1)
+        daemon, topic = site.start(), site.settings.kafka.topic
+        with closing(KafkaProducer(bootstrap_servers=broker.address, transactional_id=topic)) as other:
+            other.init_transactions()
+            other.begin_transaction()
+            other.send(topic, b"{}").get(30)
+            site.publish(fleet.blocks(20))
+            blocked = "gridcls_transaction_blocked_seconds"
+            site.wait_for(lambda: daemon.metric(blocked, source=fleet.sources[0]), "the metric")
+            assert (daemon.metric("gridcls_lag_messages"), site.events()) == (21, [])
+            assert daemon.metric("gridcls_lag_seconds") >= 10
+            other.abort_transaction()
+        site.wait_for(lambda: daemon.metric("gridcls_incident_info", severity="critical"), "the page")
+        site.wait_for(lambda: not daemon.metric(blocked), "the all-clear")

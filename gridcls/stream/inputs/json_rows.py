@@ -26,7 +26,8 @@ Row = Sequence[Any]
 
 class Rows:
     def __init__(self, mapping: Mapping, max_values: int) -> None:
-        given, self._max_items = mapping.input, max_values // len(mapping.channels)
+        # Each costs Python hundreds of bytes, however short its text.
+        given, self._max_objects = mapping.input, max(1024, max_values // max(128, len(mapping.channels)))
         self.feeds = [Feed(given.value, 0, 1.0)] if given.tag else mapping.feeds
         sources = list(dict.fromkeys([given.source, "source"])) if given.source_from == "field" else []
         names = sources + ([given.tag] if given.tag else [])
@@ -60,6 +61,8 @@ class Rows:
         return row if list in map(type, row[self.heads :]) else None
 
     def walk(self, value: bytes) -> list[Row]:
+        if len(value) > self._max_objects and value.count(b"{") + value.count(b"[") > self._max_objects:
+            raise Refused("too_large", f"over {self._max_objects} objects and arrays in one message")
         try:
             message = json.loads(value.decode("utf-8-sig"))
         except (ValueError, RecursionError):
@@ -68,8 +71,6 @@ class Rows:
         items = inside if isinstance(inside, list) else [inside]
         if not items or not all(isinstance(item, dict) for item in items):
             raise Refused("undecodable", f"not a JSON object or a list of them: {shown(value)}")
-        if len(items) > self._max_items:
-            raise Refused("too_large", f"{len(items)} samples in one message")
         around = [look_up(message, path) for path in self._head_paths]
         rows: list[Row] = []
         for item in items:

@@ -42,7 +42,7 @@ class Decoded:
     failures: list[Failure]
 
 
-class _Held(Checkpointed, gc=False):
+class _Held(Checkpointed):
     hop: int
     rows: bytearray
 

@@ -128,7 +128,7 @@ class Resampler:
             start = np.maximum(np.minimum(left - 1, last - 3), first)
             offsets = times[(start + np.arange(4)[:, None]).clip(0, len(times) - 1)] - wanted
             apply(start, _cubic(offsets.astype(np.float64)))
-        if self._ratio > 1.05:
+        if self._ratio > 1.05 and len(times) >= 2 * self._reach:
             distance = (np.arange(1 - self._reach, self._reach + 1)[:, None] - share) / self._ratio
             # A sinc would ring at the edge of a sag, and make a phasor's magnitude overshoot.
             apply(

@@ -141,7 +141,7 @@ def publish_model(
     producer: KafkaProducer, settings: Settings, manifest: Manifest | None, weights: bytes
 ) -> None:
     """Pieces are keyed by their number, so that compaction leaves the newest version and no other."""
-    pieces = topics.pieces(weights) or [b""]
+    pieces = list(topics.pieces(weights)) or [b""]
     sent = [
         producer.send(
             topics.models(settings.kafka),

@@ -74,8 +74,8 @@ def problems(kafka: Kafka, name: str, actual: Mapping[str, str | None]) -> Itera
         yield f"cleanup.policy is {policy}; it must be compact, or retention deletes {kind} that are in use"
 
 
-def pieces(blob: bytes) -> list[bytes]:
-    return [blob[first : first + PIECE_BYTES] for first in range(0, len(blob), PIECE_BYTES)]
+def pieces(blob: bytes) -> Iterator[bytes]:
+    return (blob[first : first + PIECE_BYTES] for first in range(0, len(blob), PIECE_BYTES))
 
 
 def read_until(consumer: KafkaConsumer, partition: TopicPartition, end: int) -> Iterator[Any]:

@@ -24,6 +24,7 @@ from gridcls.stream.kafka import client, fetcher, topics
 from gridcls.stream.probe.topic import newest_messages
 from tests.sites import Site
 from tests.stream.kafka.batches import CODECS, MIB, batch, send, varint
+from tests.stream.test_recovery import committed
 
 OVERSIZE = (b"{}", 9, 0)
 ROOMY = {"max.message.bytes": str(32 * MIB)}
@@ -70,13 +71,13 @@ class Feed:
         )
 
     @contextmanager
-    def bounded(self):
+    def bounded(self, cpu_cap_s=5):
         pid = self.daemon.process.pid
         began_s = cpu_s(pid)
         yield
         used_s, peak_mb = cpu_s(pid) - began_s, (kilobytes(pid, "VmHWM") - self.idle_kb) / 1000
         print(f"{used_s:.1f} CPU s, {peak_mb:.0f} MB above idle")
-        assert used_s < 5
+        assert used_s < cpu_cap_s
         assert peak_mb < 200
 
 
@@ -212,3 +213,37 @@ def test_a_bare_snappy_block_is_read_unless_it_is_huge():
 
     assert values(3) == [bytes(3)]
     assert [type(value) for value in values(33 * MIB)] == [fetcher.Oversize]
+
+
+@pytest.mark.parametrize(
+    ("form", "count", "reason"),
+    [("block", 200_000, "wrong_rate"), ("batch", 60_000, "wrong_rate"), ("batch", 200_000, "too_large")],
+)
+def test_a_message_of_timestamps_far_apart_is_refused(broker, tmp_path, form, count, reason):
+    times = list(range(1_772_352_000, 1_772_352_000 + count))
+    block = {"source": "elm", "time": times, "va_mag": [7967] * len(times)}
+    sparse = block if form == "block" else [{"time": time, "va_mag": 7967} for time in times]
+    with Site(tmp_path, broker, learning={"enabled": False}) as site:
+        feed = Feed(site)
+        with (
+            feed.bounded(),
+            closing(KafkaProducer(bootstrap_servers=broker.address, max_request_size=2**24)) as sender,
+        ):
+            sender.send(site.settings.kafka.topic, json.dumps(sparse).encode(), b"elm").get(30)
+            feed.send(batch("lz4", [feed.good()]), refused=reason == "too_large")
+        assert feed.daemon.metric("gridcls_data_problems_total", reason=reason) == 1
+
+
+def test_twenty_thousand_names_that_are_used_once_take_little(broker, tmp_path):
+    with Site(tmp_path, broker, learning={"enabled": False}, kafka={"checkpoint_interval_s": 15}) as site:
+        feed = Feed(site)
+        (block,) = Fleet(sources=1, interval_s=None).blocks(1)
+        (message,) = encode(block, site.settings, "block")
+        names = [message.replace(block.source.encode(), b"once-%d" % number) for number in range(20_000)]
+        with feed.bounded(cpu_cap_s=15):  # these are 90 MB of real work, which a slow machine stretches
+            feed.send(*(batch("lz4", names[first : first + 1000]) for first in range(0, 20_000, 1000)))
+            site.wait_for(lambda: feed.daemon.metric("gridcls_worker_sources") == 20_001, "the names")
+        site.wait_for(lambda: site.value("SELECT count(*) FROM sources WHERE samples") > 500, "their silence")
+        committed(site, 20_010)
+        print(peak_mb := (kilobytes(feed.daemon.process.pid, "VmHWM") - feed.idle_kb) / 1000)
+        assert peak_mb < 200
