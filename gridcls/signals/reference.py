@@ -1,8 +1,8 @@
 """The reference voltages of one source: what 1 pu is on each phase, and how a wrong one is put right.
 
 A reference that is too high makes sags read too deep, which is loud. One that is too low makes them read
-too shallow, which is silent. So a reference is quick to rise, and falls only on good evidence: a level
-under 0.5 pu never becomes the reference merely by lasting.
+too shallow, which is silent. So a reference is quick to rise, and falls only on good evidence: a deep
+sag never becomes the reference merely by lasting.
 """
 
 import math
@@ -20,7 +20,7 @@ _YOUNG_S = 10.0
 # No swell comes near this: the line has been energised, the unit has changed, or the frame is garbage.
 IMPOSSIBLE_PU = 2.5
 _UNSUSTAINABLE_PU = 1.5
-_STEADY = 0.03
+_STEADY, _STEP = 0.03, 0.1
 # What a change of wiring or of unit does to a reading: line to phase voltage, and V to kV.
 _RATIO_CHANGES = (1 / math.sqrt(3), 0.001)
 _AT_ONCE_S, _RATIO_CHANGE_S, _SWELL_S, _DAY_S = 1.0, 60.0, 180.0, 86_400.0
@@ -38,6 +38,8 @@ class Reference(Checkpointed):
     former_age_s: float = 0.0
     plateau: float = math.nan  # a steady level outside the limits
     plateau_s: float = 0.0
+    stepped_to: float = math.nan  # where the plateau began, if that was by a step
+    steady: float = math.nan  # the level of the last steady hop outside the limits
     away_s: float = 0.0  # for how long the phase has left the plateau
     unsteady: int = 0  # frames seen without a reference
     recent: list[float] = field(default_factory=list)
@@ -46,6 +48,7 @@ class Reference(Checkpointed):
         self.former, self.former_age_s = self.long_term, min(self.age_s, _REMEMBER_S)
         self.sliding = self.long_term = level
         self.hops, self.age_s, self.plateau_s, self.recent = 1, 0.0, 0.0, []
+        self.steady = math.nan
 
     def first_steady_level(self, level: float, alternating: bool, frames: int) -> float:
         """NaN until there is one. A dead line's noise is never steady."""
@@ -63,7 +66,7 @@ class Reference(Checkpointed):
         self.sliding += (mean - self.sliding) * (share if share > slowest else slowest)
         if long_term_too:
             self.age_s += hop_s
-            self.plateau_s = 0.0
+            self.plateau_s, self.steady = 0.0, math.nan
             if self.age_s <= _YOUNG_S:
                 self.long_term = self.sliding
             else:
@@ -74,13 +77,16 @@ class Reference(Checkpointed):
         steady = highest <= lowest * (1 + 2 * _STEADY) and mean > 0
         if steady and self.plateau_s and _near(mean, self.plateau):
             self.plateau += (mean - self.plateau) * min(1.0, hop_s / _YOUNG_S)
-            self.plateau_s, self.away_s = self.plateau_s + hop_s, 0.0
+            self.plateau_s, self.away_s, self.steady = self.plateau_s + hop_s, 0.0, mean
             return True
         # A passing dip does not undo the evidence.
         self.away_s += hop_s
         if self.away_s < min(self.plateau_s, _YOUNG_S):
+            self.steady = mean if steady and _near(mean, self.steady, _STEP) else self.steady
             return False
         self.plateau, self.plateau_s, self.away_s = mean, hop_s * steady, 0.0
+        if steady:
+            self.stepped_to, self.steady = math.nan if _near(mean, self.steady, _STEP) else mean, mean
         return steady
 
 
@@ -136,23 +142,25 @@ class References(Checkpointed):
             return 0.0
         if lowest_pu >= _UNSUSTAINABLE_PU:
             return _AT_ONCE_S
-        # A line that has really lost its voltage has lost its load too.
+        # A line that has really lost its voltage has lost its load too. And a ratio never creeps.
         load = current / self.current if self.current else math.nan
         loaded = not load < 0.5 or (pu < limits.interruption_pu and 0.7 < load / pu < 1.3)
-        if loaded and own.age_s < own.former_age_s and _near(own.plateau, own.former):
+        rescaled = loaded and _near(own.plateau, own.stepped_to)
+        if rescaled and own.age_s < own.former_age_s and _near(own.plateau, own.former):
             if pu >= limits.interruption_pu:
                 return _AT_ONCE_S if own.age_s < _YOUNG_S else _RATIO_CHANGE_S
             if load == load:  # else the former level may have been induced on a dead line
                 return _RATIO_CHANGE_S
-        if loaded and any(_near(pu, ratio) for ratio in _RATIO_CHANGES):
+        if rescaled and any(_near(pu, ratio) for ratio in _RATIO_CHANGES):
             return _RATIO_CHANGE_S
         # Beside a low phase, a high one is an earth fault, which some networks run with for hours.
         if pu > limits.swell_pu and lowest_pu >= limits.sag_pu:
             return _SWELL_S
-        if own.plateau < 0.5 * own.long_term:
+        # A reference that was never held is a guess from the other phases.
+        if own.plateau < (0.7 if own.age_s else 0.5) * own.long_term:
             return math.inf
-        return min(max(_SWELL_S, 60 * own.age_s), _DAY_S)
+        return min(max(_SWELL_S, 60 * own.age_s), _DAY_S) if _near(own.plateau, own.stepped_to) else _DAY_S
 
 
-def _near(value: float, other: float) -> bool:
-    return abs(value - other) <= _STEADY * other
+def _near(value: float, other: float, share: float = _STEADY) -> bool:
+    return abs(value - other) <= share * other

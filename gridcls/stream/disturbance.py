@@ -117,7 +117,7 @@ class Disturbance(Checkpointed):
                 return
             self.state = "capped"
         if pickups:
-            self.end = max(self.end, end)
+            self.end = self.active_until = max(self.end, end)
             self._measure(pickups)
 
     def severity(self, plan: Plan) -> Level:

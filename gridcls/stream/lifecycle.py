@@ -15,7 +15,8 @@ from gridcls.stream.disturbance import Disturbance, Stage
 from gridcls.stream.plan import Plan
 
 PENDING, BRIEF, CUT, OPEN, STANDING, DONE = Stage
-WINDOW_WHOLE, WORSE, DROPOUT, CUT_SHORT, DISCARD = "window whole", "worse", "dropout", "cut short", "discard"
+WINDOW_WHOLE, WORSE, DROPOUT = "window whole", "worse", "dropout"
+CUT_SHORT, RESUME, DISCARD = "cut short", "resume", "discard"
 
 # From a stage, by a trigger, to the next stage; and whether that publishes the event.
 TRANSITIONS: dict[tuple[Stage, str], tuple[Stage, bool]] = {
@@ -31,6 +32,7 @@ TRANSITIONS: dict[tuple[Stage, str], tuple[Stage, bool]] = {
     (OPEN, WORSE): (OPEN, True),
     (OPEN, DROPOUT): (DONE, True),
     (OPEN, CUT_SHORT): (STANDING, True),  # by a gap, by events.max_length_s, or by a fault within it
+    (STANDING, RESUME): (OPEN, False),  # the fault within it is over
     (STANDING, WORSE): (STANDING, True),
     (STANDING, CUT_SHORT): (STANDING, True),  # with its length so far
     (STANDING, DROPOUT): (DONE, True),  # with its true length
@@ -164,6 +166,8 @@ class Lifecycle(Checkpointed):
             advance(event, WINDOW_WHOLE)
         due = [event for event in self.events if event.due]
         self.events = [event for event in self.events if event.stage is not DONE]
+        if self.events and (last := self.events[-1]).stage is STANDING and last.state == "open":
+            advance(last, RESUME)
         return due
 
     def _cut_off(self, event: Disturbance, slot: int, plan: Plan) -> None:

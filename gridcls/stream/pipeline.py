@@ -127,7 +127,7 @@ class Pipeline:
                 for piece in screened.pieces(_ROWS_AT_ONCE):
                     problems: Counter[str] = Counter()
                     self._extend(source, source.intake.push(piece, plan, problems), problems, hops, report)
-                    if len(hops) > _MAX_WAITING_HOPS:
+                    if problems["dropped_frame"] and len(hops) > _MAX_WAITING_HOPS:
                         self._drain(hops, report)
             report.accepted += source.health.samples - before
         return hops, list(touched.values()), report

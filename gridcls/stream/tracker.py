@@ -61,7 +61,8 @@ class Tracker(Checkpointed):
                     voltage.phases[at].level = mean
         active = self.lifecycle.active if self.lifecycle.events else None
         # A step may be the start of a sag, unless the source makes them all the time.
-        frozen = bool(active and (active.voltage_until or len(self.changes.recent) < HABIT_COUNT))
+        stepped = active and not active.frames and len(self.changes.recent) < HABIT_COUNT
+        frozen = bool(stepped or (active and active.voltage_until))
         wrong_s = voltage.follow(summary, limits, plan.hop_s, frozen)
         if wrong_s:
             self._reference_healed(end, round(wrong_s * plan.signal.sample_rate_hz), plan)

@@ -146,7 +146,10 @@ def test_every_dashboard_query_returns_numbers(night):
 
 def test_every_metric_that_a_rule_or_panel_names_is_exported(night):
     texts = [*DASHBOARDS, (DEPLOY / "prometheus" / "rules.yml").read_text()]
-    assert set(re.findall(r"\b(?:gridcls|process)_\w+", " ".join(texts))) - night.names == set()
+    exported = night.names | set(
+        re.findall(r"# TYPE (\w+) gauge", night.scrape)
+    )  # some have no series tonight
+    assert set(re.findall(r"\b(?:gridcls|process)_\w+", " ".join(texts))) - exported == set()
     assert {rule["health"] for rule in night.rules} == {"ok"}
 
 

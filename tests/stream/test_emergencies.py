@@ -152,6 +152,14 @@ def test_a_wrong_reference_heals_and_is_a_data_problem(kind, change_s, before, a
     )
 
 
+@pytest.mark.parametrize("sinking_s", [300, 1500])
+def test_a_sag_that_sinks_past_the_level_of_a_ratio_change_is_not_taken_for_one(sinking_s):
+    recording = Recording(sinking_s + 30)
+    recording.voltage[:] = np.interp(recording.seconds, [10, 10.1, sinking_s], [1, 0.7, 0.45])[:, None]
+    result = found(recording)
+    assert (min(depth for _, depth in depths(result)), result.problems) == (0.45, {})
+
+
 def test_a_rise_that_no_grid_could_hold_is_no_event():
     recording = Recording(60)
     recording.voltage[recording.at(20, 60)] *= 3**0.5
@@ -208,7 +216,7 @@ def test_one_wild_frame_does_not_move_the_reference():
     assert depths(found(recording)) == [("sag", 0.3)]
 
 
-@pytest.mark.parametrize("fall_s", [60, 180, 600, 3000])
+@pytest.mark.parametrize("fall_s", [60, 180, 400, 600, 1000, 3000])
 def test_a_slow_fall_has_its_true_depth(fall_s):
     recording = Recording(fall_s + 90)
     recording.voltage[:] = np.interp(recording.seconds, [60, 60 + fall_s], [1, 0.4])[:, None]
