@@ -19,7 +19,7 @@ from gridcls.model.saved import to_bytes
 from gridcls.signals.simulator.fleet import Fleet
 from gridcls.store import activations, versions
 from gridcls.store.database import Store
-from gridcls.stream.pipeline import Pipeline
+from gridcls.stream.detect.engine import Pipeline
 from gridcls.stream.replay import reports
 from tests.models import simulated_model
 from tests.sites import Site, comparable

@@ -17,13 +17,13 @@ import torch
 from benchmarks.pool import STEP_S, first_model
 from benchmarks.simulated_site import SIGNAL, Site, add_guesses, by_minute, open_store
 from gridcls.config.learning import Drift
-from gridcls.labeling.drift import SourceWatch
-from gridcls.labeling.learner import Learner
+from gridcls.labeling.learning.drift import SourceWatch
+from gridcls.labeling.learning.learner import Learner
+from gridcls.records import Sample
 from gridcls.signals.samples import SECOND
 from gridcls.signals.signal import Signal
 from gridcls.signals.simulator.fleet import Fleet
 from gridcls.store import versions
-from gridcls.store.records import Sample
 
 DAY_S = 86_400
 # By name: hours of steady running, the step after them, hours after that, and the daily swing in load.

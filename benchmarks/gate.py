@@ -13,11 +13,11 @@ import numpy as np
 import torch
 
 from benchmarks.simulated_site import Site, macro_f1, open_store, with_interval
-from gridcls.labeling.candidates import answers
-from gridcls.labeling.training import train
+from gridcls.labeling.learning.candidates import answers
+from gridcls.labeling.learning.fine_tune import train
+from gridcls.records import Finding
 from gridcls.signals.simulator.fleet import Fleet
 from gridcls.store import versions
-from gridcls.store.records import Finding
 
 FIRST_LABELS_A_CLASS = 2
 DAYS, LABELS_A_DAY = 7, 5

@@ -16,14 +16,14 @@ import torch
 from sklearn.metrics import recall_score
 
 from benchmarks.simulated_site import QUIET_EVERY_S, Site, macro_f1, open_store, with_interval
-from gridcls.labeling.candidates import answers
-from gridcls.labeling.learner import Learner
-from gridcls.labeling.pool import update_prototypes
-from gridcls.labeling.training import train
+from gridcls.labeling.learning.candidates import answers
+from gridcls.labeling.learning.fine_tune import train
+from gridcls.labeling.learning.learner import Learner
+from gridcls.labeling.learning.pool import update_prototypes
+from gridcls.records import Sample
 from gridcls.signals.samples import NORMAL, SECOND, stable_id
 from gridcls.signals.simulator.fleet import Fleet
-from gridcls.store import pool, samples, versions
-from gridcls.store.records import Sample
+from gridcls.store import pool, quiet_windows, versions
 
 SOURCES = 8
 LABELS_A_CLASS = 5
@@ -89,7 +89,7 @@ def flood(folder: Path, trained_on: Fleet, seed: int, count: int) -> None:
             learner.observe([], quiet, live)
             if (turn + 1) % (3600 // QUIET_EVERY_S) == 0:
                 with store.transaction():
-                    samples.add(store, quiet)
+                    quiet_windows.add(store, quiet)
                 results[update_prototypes(store).result] += 1
                 live = versions.load(store, versions.active_id(store))
         print(f"seed {seed}: {count} quiet windows; updates {dict(results)}; pool {pool.counts(store)}")

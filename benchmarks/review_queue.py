@@ -19,15 +19,15 @@ from sklearn.metrics import f1_score
 
 from gridcls import ExTPACLClassifier, Signal
 from gridcls.config.load import validate
-from gridcls.labeling import advising, queue
-from gridcls.labeling.dataset import MAX_UNLABELLED
-from gridcls.labeling.screen.sitting import Sitting
+from gridcls.labeling.learning.dataset import MAX_UNLABELLED
+from gridcls.labeling.review import queue, rescoring
+from gridcls.labeling.screen.session import Sitting
 from gridcls.model.version import ModelVersion
+from gridcls.records import Capture, Event, Finding
 from gridcls.signals.samples import SECOND
 from gridcls.signals.simulator.fleet import START_NS, default_signal, examples
 from gridcls.store import captures, events
 from gridcls.store.database import Store
-from gridcls.store.records import Capture, Event, Finding
 
 BUDGETS = (10, 20, 40, 80, 160)  # a model is trained and scored at each
 EVENTS = 1000
@@ -115,7 +115,7 @@ def by_the_queue(site: Site, seed: int) -> list[float]:
                 sitting.answer(str(site.truth[labelled[-1]]))
             classifier, rows, score = trained(site, labelled, seed)
             if classifier:
-                advising.advise(store, ModelVersion(f"v{budget}", classifier), [ids[row] for row in rows])
+                rescoring.advise(store, ModelVersion(f"v{budget}", classifier), [ids[row] for row in rows])
             scores.append(score)
     return scores
 

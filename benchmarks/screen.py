@@ -24,14 +24,15 @@ import numpy as np
 
 from gridcls import ExTPACLClassifier
 from gridcls.config.load import load
-from gridcls.labeling import labels, queue
+from gridcls.labeling import labels
+from gridcls.labeling.review import queue
 from gridcls.model.saved import to_bytes
+from gridcls.records import Capture, Event, Finding, Guess
 from gridcls.signals.samples import SECOND, stable_id
 from gridcls.signals.simulator.fleet import START_NS, classes, default_signal, examples
 from gridcls.store import activations, captures, events, versions
 from gridcls.store import labels as stored_labels
 from gridcls.store.database import Store
-from gridcls.store.records import Capture, Event, Finding, Guess
 
 SOURCES_EACH = 4  # events in an incident
 DISTINCT = 2000  # simulated captures; the rest are these again, with noise

@@ -14,13 +14,13 @@ from sklearn.metrics import f1_score
 
 from gridcls.config.load import validate
 from gridcls.model.version import ModelVersion
-from gridcls.signals.anchor import anchored
+from gridcls.records import Capture, Event, Finding, Guess, Sample
 from gridcls.signals.samples import SECOND, stable_id
 from gridcls.signals.simulator.disturbances import LIFETIME_S
 from gridcls.signals.simulator.fleet import Fleet, default_signal
-from gridcls.store import captures, events, labels, samples
+from gridcls.signals.windows import anchored
+from gridcls.store import captures, events, labels, quiet_windows
 from gridcls.store.database import Store
-from gridcls.store.records import Capture, Event, Finding, Guess, Sample
 
 SIGNAL = default_signal()
 QUIET_EVERY_S = 30
@@ -74,7 +74,7 @@ class Site:
             for finding in findings:
                 events.put(self.store, finding.event)
                 captures.save(self.store, finding.event.id, finding.window, finding.capture)
-            samples.add(self.store, quiet)
+            quiet_windows.add(self.store, quiet)
         return findings, quiet
 
     def balanced(self, per_class: int, classes: Sequence[str]) -> list[Finding]:

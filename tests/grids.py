@@ -7,7 +7,7 @@ import numpy as np
 
 from gridcls.config.load import validate
 from gridcls.signals.samples import SECOND, Block
-from gridcls.stream.pipeline import Pipeline
+from gridcls.stream.detect.engine import Pipeline
 
 EPOCH_NS = 1_772_352_000 * SECOND
 PHASES = ("va", "vb", "vc", "ia", "ib", "ic")

@@ -13,7 +13,7 @@ _CONTEXT.set_forkserver_preload(
         "gridcls.cli.main",
         "gridcls.model.saved",
         "gridcls.stream.daemon",
-        "gridcls.stream.inputs.files",
+        "gridcls.readers.files.recordings",
         "pytest",
     ]
 )

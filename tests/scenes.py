@@ -6,10 +6,10 @@ from itertools import pairwise
 
 import numpy as np
 
+from gridcls import wire
 from gridcls.signals.samples import SECOND
-from gridcls.stream import wire
-from gridcls.stream.pipeline import Pipeline
-from gridcls.stream.source import Source
+from gridcls.stream.detect.engine import Pipeline
+from gridcls.stream.detect.source import Source
 from tests.grids import Recording, rows
 
 DEADLINE_S = 5.0

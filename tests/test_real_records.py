@@ -8,11 +8,11 @@ import pyarrow.parquet as pq
 import pytest
 
 from gridcls.config.load import load
+from gridcls.readers.files.label_files import parse_time
 from gridcls.signals.samples import SECOND, Span
 from gridcls.store import labels
 from gridcls.store.database import Store
-from gridcls.stream.cutting import cut_spans
-from gridcls.stream.inputs.spans import parse_time
+from gridcls.stream.labelled_spans import cut_spans
 from tests.sites import Site
 
 

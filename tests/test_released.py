@@ -13,7 +13,7 @@ import pytest
 from gridcls.config.load import load
 from gridcls.store import captures, versions
 from gridcls.store.database import Store
-from gridcls.stream.partition import Partition
+from gridcls.stream.worker.partition import Partition
 from tests.sites import Site
 
 RELEASED = Path(__file__).parent / "released"

@@ -14,8 +14,8 @@ import pyarrow.parquet as parquet
 from sklearn.metrics import roc_auc_score
 
 from gridcls.model.estimator import ExTPACLClassifier
-from gridcls.signals.anchor import anchored
 from gridcls.signals.signal import Signal
+from gridcls.signals.windows import anchored
 
 CYCLES = 8
 

@@ -5,14 +5,14 @@ import time
 from dataclasses import replace
 
 from benchmarks.throughput import workload
+from gridcls import wire
+from gridcls.records import Delivery, Health
 from gridcls.signals.samples import SECOND
 from gridcls.store.database import Store
-from gridcls.store.records import Delivery, Health
-from gridcls.stream import wire
-from gridcls.stream.hub import Hub
-from gridcls.stream.hub_vitals import HubWatch
-from gridcls.stream.partition import HEALTH_EVERY_S
-from gridcls.stream.pipeline import Pipeline
+from gridcls.stream.detect.engine import Pipeline
+from gridcls.stream.hub.ingest import Hub
+from gridcls.stream.metrics.hub_stats import HubWatch
+from gridcls.stream.worker.partition import HEALTH_EVERY_S
 
 SOURCES_A_PARTITION = 1000
 MESSAGES_A_POLL = 200

@@ -15,13 +15,13 @@ from confluent_kafka import Consumer
 
 from benchmarks.throughput import workload
 from gridcls.labeling.labels import give
+from gridcls.readers.messages.encoder import encode
+from gridcls.reports.evaluation import match
 from gridcls.signals.samples import SECOND
 from gridcls.signals.simulator.fleet import START_NS, Fleet
 from gridcls.store import events
 from gridcls.store.database import Store
-from gridcls.stream.evaluation import match
-from gridcls.stream.inputs.encode import encode
-from gridcls.stream.pipeline import Pipeline
+from gridcls.stream.detect.engine import Pipeline
 from gridcls.stream.replay import replay
 
 EVENTS_A_SECOND = 5

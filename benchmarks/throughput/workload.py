@@ -2,8 +2,8 @@
 
 from confluent_kafka import Producer
 
+from gridcls.readers.messages.encoder import encode
 from gridcls.signals.simulator.fleet import Fleet
-from gridcls.stream.inputs.encode import encode
 
 PARTITIONS = 4
 # Read before the clock starts: imports, the group join and each source's first windows.

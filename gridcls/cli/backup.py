@@ -13,7 +13,7 @@ from gridcls.config.load import DEFAULT_PATH, load
 from gridcls.errors import UserError
 from gridcls.signals.samples import iso
 from gridcls.store import backup as backups
-from gridcls.store import gap
+from gridcls.store import restore_gap
 from gridcls.store.database import Store
 
 
@@ -22,7 +22,7 @@ def backup(
     config: ConfigPath = DEFAULT_PATH,
 ) -> None:
     """Copy the state and the config, without its password. The daemon may go on running."""
-    from gridcls.stream.probe.config_text import toml_text
+    from gridcls.probe.config_text import toml_text
 
     settings = load(config)
     # Written anew, since a comment may hold a password too.
@@ -50,7 +50,7 @@ def restore(
         raise UserError("Name the folder that `gridcls backup` wrote.")
     with Store(load(config)) as store:  # which warns of the gap
         if accept_gap:
-            store.set_fact(gap.FACT, None)
+            store.set_fact(restore_gap.FACT, None)
             out.print("Accepted: that warning ends here.")
 
 

@@ -8,7 +8,7 @@ import typer
 from rich.console import Console
 
 from gridcls.config.load import DEFAULT_PATH
-from gridcls.labeling.text import plain as plain
+from gridcls.text import plain as plain
 
 ConfigPath = Annotated[
     Path,

@@ -17,10 +17,10 @@ from gridcls.config.load import DEFAULT_PATH, load
 from gridcls.errors import UserError
 
 if TYPE_CHECKING:
+    from gridcls.records import Event
     from gridcls.signals.samples import Span
     from gridcls.signals.simulator.fleet import Fleet
     from gridcls.store.database import Store
-    from gridcls.store.records import Event
 
 _HEADING = "# Written by `gridcls demo`, which replaces this file and its state each time it runs."
 _SOURCES, _MINUTES, _INTERVAL_S = 8, 15, 45.0
@@ -34,10 +34,11 @@ def demo(
     seed: Annotated[int, typer.Option(min=0, help="Another seed gives another fleet.")] = 0,
 ) -> None:
     """Run the whole loop on a simulated fleet. It needs no broker and no config."""
-    from gridcls.labeling import labels, training
+    from gridcls.labeling import labels
+    from gridcls.labeling.learning import fine_tune
+    from gridcls.reports.evaluation import evaluate, match
     from gridcls.signals.simulator.fleet import Fleet
     from gridcls.store.database import Store
-    from gridcls.stream.evaluation import evaluate, match
 
     fleet = Fleet(sources=_SOURCES, seed=seed, interval_s=_INTERVAL_S, independent=True)
     with Store(load(_prepare(folder, fleet))) as store:
@@ -57,7 +58,7 @@ def demo(
 
         _step("3. Training, with cross-validation and the promotion gate")
         with progress_bar() as show:
-            outcome = training.train(store, show)
+            outcome = fine_tune.train(store, show)
         out.print(plain(outcome.reason))
         if outcome.result != "promoted":
             raise UserError("The gate kept the model back, so the demo ends here. Try another --seed.")

@@ -34,12 +34,12 @@ def evaluate(
     config: ConfigPath = DEFAULT_PATH,
 ) -> None:
     """Score the stored events against true spans, over the period that the file covers."""
+    from gridcls.readers.files.label_files import read_spans
+    from gridcls.readers.files.table_columns import listed
+    from gridcls.reports import evaluation
     from gridcls.signals.samples import SECOND
     from gridcls.store import onsets, versions
     from gridcls.store.database import Store
-    from gridcls.stream import evaluation
-    from gridcls.stream.inputs.layout import listed
-    from gridcls.stream.inputs.spans import read_spans
 
     settings = load(config)
     spans = read_spans(labels, zone, date_order, encoding)
@@ -70,7 +70,7 @@ def evaluate(
 
 
 def print_scores(scores: dict[str, Any]) -> None:
-    from gridcls.labeling.evidence import interval
+    from gridcls.labeling.learning.scores import interval
 
     table = Table(
         "class", "true", "found", "named right", "recall (95 %)", "precision", box=None, pad_edge=False

@@ -11,11 +11,12 @@ from gridcls.cli.common import ConfigPath, JsonFlag, err, out, plain, print_json
 from gridcls.cli.options import Force, Output, Zone, settings_for
 from gridcls.config.load import DEFAULT_PATH
 from gridcls.errors import UserError
-from gridcls.labeling import audit, describing, exporting
-from gridcls.labeling.text import one_line
+from gridcls.labeling import exporting
+from gridcls.records import Event
+from gridcls.reports import event_text, event_trace
 from gridcls.store import captures, events
 from gridcls.store.database import Store
-from gridcls.store.records import Event
+from gridcls.text import one_line
 
 app = typer.Typer(help="List, filter and export events, or trace one.")
 
@@ -79,9 +80,9 @@ def show(
     with Store(settings_for(context, config)) as store:
         event = events.find(store, event_id)
         if as_json or (context.parent and context.parent.params["as_json"]):
-            print_json(audit.trace(store, event))
+            print_json(event_trace.trace(store, event))
         else:
-            out.print(audit.report(store, event, min(out.width, 200)))
+            out.print(event_trace.report(store, event, min(out.width, 200)))
 
 
 @app.command()
@@ -108,7 +109,7 @@ def capture(
 def _time(text: str | None, zone: str | None) -> int | None:
     if text is None:
         return None
-    from gridcls.stream.inputs.spans import parse_time  # the readers are slow to import
+    from gridcls.readers.files.label_files import parse_time  # the readers are slow to import
 
     return parse_time(text, zone or "UTC")
 
@@ -122,8 +123,8 @@ def _print_table(found: list[Event]) -> None:
     for event in found:
         by = f"model {event.confidence:.0%}" if event.decided_by == "model" else event.decided_by
         state = "" if event.state == "closed" else f" ({event.state})"
-        cells = [event.source, event.name, by, event.label or "", describing.measures(event.measures) + state]
-        rows.append([event.id, describing.moment(event.start_ns), *map(one_line, cells)])
+        cells = [event.source, event.name, by, event.label or "", event_text.measures(event.measures) + state]
+        rows.append([event.id, event_text.moment(event.start_ns), *map(one_line, cells)])
     widths = [max(cell_len(row[column]) for row in rows) for column in range(len(rows[0]))]
     # The measures are the one column that a narrow terminal can do without.
     keep = len(widths) - (out.is_terminal and sum(widths) + 2 * len(widths) - 2 > out.width)

@@ -42,11 +42,11 @@ def init(
     if config.exists():
         raise _exists(config)
 
-    from gridcls.stream.probe.config_text import config_text
-    from gridcls.stream.probe.draft import draft
-    from gridcls.stream.probe.findings import Options
-    from gridcls.stream.probe.recordings import probe_files
-    from gridcls.stream.probe.topic import newest_messages, probe_messages
+    from gridcls.probe.config_text import config_text
+    from gridcls.probe.draft import draft
+    from gridcls.probe.files import probe_files
+    from gridcls.probe.findings import Options
+    from gridcls.probe.topic import newest_messages, probe_messages
 
     given = _set(source=source, time=time, time_unit=time_unit, time_zone=time_zone, date_order=date_order)
     given |= _set(angle_unit=angle_unit, decimal=decimal, encoding=encoding)

@@ -15,10 +15,10 @@ from gridcls.config.load import DEFAULT_PATH
 from gridcls.config.mapping import DateOrder
 from gridcls.errors import UserError
 from gridcls.labeling import exporting, importing, labels
-from gridcls.labeling.text import one_line
 from gridcls.signals.samples import SECOND, iso
 from gridcls.store import events
 from gridcls.store.database import Store
+from gridcls.text import one_line
 
 app = typer.Typer(help="Review events on a screen, or give labels without it.")
 
@@ -115,7 +115,7 @@ def import_labels(
     config: ConfigPath = DEFAULT_PATH,
 ) -> None:
     """Take labels from a file or an outage log. Repeating it changes nothing."""
-    from gridcls.stream.inputs.spans import read_spans  # the readers are slow to import
+    from gridcls.readers.files.label_files import read_spans  # the readers are slow to import
 
     if tolerance is not None and not (math.isfinite(tolerance) and 0 <= tolerance <= MAX_TOLERANCE_S):
         raise UserError(f"--tolerance is {tolerance:g}. Give seconds between 0 and {MAX_TOLERANCE_S}.")
@@ -128,7 +128,7 @@ def import_labels(
     tolerance_ns = importing.usual_tolerance_ns(settings) if tolerance is None else round(tolerance * SECOND)
     cut = None
     if data:
-        from gridcls.stream.cutting import cut_spans
+        from gridcls.stream.labelled_spans import cut_spans
 
         cut = partial(cut_spans, data, settings=settings, tolerance_ns=tolerance_ns)
     with Store(settings) as store:
@@ -166,7 +166,7 @@ def export(
 @app.command()
 def accuracy(context: typer.Context, as_json: JsonFlag = False, config: ConfigPath = DEFAULT_PATH) -> None:
     """How often the system was right on the events picked by chance and labelled blind."""
-    from gridcls.labeling.accuracy import blind_score  # river is slow to import
+    from gridcls.labeling.review.blind_accuracy import blind_score  # river is slow to import
 
     with Store(settings_for(context, config)) as store:
         score = blind_score(store)

@@ -25,7 +25,7 @@ def list_versions(
     as_json: JsonFlag = False,
 ) -> None:
     """List the versions, oldest first."""
-    from gridcls.labeling.report import summary
+    from gridcls.labeling.learning.model_report import summary
     from gridcls.store import versions
 
     with _open(config) as store:
@@ -55,7 +55,7 @@ def show(
     as_json: JsonFlag = False,
 ) -> None:
     """Show a version's checks, recall by class, confusion matrix, and what changed."""
-    from gridcls.labeling.report import describe
+    from gridcls.labeling.learning.model_report import describe
     from gridcls.store import versions
 
     with _open(config) as store:

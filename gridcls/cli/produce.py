@@ -37,10 +37,10 @@ def produce(
     config: ConfigPath = DEFAULT_PATH,
 ) -> None:
     """Publish recordings or a simulation to the input topic, creating it if need be."""
+    from gridcls.readers.files.recordings import read_files
     from gridcls.signals.samples import SECOND
     from gridcls.signals.signal import Signal
     from gridcls.signals.simulator.fleet import Fleet
-    from gridcls.stream.inputs.files import read_files
     from gridcls.stream.kafka import publish
 
     if bool(paths) == simulate:

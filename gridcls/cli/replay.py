@@ -12,7 +12,7 @@ from gridcls.cli.common import ConfigPath, JsonFlag, counted, err, out, plain, p
 from gridcls.cli.progress import progress_bar
 from gridcls.config.load import DEFAULT_PATH, load
 from gridcls.errors import UserError
-from gridcls.store import shifting
+from gridcls.store import time_shift
 from gridcls.store.database import Store
 
 
@@ -31,9 +31,9 @@ def replay(
     config: ConfigPath = DEFAULT_PATH,
 ) -> None:
     """Find the events in recordings, and store them. Replaying again names them with the active model."""
+    from gridcls.readers.files.recordings import read_files
     from gridcls.signals.samples import stable_id
     from gridcls.stream import replay as replaying
-    from gridcls.stream.inputs.files import read_files
 
     settings, unread = load(config), Counter[str]()
     run = stable_id("r", repr(sorted(path.resolve() for path in paths)), 0)
@@ -62,10 +62,10 @@ def replay(
 
 def _replace_after_zone_change(store: Store, paths: list[Path], ask: bool) -> None:
     """Moves the old events to their new times, where the replay then updates them."""
-    from gridcls.stream import zone_change
-    from gridcls.stream.inputs.layout import listed
+    from gridcls.readers.files.table_columns import listed
+    from gridcls.stream import time_zone_change
 
-    change, zone = zone_change.find(store, paths), store.settings.input.time_zone
+    change, zone = time_zone_change.find(store, paths), store.settings.input.time_zone
     if not change.events:
         return
     said = (
@@ -80,5 +80,5 @@ def _replace_after_zone_change(store: Store, paths: list[Path], ask: bool) -> No
             "Nothing was changed. Give --replace to replace the old events and keep their labels, "
             "or --keep-both if they are of another recording."
         )
-    shifting.shift(store, change.starts, zone)
+    time_shift.shift(store, change.starts, zone)
     err.print(f"Moved {counted(change.events, 'event')} to the new times, with any labels.", soft_wrap=True)

@@ -19,9 +19,9 @@ def retire(
     config: ConfigPath = DEFAULT_PATH,
 ) -> None:
     """Stop the alerts that a source is silent or blind, until it is next seen whole."""
+    from gridcls.reports.status import is_stale
     from gridcls.store import sources
     from gridcls.store.database import Store
-    from gridcls.stream.status import is_stale
 
     with Store(load(config)) as store:
         known = {own.source: own for own in sources.live(store, time.time_ns())}

@@ -19,8 +19,8 @@ def status(
     config: ConfigPath = DEFAULT_PATH,
 ) -> None:
     """Show sources, data health, lag, the active model, the pool, the queue and the disk."""
+    from gridcls.reports.status import gather
     from gridcls.store.database import Store
-    from gridcls.stream.status import gather
 
     with Store(load(config)) as store:
         facts = gather(store)
@@ -37,7 +37,7 @@ def status(
 
 
 def _lines(facts: dict[str, Any]) -> dict[str, str]:
-    from gridcls.labeling.evidence import interval
+    from gridcls.labeling.learning.scores import interval
 
     model, accuracy = facts["model"], facts["running_accuracy"]
     lines = {

@@ -16,12 +16,12 @@ _HEADLINES = {
 
 def train(config: ConfigPath = DEFAULT_PATH, as_json: JsonFlag = False) -> None:
     """Fine-tune on the labels now, and promote the result if it passes the gate."""
-    from gridcls.labeling import training
+    from gridcls.labeling.learning import fine_tune
     from gridcls.store.database import Store
 
     with Store(load(config)) as store, progress_bar() as progress:
         progress("Reading the labels", 0.0)
-        outcome = training.train(store, progress)
+        outcome = fine_tune.train(store, progress)
     if as_json:
         print_json(asdict(outcome))
         return

@@ -16,9 +16,9 @@ from typing import Literal
 
 from gridcls.config.settings import Settings
 from gridcls.errors import UserError
-from gridcls.labeling.candidates import BusyError
-from gridcls.labeling.pool import update_prototypes
-from gridcls.labeling.training import train
+from gridcls.labeling.learning.candidates import BusyError
+from gridcls.labeling.learning.fine_tune import train
+from gridcls.labeling.learning.pool import update_prototypes
 from gridcls.store.database import Store
 
 Job = Literal["fine_tune", "prototypes"]
@@ -32,7 +32,7 @@ class Trainer:
     def __init__(self, job: Job, settings: Settings, started_at: float) -> None:
         self.job, self.started_at = job, started_at
         self.process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "gridcls.labeling.trainer", job],
+            [sys.executable, "-P", "-m", "gridcls.labeling.child_process", job],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             bufsize=0,

@@ -12,11 +12,11 @@ import numpy as np
 
 from gridcls.config.settings import Settings
 from gridcls.errors import UserError
-from gridcls.labeling.text import cell, plain
+from gridcls.records import Capture, Event
 from gridcls.signals.samples import SECOND, iso
 from gridcls.store import labels
 from gridcls.store.database import Store
-from gridcls.store.records import Capture, Event
+from gridcls.text import cell, plain
 
 LABEL_COLUMNS = ("source", "start", "end", "label")
 HISTORY_COLUMNS = (*LABEL_COLUMNS, "verdict", "id", "who", "when", "how", "note")

@@ -13,11 +13,11 @@ import numpy as np
 from gridcls.config.settings import Settings
 from gridcls.errors import UserError
 from gridcls.labeling.labels import Stretch, classes, give, holding, interpret, stretch
-from gridcls.signals.anchor import anchored, lead
+from gridcls.records import Capture
 from gridcls.signals.samples import NORMAL, SECOND, Floats, Span, iso, stable_id
+from gridcls.signals.windows import anchored, lead
 from gridcls.store import captures, labels, onsets
 from gridcls.store.database import Store
-from gridcls.store.records import Capture
 
 HOW = "import"
 NEAREST = 8  # candidates kept for each row, in case nearer rows take some

@@ -7,7 +7,7 @@ from typing import Protocol, Self
 
 from gridcls.config.review import MAX_CLASSES, class_problem
 from gridcls.errors import UserError
-from gridcls.labeling.sketch import sketches
+from gridcls.labeling.review.signatures import sketches
 from gridcls.signals.samples import NORMAL
 from gridcls.store import captures, labels, review
 from gridcls.store.database import Store

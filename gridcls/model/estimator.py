@@ -15,10 +15,10 @@ from sklearn.utils.validation import check_is_fitted
 from gridcls.model.assessment import Assessment
 from gridcls.model.experts import distances
 from gridcls.model.fitting import Fit
-from gridcls.model.inputs import Lesson, as_lesson, as_weights, as_windows, column
-from gridcls.model.memory import Memory
 from gridcls.model.mixture import Mixture
 from gridcls.model.recipe import Recipe, recipe_for
+from gridcls.model.rehearsal import Memory
+from gridcls.model.validation import Lesson, as_lesson, as_weights, as_windows, column
 from gridcls.signals.samples import Floats, Ints
 from gridcls.signals.signal import Signal
 

@@ -13,14 +13,14 @@ from scipy.special import softmax
 
 from gridcls.model import calibration, prototypes
 from gridcls.model.experts import distances
-from gridcls.model.inputs import Lesson
 from gridcls.model.mixture import Mixture, fuse
 from gridcls.model.network import Network
 from gridcls.model.novelty import appearance_map
-from gridcls.model.panel import Panel, balanced, folds, gate_prior, held_out_scores
 from gridcls.model.preprocess import Preprocessor
 from gridcls.model.recipe import Recipe
+from gridcls.model.solved_experts import Panel, balanced, folds, gate_prior, held_out_scores
 from gridcls.model.training import Copies, Trainer
+from gridcls.model.validation import Lesson
 from gridcls.signals.samples import Floats, Ints
 from gridcls.signals.signal import Signal
 

@@ -14,9 +14,9 @@ from gridcls.model.assessment import Assessment
 from gridcls.model.calibration import closeness
 from gridcls.model.experts import distances
 from gridcls.model.network import Network
-from gridcls.model.panel import Panel
 from gridcls.model.preprocess import Preprocessor, Views, pieces
 from gridcls.model.prototypes import bounded, class_means, prototype_prediction
+from gridcls.model.solved_experts import Panel
 from gridcls.signals.samples import Floats, Ints
 
 

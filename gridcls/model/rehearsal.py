@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gridcls.model.inputs import Lesson
+from gridcls.model.validation import Lesson
 from gridcls.signals.samples import Floats, Ints
 
 PER_CLASS = 12

@@ -5,12 +5,12 @@ When an attribute is renamed, change its key here. Never change a stored name: f
 
 from gridcls.model.estimator import Fitted
 from gridcls.model.experts import Forest, Neighbours, Ridge
-from gridcls.model.memory import Memory
 from gridcls.model.mixture import Mixture
 from gridcls.model.network import Block, Encoder, Network
-from gridcls.model.panel import Panel
 from gridcls.model.preprocess import Preprocessor
 from gridcls.model.recipe import Recipe
+from gridcls.model.rehearsal import Memory
+from gridcls.model.solved_experts import Panel
 from gridcls.model.views import Kernels, Scaler
 from gridcls.signals.signal import Signal
 

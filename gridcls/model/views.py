@@ -11,7 +11,7 @@ import torch
 from numpy.lib.stride_tricks import sliding_window_view
 from torch.nn import functional
 
-from gridcls.signals.features_phases import squash
+from gridcls.signals.features.phases import squash
 from gridcls.signals.samples import Floats
 
 KERNEL_WIDTH = 9

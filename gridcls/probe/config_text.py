@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from gridcls.config.settings import Settings
-from gridcls.stream.probe.draft import Sections
+from gridcls.probe.draft import Sections
 
 
 def config_text(sections: Sections, guesses: Sequence[str]) -> str:

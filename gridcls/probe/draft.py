@@ -8,11 +8,11 @@ import numpy as np
 from gridcls.config.detection import Quality
 from gridcls.config.settings import MAX_WINDOW_SAMPLES, MIN_WINDOW_SAMPLES
 from gridcls.errors import UserError
+from gridcls.probe.findings import SENTINELS, Findings, Options
+from gridcls.readers.files.table_columns import listed
+from gridcls.readers.names import read_unit, split_unit
+from gridcls.readers.timestamps import SPREADSHEET_DAYS
 from gridcls.signals.samples import iso
-from gridcls.stream.inputs.layout import listed
-from gridcls.stream.inputs.names import read_unit, split_unit
-from gridcls.stream.inputs.times import SPREADSHEET_DAYS
-from gridcls.stream.probe.findings import SENTINELS, Findings, Options
 
 Sections = dict[str, dict[str, Any]]
 

@@ -9,19 +9,19 @@ import pyarrow.compute as pc
 
 from gridcls.config.mapping import Input
 from gridcls.errors import UserError
-from gridcls.stream.inputs import layout
-from gridcls.stream.inputs.channels import Mapping
-from gridcls.stream.inputs.files import as_recorded, holds_labels, open_file, recordings
-from gridcls.stream.inputs.guess import Channel, guess_roles
-from gridcls.stream.inputs.names import find, shown
-from gridcls.stream.inputs.numbers import is_number, is_text
-from gridcls.stream.inputs.parquet_batches import LargeColumn
-from gridcls.stream.inputs.records import Record
-from gridcls.stream.inputs.retime import stamps_problem
-from gridcls.stream.inputs.sheets import CsvSheet, Sheet
-from gridcls.stream.inputs.tables import Table
-from gridcls.stream.probe.findings import Findings, Names, Options, examine
-from gridcls.stream.probe.survey import Survey
+from gridcls.probe.findings import Findings, Names, Options, examine
+from gridcls.probe.survey import Survey
+from gridcls.readers.channel_roles import Channel, guess_roles
+from gridcls.readers.files import table_columns
+from gridcls.readers.files.comtrade_format import Record
+from gridcls.readers.files.numbers import is_number, is_text
+from gridcls.readers.files.parquet_batches import LargeColumn
+from gridcls.readers.files.rate_matching import stamps_problem
+from gridcls.readers.files.recordings import as_recorded, holds_labels, open_file, recordings
+from gridcls.readers.files.sheets import CsvSheet, Sheet
+from gridcls.readers.files.tables import Table
+from gridcls.readers.mapping import Mapping
+from gridcls.readers.names import find, shown
 
 MAX_FILES = 100
 MAX_VALUES = 4_000_000
@@ -41,11 +41,11 @@ def probe_files(paths: Sequence[Path], options: Options) -> Findings:
             if isinstance(file, Record):
                 inputs.append(Names(file.channels, [channel.name for channel in file.channels], record=True))
             elif holds_labels(file):
-                raise layout.OtherFile(f"{path} holds labels. Give `init` the measurements.")
+                raise table_columns.OtherFile(f"{path} holds labels. Give `init` the measurements.")
             else:
                 inputs.append(_names(file, given))
             opened.append(file)
-        except layout.OtherFile:
+        except table_columns.OtherFile:
             if len(files) == 1:
                 raise
     if not opened:
@@ -61,7 +61,7 @@ def probe_files(paths: Sequence[Path], options: Options) -> Findings:
                 reader = file if isinstance(file, Record) else Table(file, mapping, survey.rejected)
                 _sample(reader, mapping, survey, MAX_VALUES // len(opened))
                 readers.append(reader)
-            except layout.OtherFile:
+            except table_columns.OtherFile:
                 continue
         return survey
 
@@ -70,7 +70,7 @@ def probe_files(paths: Sequence[Path], options: Options) -> Findings:
         if problem := stamps_problem(block):
             raise UserError(f"{block.origin}: {problem}.")
     if left_out := [file.path.name for file in opened if file.path not in {one.path for one in readers}]:
-        findings.found.append(f"Passed over, having other channels: {layout.listed(left_out)}")
+        findings.found.append(f"Passed over, having other channels: {table_columns.listed(left_out)}")
     _describe(findings, readers, len(files))
     return findings
 
@@ -95,11 +95,11 @@ def _names(sheet: Sheet, given: Input) -> Names:
     for option in {"time", "source"} & given.model_fields_set:
         if find(sheet.headings, getattr(given, option)) is None:
             raise UserError(
-                f"{sheet.path} has only {layout.listed(sheet.headings)}. Choose --{option} from these."
+                f"{sheet.path} has only {table_columns.listed(sheet.headings)}. Choose --{option} from these."
             )
-    keys = layout.keys(sheet, Mapping(given, []))
+    keys = table_columns.keys(sheet, Mapping(given, []))
     rest = [at for at, heading in enumerate(sheet.headings) if heading and at not in keys.columns]
-    tagged = {at: split for at in rest if (split := layout.split_heading(sheet.headings[at], given))}
+    tagged = {at: split for at in rest if (split := table_columns.split_heading(sheet.headings[at], given))}
     plain = [Channel(sheet.headings[at]) for at in rest if at not in tagged]
     if len({channel.name for channel in plain} | {name for _, name in tagged.values()}) > MAX_NAMES:
         raise UserError(f"{sheet.path} names over {MAX_NAMES:,} channels. Give `init` an export with fewer.")
@@ -111,7 +111,7 @@ def _names(sheet: Sheet, given: Input) -> Names:
             if len(tags) > _MAX_TAGS:
                 break
         names = list(
-            dict.fromkeys((layout.split_heading(tag, given) or ("", tag.strip()))[1] for tag in tags)
+            dict.fromkeys((table_columns.split_heading(tag, given) or ("", tag.strip()))[1] for tag in tags)
         )
         if len(tags) > 1 or len(rest) == 2:
             return Names([Channel(name) for name in names], names)

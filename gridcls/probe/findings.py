@@ -9,11 +9,11 @@ from gridcls.config.detection import Quality
 from gridcls.config.mapping import Input
 from gridcls.config.roles import MAX_CHANNELS, ROLES
 from gridcls.errors import UserError
-from gridcls.stream.inputs.channels import Mapping
-from gridcls.stream.inputs.guess import Channel, guess_roles
-from gridcls.stream.inputs.layout import listed
-from gridcls.stream.inputs.names import fold, split_unit
-from gridcls.stream.probe.survey import Survey
+from gridcls.probe.survey import Survey
+from gridcls.readers.channel_roles import Channel, guess_roles
+from gridcls.readers.files.table_columns import listed
+from gridcls.readers.mapping import Mapping
+from gridcls.readers.names import fold, split_unit
 
 SENTINELS = Quality().sentinels
 _SLOWEST_WAVEFORM_HZ = 200

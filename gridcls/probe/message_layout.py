@@ -14,18 +14,18 @@ import pyarrow as pa
 from gridcls.config.mapping import Input
 from gridcls.config.settings import Limits
 from gridcls.errors import UserError
+from gridcls.probe.findings import Findings, Names
+from gridcls.readers.channel_roles import Channel, guess_roles
+from gridcls.readers.files.numbers import is_number
+from gridcls.readers.files.table_columns import listed
+from gridcls.readers.messages.arrow_framing import outline
+from gridcls.readers.messages.json_paths import Path, join_path, look_up, split_path, too_deep
+from gridcls.readers.messages.json_rows import RATE_FIELD
+from gridcls.readers.messages.parsed import MARK, Record
+from gridcls.readers.names import SOURCES, TAGS, TIMES, VALUES, find, shown, split_tag
+from gridcls.readers.sample_rates import measure
+from gridcls.readers.timestamps import BadTime, Clock
 from gridcls.signals.samples import SECOND
-from gridcls.stream.inputs.arrow_framing import outline
-from gridcls.stream.inputs.guess import Channel, guess_roles
-from gridcls.stream.inputs.json_rows import RATE_FIELD
-from gridcls.stream.inputs.json_shapes import Path, join_path, look_up, split_path, too_deep
-from gridcls.stream.inputs.layout import listed
-from gridcls.stream.inputs.names import SOURCES, TAGS, TIMES, VALUES, find, shown, split_tag
-from gridcls.stream.inputs.numbers import is_number
-from gridcls.stream.inputs.parsed import MARK, Record
-from gridcls.stream.inputs.rates import measure
-from gridcls.stream.inputs.times import BadTime, Clock
-from gridcls.stream.probe.findings import Findings, Names
 
 _BATCHES = ("payload", "metrics", "samples", "frames", "records", "data")
 _MESSAGES_FOR_FIELDS = 2000

@@ -13,18 +13,18 @@ from kafka.errors import KafkaError
 from gridcls.config.kafka import Kafka
 from gridcls.config.load import validate
 from gridcls.errors import UserError
+from gridcls.probe.findings import Findings, Options, examine
+from gridcls.probe.message_layout import find_layout
+from gridcls.probe.survey import Survey
+from gridcls.readers.files.rate_matching import stamps_problem
+from gridcls.readers.files.table_columns import listed
+from gridcls.readers.mapping import Mapping
+from gridcls.readers.messages.decoder import Decoder
+from gridcls.readers.messages.parsed import Record
+from gridcls.readers.sample_rates import Rate, shares_stamps
 from gridcls.signals.samples import SECOND
-from gridcls.stream.inputs.channels import Mapping
-from gridcls.stream.inputs.layout import listed
-from gridcls.stream.inputs.messages import Decoder
-from gridcls.stream.inputs.parsed import Record
-from gridcls.stream.inputs.rates import Rate, shares_stamps
-from gridcls.stream.inputs.retime import stamps_problem
 from gridcls.stream.kafka.client import consumer
 from gridcls.stream.kafka.fetcher import Oversize
-from gridcls.stream.probe.findings import Findings, Options, examine
-from gridcls.stream.probe.message_layout import find_layout
-from gridcls.stream.probe.survey import Survey
 
 MAX_MESSAGES = 60_000
 MAX_BYTES = 32 * 2**20

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from gridcls.config.roles import ROLES
-from gridcls.stream.inputs.names import fold, read_unit, split_unit
+from gridcls.readers.names import fold, read_unit, split_unit
 
 _PLAIN = {
     "freq": r"freq(uency)?( ?hz)?|^f( hz)?|fq",

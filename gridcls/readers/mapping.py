@@ -13,8 +13,8 @@ from gridcls.config.mapping import Input
 from gridcls.config.roles import ROLES
 from gridcls.config.settings import Settings
 from gridcls.errors import UserError
-from gridcls.stream.inputs.names import fold, read_unit, split_unit
-from gridcls.stream.inputs.times import Clock
+from gridcls.readers.names import fold, read_unit, split_unit
+from gridcls.readers.timestamps import Clock
 
 
 class Feed(NamedTuple):

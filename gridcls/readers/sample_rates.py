@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gridcls.signals.sample_grid import Slots
 from gridcls.signals.samples import SECOND, Floats, Ints
-from gridcls.signals.slots import Slots
 
 MIN_STEPS = 4
 _GROUP = 32  # steps that are enough to tell one rate from another

@@ -6,10 +6,10 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+from gridcls.records import Event
 from gridcls.signals.samples import NORMAL, Span
 from gridcls.store import onsets
 from gridcls.store.database import Store
-from gridcls.store.records import Event
 
 
 def match(spans: Sequence[Span], events: Sequence[Event], tolerance_ns: int) -> dict[int, Event]:

@@ -4,10 +4,10 @@ from typing import Any
 
 from gridcls.config.settings import Settings
 from gridcls.labeling.labels import Subject
-from gridcls.labeling.plot import Timeline
-from gridcls.labeling.text import one_line
+from gridcls.records import Capture, Guess
+from gridcls.reports.terminal_plot import Timeline
 from gridcls.signals.samples import SECOND, iso
-from gridcls.store.records import Capture, Guess
+from gridcls.text import one_line
 
 _MEASURES = {
     "category": "{}",

@@ -10,13 +10,13 @@ from rich.table import Table
 from rich.text import Text
 
 from gridcls.errors import UserError
-from gridcls.labeling import describing, plot
-from gridcls.labeling.panels import panels
-from gridcls.labeling.text import one_line
+from gridcls.records import Event
+from gridcls.reports import event_text, terminal_plot
+from gridcls.reports.channel_groups import panels
 from gridcls.signals.samples import iso
 from gridcls.store import captures, events, labels, versions
 from gridcls.store.database import Store
-from gridcls.store.records import Event
+from gridcls.text import one_line
 
 MOST_PANELS = 8
 MOST_NEIGHBOURS = 12
@@ -65,8 +65,8 @@ def report(store: Store, event: Event, width: int) -> Group:
     drawn: list[Text] = []
     capture = captures.load(store, event.id)
     if capture and (shown := panels(capture.values, store.settings.signal)[:MOST_PANELS]):
-        timeline = describing.whole(event, capture, store.settings)
-        drawn = plot.draw(shown, timeline, width, PANEL_ROWS * len(shown) + 2)
+        timeline = event_text.whole(event, capture, store.settings)
+        drawn = terminal_plot.draw(shown, timeline, width, PANEL_ROWS * len(shown) + 2)
     table = Table.grid(padding=(0, 2))
     table.add_column(style="dim", no_wrap=True)
     table.add_column(overflow="fold")
@@ -90,13 +90,13 @@ def _facts(event: Event, found: dict[str, Any]) -> dict[str, list[str]]:
         "class": [f"{event.name}, decided by the {event.decided_by}, confidence {event.confidence:.2f}"],
         "rule": [", ".join(event.conditions) or "none passed its limit"],
         "severity": [event.severity],
-        "measures": [describing.measures(event.measures)],
+        "measures": [event_text.measures(event.measures)],
         "model": [
             f"{event.model or 'none was active'}",
             f"made {version['created'][:19]}Z, weights SHA-256 {version['sha256'][:16]}" if version else "",
         ],
-        "guess": [f"{describing.guessed(guess)} (novelty {guess.novelty:.2f})"] if guess else [],
-        "experts": [describing.shares(guess.experts, len(guess.experts))] if guess else [],
+        "guess": [f"{event_text.guessed(guess)} (novelty {guess.novelty:.2f})"] if guess else [],
+        "experts": [event_text.shares(guess.experts, len(guess.experts))] if guess else [],
         "samples": [
             f"{capture['samples']} from {capture['start']}, {capture['missing']} missing",
             f"`gridcls events capture {event.id} FILE` writes them",

@@ -4,7 +4,7 @@ import time
 from collections import Counter
 from typing import Any
 
-from gridcls.labeling import queue
+from gridcls.labeling.review import queue
 from gridcls.signals.samples import SECOND, iso
 from gridcls.store import pool, retention, sources, versions
 from gridcls.store.database import Store

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 from rich.text import Span, Text
 
-from gridcls.labeling.panels import Panel
-from gridcls.labeling.text import one_line
+from gridcls.reports.channel_groups import Panel
 from gridcls.signals.samples import Floats
+from gridcls.text import one_line
 
 GUTTER = 9  # the scale and its axis
 COLOURS = ("#e5c07b", "#56b6c2", "#d68ae0", "#98c379", "#61afef", "#e88b5a", "#c8c8c8")

@@ -2,9 +2,9 @@
 
 from msgspec import field
 
-from gridcls.signals.meter import Summary
+from gridcls.signals.checkpointed import Checkpointed
+from gridcls.signals.readings import Summary
 from gridcls.signals.rules import Voltage
-from gridcls.signals.state import Checkpointed
 
 BLIND_AFTER_S = 10.0
 

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from gridcls.signals.checkpointed import Checkpointed
 from gridcls.signals.samples import Floats
 from gridcls.signals.signal import Signal
-from gridcls.signals.state import Checkpointed
 
 REASONS = ("", "sync_lost", "sentinel", "all_zero", "stat_invalid")
 LARGEST = 1e9

@@ -11,8 +11,8 @@ import statistics
 from msgspec import field
 
 from gridcls.config.detection import Rules
-from gridcls.signals.meter import Frame, Summary
-from gridcls.signals.state import Checkpointed
+from gridcls.signals.checkpointed import Checkpointed
+from gridcls.signals.readings import Frame, Summary
 
 SLIDING_S = 60.0  # the time constant of IEC 61000-4-30's sliding reference
 _LONG_TERM_S = 6 * 3600.0

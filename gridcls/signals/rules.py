@@ -12,9 +12,9 @@ from typing import NamedTuple
 from msgspec import field
 
 from gridcls.config.detection import Rules
-from gridcls.signals.meter import FREQUENCY_LAG_S, Frame, Summary
-from gridcls.signals.reference import IMPOSSIBLE_PU, SLIDING_S, References
-from gridcls.signals.state import Checkpointed
+from gridcls.signals.checkpointed import Checkpointed
+from gridcls.signals.readings import FREQUENCY_LAG_S, Frame, Summary
+from gridcls.signals.reference_voltage import IMPOSSIBLE_PU, SLIDING_S, References
 
 LOW_VOLTAGE = ("interruption", "sag", "undervoltage")
 VOLTAGE_CLASSES = (*LOW_VOLTAGE, "swell", "overvoltage")

@@ -8,9 +8,9 @@ from collections import Counter
 
 import numpy as np
 
+from gridcls.signals.checkpointed import Checkpointed
 from gridcls.signals.samples import Floats, Ints
 from gridcls.signals.signal import Signal
-from gridcls.signals.state import Checkpointed
 
 _BELIEVE_S, _BELIEVE_ALONE_S = 0.1, 1.0
 _STEADY = 0.05

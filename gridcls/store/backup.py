@@ -19,9 +19,9 @@ import msgspec
 from gridcls.config.settings import Settings
 from gridcls.errors import UserError
 from gridcls.model.version import Manifest
-from gridcls.store import gap
+from gridcls.store import restore_gap
 from gridcls.store.database import FILE_NAME
-from gridcls.store.snapshot import snapshot
+from gridcls.store.online_copy import snapshot
 
 FORMAT = 1
 CONTENTS, CONFIG, STATE = "backup.json", "gridcls.toml", "gridcls-state"
@@ -120,7 +120,7 @@ def _fill(folder: Path, settings: Settings, config_text: str) -> Contents:
             (models / f"{manifest.id}.safetensors").write_bytes(weights)
             (models / f"{manifest.id}.json").write_bytes(msgspec.json.encode(manifest))
     with closing(sqlite3.connect(database)) as copy:
-        gap.mark(copy, settings, began_at)
+        restore_gap.mark(copy, settings, began_at)
     database.rename(folder / STATE / FILE_NAME)
     (folder / CONFIG).write_text(config_text, encoding="utf-8")
     sums = {str(path.relative_to(folder)): _sha256(path) for path in folder.rglob("*") if path.is_file()}

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from gridcls.records import Capture
 from gridcls.signals.samples import Floats
 from gridcls.store.database import Store
-from gridcls.store.records import Capture
 
 
 def save(store: Store, item: str, window: Floats, capture: Capture) -> None:

@@ -14,7 +14,7 @@ from typing import Any, Self
 
 from gridcls.config.settings import Settings
 from gridcls.errors import UserError
-from gridcls.store import gap
+from gridcls.store import restore_gap
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ class Store:
                 "Check its permissions and the free space, or restore it from a backup."
             ) from None
         self._check_signal()
-        if lacking := gap.Gap.of(self.fact(gap.FACT), settings):
+        if lacking := restore_gap.Gap.of(self.fact(restore_gap.FACT), settings):
             log.warning("%s", lacking)
 
     def __enter__(self) -> Self:

@@ -9,9 +9,9 @@ from typing import Any
 import msgspec
 
 from gridcls.errors import UserError
+from gridcls.records import Event, Guess
 from gridcls.signals.rules import OFF_NOMINAL
 from gridcls.store.database import Store
-from gridcls.store.records import Event, Guess
 
 _SELECT = "SELECT *, (SELECT class FROM current_labels WHERE item = events.id) AS label FROM events"
 _LABELLED = "id IN (SELECT item FROM current_labels WHERE class IS NOT NULL)"

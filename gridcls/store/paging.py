@@ -3,12 +3,12 @@
 import time
 from dataclasses import dataclass
 
+from gridcls.records import Event
 from gridcls.signals.rules import OFF_NOMINAL
 from gridcls.signals.samples import SECOND
 from gridcls.signals.severity import LEVELS, Level
 from gridcls.store import events
 from gridcls.store.database import Store
-from gridcls.store.records import Event
 
 ACTIVE_NS = 300 * SECOND
 # What is found late gives one ticket, but only once a source has had time to show that its clock is slow.

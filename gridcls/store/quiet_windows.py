@@ -1,8 +1,8 @@
 """A bounded stock of windows in which no event was found."""
 
+from gridcls.records import Capture, Sample
 from gridcls.store import captures
 from gridcls.store.database import Store
-from gridcls.store.records import Capture, Sample
 
 CAPACITY = {"quiet": 1000, "doubt": 200}
 

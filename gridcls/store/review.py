@@ -8,10 +8,10 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
+from gridcls.records import Guess
 from gridcls.signals.samples import SECOND, Floats
 from gridcls.store import labels
 from gridcls.store.database import Store
-from gridcls.store.records import Guess
 
 MOST_ANSWERS = 800  # that an item is compared with
 

@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from gridcls.records import Delivery
 from gridcls.signals.samples import SECOND
 from gridcls.store.database import Store
-from gridcls.store.records import Delivery
 
 _DAY_NS = 86_400 * SECOND
 _KEEP_NS = 30 * _DAY_NS

@@ -1,1 +1,1 @@
-"""From messages and files to events and incidents."""
+"""The daemon and `replay`: from blocks to events and incidents."""

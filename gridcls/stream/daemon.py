@@ -17,15 +17,15 @@ from kafka import errors
 
 from gridcls.config.settings import Settings
 from gridcls.errors import UserError
+from gridcls.readers.mapping import Mapping
 from gridcls.stream.active_model import ActiveModel
-from gridcls.stream.inputs.channels import Mapping
-from gridcls.stream.kafka import client, link, security
+from gridcls.stream.hub.service import Keeper
+from gridcls.stream.kafka import client, hub_topics, security
 from gridcls.stream.kafka.diagnosis import Unreachable
-from gridcls.stream.kafka.worker import Worker
-from gridcls.stream.keeper import Keeper
 from gridcls.stream.metrics import Exporter
-from gridcls.stream.tally import Tally
-from gridcls.stream.vitals import Vitals
+from gridcls.stream.metrics.snapshot import Vitals
+from gridcls.stream.metrics.worker_metrics import Tally
+from gridcls.stream.worker.poll_loop import Worker
 
 log = logging.getLogger(__name__)
 
@@ -92,17 +92,17 @@ class Daemon:
         settings, keeper, model = self._settings, self._keeper, self._model
         worker = models = None
         if self._role != "all":
-            link.ensure(settings)
+            hub_topics.ensure(settings)
         if keeper:
             keeper.connect(self._role == "hub", connections)
         else:
-            models = link.ModelReader(settings, connections)
+            models = hub_topics.ModelReader(settings, connections)
             # Started beside its hub for the first time, a worker should not race ahead without the model.
             while not (models.heard or self._stopping.is_set()) and time.monotonic() < self._hub_due:
                 models.poll(200)
         if self._role != "hub":
             worker = Worker(
-                settings, keeper or link.ReportWriter(settings, connections), self.tally, connections
+                settings, keeper or hub_topics.ReportWriter(settings, connections), self.tally, connections
             )
         log.info("Connected to Kafka at %s", settings.kafka.bootstrap_servers)
 

@@ -8,16 +8,16 @@ from pathlib import Path
 import numpy as np
 
 from gridcls.config.settings import Settings
+from gridcls.readers.files.recordings import read_files
+from gridcls.records import Capture, Event
+from gridcls.reports.evaluation import match
 from gridcls.signals.samples import Block, Floats, Span, stable_id
-from gridcls.store.records import Capture, Event
-from gridcls.stream.evaluation import match
-from gridcls.stream.inputs.files import read_files
-from gridcls.stream.intake import screen
-from gridcls.stream.pipeline import Pipeline
-from gridcls.stream.plan import Plan
+from gridcls.stream.detect.cleaning import screen
+from gridcls.stream.detect.engine import Pipeline
+from gridcls.stream.detect.parameters import Plan
+from gridcls.stream.detect.segment import is_whole
+from gridcls.stream.detect.source import Hop, Source
 from gridcls.stream.replay import reports
-from gridcls.stream.source import Hop, Source
-from gridcls.stream.stretch import is_whole
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
+from gridcls.records import Delivery, Health
 from gridcls.signals.samples import Block
 from gridcls.store import retention, versions
 from gridcls.store.database import Store
-from gridcls.store.records import Delivery, Health
-from gridcls.stream.hub import Hub
-from gridcls.stream.pipeline import Pipeline, Report
+from gridcls.stream.detect.engine import Pipeline, Report
+from gridcls.stream.hub.ingest import Hub
 
 _VALUES_AT_ONCE = 2**19
 

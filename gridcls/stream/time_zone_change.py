@@ -10,11 +10,11 @@ from zoneinfo import ZoneInfo
 
 from gridcls.config.settings import Settings
 from gridcls.errors import UserError
+from gridcls.readers.files.recordings import read_files, recordings
+from gridcls.readers.files.table_columns import OtherFile
 from gridcls.signals.samples import SECOND
-from gridcls.store import shifting
+from gridcls.store import time_shift
 from gridcls.store.database import Store
-from gridcls.stream.inputs.files import read_files, recordings
-from gridcls.stream.inputs.layout import OtherFile
 
 Periods = dict[str, tuple[int, int]]  # by source, its first and last time
 
@@ -23,7 +23,7 @@ Periods = dict[str, tuple[int, int]]  # by source, its first and last time
 class ZoneChange:
     files: set[str] = field(default_factory=set)
     old_zones: set[str] = field(default_factory=set)
-    starts: dict[shifting.Item, int] = field(default_factory=dict)  # where each belongs under the new zone
+    starts: dict[time_shift.Item, int] = field(default_factory=dict)  # where each belongs under the new zone
 
     @property
     def events(self) -> int:
@@ -34,9 +34,9 @@ def find(store: Store, paths: Sequence[Path]) -> ZoneChange:
     """A recording is known by its file's name, its sources and the period that it has under the old zone."""
     settings, change = store.settings, ZoneChange()
     zone = settings.input.time_zone or "UTC"
-    others = {config: old for config, old in shifting.zones(store).items() if old != zone}
+    others = {config: old for config, old in time_shift.zones(store).items() if old != zone}
     files = recordings(paths)
-    stored = shifting.events_from(store, {path.name for path in files}, others)
+    stored = time_shift.events_from(store, {path.name for path in files}, others)
     for path in (path for path in files if path.name in stored):
         now: Periods = {}
         with contextlib.suppress(OtherFile):  # any other fault stops the replay before anything is moved
@@ -57,7 +57,7 @@ def find(store: Store, paths: Sequence[Path]) -> ZoneChange:
                 if events:
                     change.files.add(path.name)
                     change.old_zones.add(old)
-                    for item in [*events, *shifting.windows_between(store, source, first_ns, last_ns)]:
+                    for item in [*events, *time_shift.windows_between(store, source, first_ns, last_ns)]:
                         change.starts[item] = _in_zone(item.start_ns, old, zone)
     return change
 

@@ -11,7 +11,7 @@ import pytest
 
 from gridcls.config.load import load
 from gridcls.labeling import labels
-from gridcls.store import backup, captures, events, snapshot, versions
+from gridcls.store import backup, captures, events, online_copy, versions
 from gridcls.store.database import Store
 from tests.grids import PHASOR_CHANNELS, with_sag
 from tests.sites import Site, comparable
@@ -64,7 +64,7 @@ def test_writers_get_in_between_reads_and_the_copy_keeps_up(site, tmp_path, monk
         first = next(events.select(store, events.Filter()))
         window, capture = captures.window(store, first.id), captures.load(store, first.id)
         events.put(store, replace(first, state="open"))
-        write, batches = snapshot._write, []
+        write, batches = online_copy._write, []
 
         def write_beside_a_daemon(copy, tables):
             if "labels" in tables:
@@ -80,8 +80,8 @@ def test_writers_get_in_between_reads_and_the_copy_keeps_up(site, tmp_path, monk
                 (store.path / "models" / "v2.safetensors").unlink()  # as when a trainer prunes it
             write(copy, tables)
 
-        monkeypatch.setattr(snapshot, "_write", write_beside_a_daemon)
-        monkeypatch.setattr(snapshot, "BATCH_ROWS", 4)
+        monkeypatch.setattr(online_copy, "_write", write_beside_a_daemon)
+        monkeypatch.setattr(online_copy, "BATCH_ROWS", 4)
         contents = backup.write(site.settings, "", tmp_path / "saved")
     assert len(batches) > 20
     assert dump(tmp_path / "saved" / "gridcls-state") == batches[-1]

@@ -6,8 +6,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from gridcls.errors import UserError
-from gridcls.labeling.describing import measures
 from gridcls.labeling.labels import give
+from gridcls.reports.event_text import measures
 from tests.cli.operator_commands import objects, run
 from tests.labeling.stocked import SIGNAL, add_event, add_events, open_store, recorded
 

@@ -6,7 +6,7 @@ from typer.testing import CliRunner
 from gridcls.cli.init import init
 from gridcls.config.load import load
 from gridcls.errors import UserError
-from tests.stream.inputs.samples import read, spelt, stamps, write
+from tests.readers.samples import read, spelt, stamps, write
 
 TIMES = stamps(600)
 VOLTS = np.round(132_800 + np.random.default_rng(0).normal(0, 20, 600), 1)

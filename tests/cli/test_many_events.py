@@ -9,10 +9,10 @@ import os
 import pytest
 
 from gridcls.labeling import labels
+from gridcls.records import Event
 from gridcls.signals.samples import SECOND, iso
 from gridcls.store import events
 from gridcls.store.database import Store
-from gridcls.store.records import Event
 from tests.capped import capped
 from tests.grids import EPOCH_NS
 from tests.sites import Site

@@ -3,7 +3,7 @@ import pytest
 from gridcls.errors import UserError
 from gridcls.store import versions
 from tests.cli.learning_commands import objects, run
-from tests.labeling.trained import CLASSES, move_prototypes, new_site, trained_site
+from tests.labeling.learning.trained import CLASSES, move_prototypes, new_site, trained_site
 
 
 def test_with_no_model_each_command_says_so(tmp_path):

@@ -1,6 +1,6 @@
 from gridcls.store import pool
 from tests.cli.learning_commands import objects, run
-from tests.labeling.trained import fill_pool, new_site, trained_site
+from tests.labeling.learning.trained import fill_pool, new_site, trained_site
 
 
 def test_the_pool_is_shown_listed_and_purged(tmp_path):

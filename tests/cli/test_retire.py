@@ -1,7 +1,7 @@
+from gridcls.records import Delivery, Health
 from gridcls.signals.samples import SECOND
 from gridcls.store import sources
 from gridcls.store.database import Store
-from gridcls.store.records import Delivery, Health
 from tests.sites import Site
 
 

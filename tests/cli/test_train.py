@@ -1,5 +1,5 @@
 from tests.cli.learning_commands import objects, run
-from tests.labeling.trained import new_site, trained_site
+from tests.labeling.learning.trained import new_site, trained_site
 
 
 def test_without_labels_it_says_what_to_do(tmp_path):

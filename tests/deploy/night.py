@@ -10,8 +10,8 @@ from contextlib import ExitStack, closing
 import numpy as np
 from kafka import KafkaProducer
 
+from gridcls.readers.messages.encoder import encode
 from gridcls.signals.samples import SECOND, Block
-from gridcls.stream.inputs.encode import encode
 from tests.deploy.monitoring import alertmanager, prometheus, webhook
 from tests.grids import EPOCH_NS, Recording, rows
 from tests.sites import Site

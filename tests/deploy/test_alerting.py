@@ -16,11 +16,11 @@ import pytest
 from gridcls import ExTPACLClassifier
 from gridcls.config.load import load
 from gridcls.model.saved import to_bytes
+from gridcls.records import Delivery, Health
 from gridcls.signals.samples import SECOND
 from gridcls.signals.simulator.fleet import Fleet, default_signal, examples
 from gridcls.store import activations, sources, versions
 from gridcls.store.database import Store
-from gridcls.store.records import Delivery, Health
 from gridcls.stream.kafka.publish import paced, publish
 from tests.deploy.monitoring import DEPLOY, alertmanager, fetch, prometheus, webhook
 from tools.process import Server, free_ports, wait_for

@@ -3,13 +3,13 @@
 import functools
 
 from gridcls.config.load import load
-from gridcls.labeling import queue
-from gridcls.signals.anchor import anchored
+from gridcls.labeling.review import queue
+from gridcls.records import Capture, Event, Finding
 from gridcls.signals.samples import SECOND, stable_id
 from gridcls.signals.simulator.fleet import START_NS, default_signal, examples
+from gridcls.signals.windows import anchored
 from gridcls.store import captures, events, incidents, labels
 from gridcls.store.database import Store
-from gridcls.store.records import Capture, Event, Finding
 
 SIGNAL = default_signal()
 WINDOW = 120

@@ -8,8 +8,8 @@ from sklearn.linear_model import Ridge as ReferenceRidge
 from gridcls.model import augment, calibration
 from gridcls.model.experts import MAX_LEAVES, Forest, Ridge
 from gridcls.model.network import Convolution
-from gridcls.model.panel import balanced, folds, gate_prior
 from gridcls.model.recipe import WAVEFORM
+from gridcls.model.solved_experts import balanced, folds, gate_prior
 from gridcls.model.views import Kernels
 from gridcls.signals.simulator.fleet import default_signal
 

@@ -11,7 +11,7 @@ import pytest
 
 from gridcls.cli.init import init
 from gridcls.config.load import load
-from tests.stream.inputs.samples import read
+from tests.readers.samples import read
 
 PHASES = ["va", "vb", "vc", "vn", "ia", "ib", "ic", "in"]
 CURRENTS = dict(zip(PHASES[4:], range(4), strict=True))

@@ -10,12 +10,12 @@ from gridcls.cli.init import init
 from gridcls.config.kafka import Kafka
 from gridcls.config.load import load, validate
 from gridcls.errors import UserError
+from gridcls.probe.config_text import config_text
+from gridcls.probe.draft import draft
+from gridcls.probe.findings import Options
+from gridcls.probe.topic import newest_messages, probe_messages
 from gridcls.stream.kafka.client import ensure_topics
-from gridcls.stream.probe.config_text import config_text
-from gridcls.stream.probe.draft import draft
-from gridcls.stream.probe.findings import Options
-from gridcls.stream.probe.topic import newest_messages, probe_messages
-from tests.stream.inputs.samples import arrow, decode, messages, spelt, stamps
+from tests.readers.samples import arrow, decode, messages, spelt, stamps
 
 TIMES = stamps(300, 50).tolist()
 VALUES = np.column_stack([132_800.5 + np.arange(300), np.full(300, 49.98)]).astype(np.float32)

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from gridcls.config.load import validate
-from gridcls.stream.inputs.files import read_files
-from gridcls.stream.inputs.messages import Decoder
+from gridcls.readers.files.recordings import read_files
+from gridcls.readers.messages.decoder import Decoder
 
 T0 = 1_772_352_000 * 10**9  # 2026-03-01 08:00 UTC
 Message = namedtuple("Message", "topic key value offset")

@@ -1,6 +1,6 @@
 import pytest
 
-from gridcls.stream.inputs.guess import Channel, guess_roles
+from gridcls.readers.channel_roles import Channel, guess_roles
 
 # Each name, and the role that it should get; None for a name that is not ours.
 FAMILIES = [

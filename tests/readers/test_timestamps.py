@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gridcls.stream.inputs.times import BAD, END_S, AmbiguousDate, AmbiguousTime, BadTime, Clock
-from tests.stream.inputs.samples import T0
+from gridcls.readers.timestamps import BAD, END_S, AmbiguousDate, AmbiguousTime, BadTime, Clock
+from tests.readers.samples import T0
 
 
 @pytest.mark.parametrize(

@@ -2,12 +2,12 @@ import random
 
 import pytest
 
+from gridcls.records import Event
+from gridcls.reports.evaluation import evaluate, evaluate_stored, match
 from gridcls.signals.samples import SECOND, Span
 from gridcls.store import events as stored
 from gridcls.store import onsets
 from gridcls.store.database import Store
-from gridcls.store.records import Event
-from gridcls.stream.evaluation import evaluate, evaluate_stored, match
 from tests.sites import Site
 
 

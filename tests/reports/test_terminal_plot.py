@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gridcls.config.detection import SignalSettings
-from gridcls.labeling.panels import panels
-from gridcls.labeling.plot import GAP, GUTTER, Timeline, draw, envelope
+from gridcls.reports.channel_groups import panels
+from gridcls.reports.terminal_plot import GAP, GUTTER, Timeline, draw, envelope
 
 
 def drawn(values, width=80, height=12, kind="phasor", channels=("va_mag",), rate_hz=30):

@@ -1,5 +1,5 @@
-from gridcls.labeling import queue
 from gridcls.labeling.labels import give, withdraw
+from gridcls.labeling.review import queue
 from gridcls.store import captures, events, labels, retention
 from tests.labeling.stocked import add_event, add_events, open_store, recorded
 

@@ -7,7 +7,7 @@ import pytest
 
 from gridcls.config.load import validate
 from gridcls.errors import UserError
-from gridcls.labeling.candidates import submit
+from gridcls.labeling.learning.candidates import submit
 from gridcls.store import activations, versions
 from gridcls.store.database import Store
 
@@ -140,6 +140,7 @@ def test_only_a_model_trained_since_the_drift_clears_it(store):
 
 
 def test_reading_versions_and_reports_needs_neither_torch_nor_river():
-    modules = "gridcls.labeling.report, gridcls.labeling.training, gridcls.cli.model, gridcls.cli.pool"
+    modules = "gridcls.labeling.learning.model_report, gridcls.labeling.learning.fine_tune, "
+    modules += "gridcls.cli.model, gridcls.cli.pool"
     code = f"import sys, {modules}; print(sorted({{'torch', 'river'}} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"

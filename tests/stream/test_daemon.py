@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 from kafka import KafkaProducer
 
+from gridcls.readers.messages.encoder import encode
 from gridcls.signals.samples import SECOND, iso
 from gridcls.signals.simulator.fleet import Fleet
 from gridcls.store import versions
 from gridcls.store.database import Store
-from gridcls.stream.inputs.encode import encode
 from tests.grids import rows
 from tests.sites import Site, comparable
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from gridcls.config.settings import Settings
 from gridcls.errors import UserError
-from gridcls.labeling.naming import spoken
+from gridcls.model.abstention import spoken
 from gridcls.signals.samples import Floats
 from gridcls.store import activations, versions
 from gridcls.store.database import Store

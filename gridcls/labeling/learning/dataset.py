@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridcls.signals.samples import NORMAL, Floats
-from gridcls.store import captures, labels, pool, samples
+from gridcls.store import captures, labels, pool, quiet_windows
 from gridcls.store.database import Store
 from gridcls.store.labels import Example
 
@@ -93,14 +93,14 @@ def labelled(store: Store) -> list[Example]:
 
 
 def held_out_quiet(store: Store) -> list[Floats]:
-    return [sample.window for sample in samples.unlabelled(store, "quiet") if is_held_out(sample.id)]
+    return [sample.window for sample in quiet_windows.unlabelled(store, "quiet") if is_held_out(sample.id)]
 
 
 def gather(store: Store) -> Dataset:
     # Read first: a label that comes while this runs then counts as new next time too.
     labels_seq = newest_label_seq(store)
     examples = [example for example in labelled(store) if example.label.seq <= labels_seq]
-    quiet = samples.unlabelled(store, "quiet")
+    quiet = quiet_windows.unlabelled(store, "quiet")
     presumed = _spread([sample for sample in quiet if not is_held_out(sample.id)], MAX_PRESUMED)
     weight = store.settings.learning.normal_weight
     rest = {sample.id: Row(sample.id, sample.window, NORMAL, weight, sample.id) for sample in presumed}

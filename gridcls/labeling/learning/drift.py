@@ -11,12 +11,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from gridcls.config.learning import Drift
-from gridcls.labeling import levels
-from gridcls.labeling.gauge import Gauge
+from gridcls.labeling.learning import operating_point
+from gridcls.labeling.learning.shift_detector import Gauge
 from gridcls.model.assessment import Assessment
+from gridcls.records import Guess, Sample
 from gridcls.signals.samples import SECOND, Floats
 from gridcls.signals.signal import Signal
-from gridcls.store.records import Guess, Sample
 
 MAX_SOURCES = 256
 SILENT_NS = 3600 * SECOND  # then a source gives up its place
@@ -65,7 +65,7 @@ class SourceWatch:
     def _readings(self, window: Floats, first: dict[str, complex]) -> Iterator[tuple[str, float, float]]:
         """Each quantity's name, its value free of units, and the least change that counts."""
         if self._signal.kind == "generic":
-            for name, (mean, deviation) in levels.spreads(window, self._signal).items():
+            for name, (mean, deviation) in operating_point.spreads(window, self._signal).items():
                 unit = first.setdefault(name, deviation).real
                 yield f"mean of {name}", mean / unit, GENERIC_DEVIATIONS
                 yield f"spread of {name}", math.log(deviation / unit), math.log(GENERIC_RATIO)
@@ -75,7 +75,7 @@ class SourceWatch:
             "current": math.log1p(self._settings.current_change),
             "power angle": math.radians(self._settings.angle_change_deg),
         }
-        for name, value in levels.operating_point(window, self._signal).items():
+        for name, value in operating_point.operating_point(window, self._signal).items():
             change = cmath.log(value / first.setdefault(name, value))
             yield name, change.imag if name == "power angle" else change.real, least[name]
 

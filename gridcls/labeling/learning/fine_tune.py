@@ -15,10 +15,10 @@ import numpy as np
 
 from gridcls.config.settings import Settings
 from gridcls.errors import UserError
-from gridcls.labeling import dataset, evidence, gate
-from gridcls.labeling.candidates import Outcome, answers, submit, training_lock
-from gridcls.labeling.dataset import Dataset, Row
-from gridcls.labeling.evidence import Case
+from gridcls.labeling.learning import dataset, promotion, scores
+from gridcls.labeling.learning.candidates import Outcome, answers, submit, training_lock
+from gridcls.labeling.learning.dataset import Dataset, Row
+from gridcls.labeling.learning.scores import Case
 from gridcls.signals.signal import Signal
 from gridcls.store import versions
 from gridcls.store.database import Store
@@ -54,9 +54,11 @@ def _train(store: Store, data: Dataset, progress: Progress) -> Outcome:
     learned = parent.labels_seq if parent and active else 0
     new = [example for example in data.examples if example.label.seq > learned]
     earlier = [example for example in data.examples if example.label.seq <= learned]
-    labelled = evidence.incidents_by_class(data.examples)
-    if lack := gate.lacking(new, labelled, limits):
-        return Outcome("insufficient", None, f"{_OPENING['insufficient']}: {lack}. {gate.advice(labelled)}")
+    labelled = scores.incidents_by_class(data.examples)
+    if lack := promotion.lacking(new, labelled, limits):
+        return Outcome(
+            "insufficient", None, f"{_OPENING['insufficient']}: {lack}. {promotion.advice(labelled)}"
+        )
 
     from gridcls.model.saved import from_bytes, to_bytes  # imports torch
 
@@ -70,31 +72,31 @@ def _train(store: Store, data: Dataset, progress: Progress) -> Outcome:
     candidate = from_bytes(weights)  # what is judged is what will be served
 
     quiet = answers(candidate, data.quiet, settings)
-    checks = [gate.beats_guessing(held_out, labelled, limits)]
+    checks = [promotion.beats_guessing(held_out, labelled, limits)]
     before: list[Case] = []
     if active is None:
-        checks.append(gate.quiet_windows(quiet, None, limits))
+        checks.append(promotion.quiet_windows(quiet, None, limits))
     else:
         before = score(active, new, settings)
         checks += [
-            gate.new_labels(held_out, before, limits),
-            gate.earlier_labels(
+            promotion.new_labels(held_out, before, limits),
+            promotion.earlier_labels(
                 score(candidate, earlier, settings), score(active, earlier, settings), limits
             ),
-            gate.quiet_windows(quiet, answers(active, data.quiet, settings), limits),
+            promotion.quiet_windows(quiet, answers(active, data.quiet, settings), limits),
         ]
-    state, detail = gate.verdict(checks)
+    state, detail = promotion.verdict(checks)
     reason = f"{_OPENING[state]}: {detail}."
     if state == "refused":
         reason += " Check the new labels with `gridcls label export`."
     if state != "passed":
-        reason += f" {gate.advice(labelled, held_out)}"
+        reason += f" {promotion.advice(labelled, held_out)}"
     report = {
         "checks": [asdict(check) for check in checks],
-        "confusion": evidence.confusion(held_out),
-        "parent_confusion": evidence.confusion(before),
+        "confusion": scores.confusion(held_out),
+        "parent_confusion": scores.confusion(before),
         "parent_classes": parent.manifest.classes if parent else [],
-        "new_incidents": dict(evidence.incidents_by_class(new)),
+        "new_incidents": dict(scores.incidents_by_class(new)),
         "labelled_windows": len(data.examples),
         "presumed_normal_windows": sum(row.target != dataset.UNLABELLED for row in data.rest),
         "unlabelled_windows": sum(row.target == dataset.UNLABELLED for row in data.rest),
@@ -123,12 +125,12 @@ def _usable(store: Store, version_id: str) -> "ExTPACLClassifier | None":
 
 
 def score(classifier: "ExTPACLClassifier", examples: list[Example], settings: Settings) -> list[Case]:
-    return evidence.cases(examples, answers(classifier, [example.window for example in examples], settings))
+    return scores.cases(examples, answers(classifier, [example.window for example in examples], settings))
 
 
 def split(examples: list[Example], folds: int, seed: int) -> list[set[str]]:
     """Deals incidents into folds class by class, so that every fit sees as much of each class as it can."""
-    sizes = evidence.incidents_by_class(examples)
+    sizes = scores.incidents_by_class(examples)
     rarest: dict[str, tuple[int, str]] = {}
     for example in examples:
         own = sizes[example.name], example.name
@@ -173,7 +175,7 @@ def _cross_validate(fitter: _Fitter, data: Dataset, new: list[Example], folds: l
         rows = data.rows(without=fold)
         if len({row.target for row in rows} - {dataset.UNLABELLED}) < 2:
             # Nothing can be fitted on one class, and silence is what serving would give.
-            held_out += evidence.cases(examples, [None] * len(examples))
+            held_out += scores.cases(examples, [None] * len(examples))
             fitter.done += 1
         else:
             classifier = fitter.fit(rows, f"Cross-validating, part {number} of {len(folds)}")

@@ -7,15 +7,15 @@ from collections import deque
 
 import numpy as np
 
-from gridcls.labeling.drift import ModelWatch, SourceWatch
-from gridcls.labeling.pool import admit
-from gridcls.labeling.schedule import Schedule
-from gridcls.labeling.trainer import Job, Trainer
+from gridcls.labeling.child_process import Job, Trainer
+from gridcls.labeling.learning.drift import ModelWatch, SourceWatch
+from gridcls.labeling.learning.pool import admit
+from gridcls.labeling.learning.schedule import Schedule
 from gridcls.model.version import ModelVersion
+from gridcls.records import Finding, Sample
 from gridcls.signals.samples import SECOND
 from gridcls.signals.signal import Signal
 from gridcls.store.database import Store
-from gridcls.store.records import Finding, Sample
 
 log = logging.getLogger(__name__)
 

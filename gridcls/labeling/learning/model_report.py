@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gridcls.labeling.evidence import interval
+from gridcls.labeling.learning.scores import interval
 from gridcls.signals.samples import iso
 from gridcls.store import activations, versions
 from gridcls.store.database import Store

@@ -8,14 +8,14 @@ from dataclasses import asdict, replace
 
 import numpy as np
 
-from gridcls.labeling import dataset, gate
-from gridcls.labeling.candidates import Outcome, answers, submit, training_lock
-from gridcls.labeling.training import score
+from gridcls.labeling.learning import dataset, promotion
+from gridcls.labeling.learning.candidates import Outcome, answers, submit, training_lock
+from gridcls.labeling.learning.fine_tune import score
 from gridcls.model.version import ModelVersion
+from gridcls.records import Event, Finding, Sample
 from gridcls.signals.samples import NORMAL
 from gridcls.store import pool, versions
 from gridcls.store.database import Store
-from gridcls.store.records import Event, Finding, Sample
 
 
 def admit(store: Store, model: ModelVersion, findings: list[Finding], samples: list[Sample]) -> int:
@@ -68,12 +68,12 @@ def update_prototypes(store: Store) -> Outcome:
         limits = settings.learning.gate
         recalled = score(candidate, anchors, settings), score(trained, anchors, settings)
         checks = [
-            replace(gate.earlier_labels(*recalled, limits), name="anchors"),
-            gate.quiet_windows(
+            replace(promotion.earlier_labels(*recalled, limits), name="anchors"),
+            promotion.quiet_windows(
                 answers(candidate, quiet, settings), answers(trained, quiet, settings), limits
             ),
         ]
-        state, detail = gate.verdict(checks)
+        state, detail = promotion.verdict(checks)
         classes = parent.manifest.classes
         moved = np.linalg.norm(candidate.prototypes_ - active.prototypes_, axis=-1).reshape(len(classes), -1)
         report = {

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from gridcls.config.learning import Gate
-from gridcls.labeling import evidence
-from gridcls.labeling.evidence import Case
+from gridcls.labeling.learning import scores
+from gridcls.labeling.learning.scores import Case
 from gridcls.signals.samples import NORMAL
 from gridcls.store.labels import Example
 
@@ -34,7 +34,7 @@ class Check:
 
 def lacking(new: Sequence[Example], labelled: Counter[str], limits: Gate) -> str | None:
     """Why even a faultless candidate could not pass on these labels, so that nothing is fitted in vain."""
-    counts = evidence.incidents_by_class(new)
+    counts = scores.incidents_by_class(new)
     events = counts.total() - counts[NORMAL]
     if not new:
         return "there are no new labels"
@@ -44,14 +44,14 @@ def lacking(new: Sequence[Example], labelled: Counter[str], limits: Gate) -> str
         return "the new labels cover one incident, so none can be held out"
     if len(labelled) < 2:
         return "every label has the same class, which guessing would get right"
-    faultless = evidence.cases(new, [example.name for example in new])
-    if evidence.chance(faultless, labelled) > limits.significance:
+    faultless = scores.cases(new, [example.name for example in new])
+    if scores.chance(faultless, labelled) > limits.significance:
         return f"guessing could get all {len(faultless)} newly labelled incidents right"
     return None
 
 
 def beats_guessing(held_out: Sequence[Case], labelled: Counter[str], limits: Gate) -> Check:
-    chance = evidence.chance(held_out, labelled)
+    chance = scores.chance(held_out, labelled)
     failed: State = "refused" if len(held_out) >= ENOUGH_TO_REFUSE else "insufficient"
     return Check(
         "guessing",
@@ -62,7 +62,7 @@ def beats_guessing(held_out: Sequence[Case], labelled: Counter[str], limits: Gat
 
 
 def new_labels(candidate: Sequence[Case], active: Sequence[Case], limits: Gate) -> Check:
-    lost = (evidence.right(active) - evidence.right(candidate)) / len(candidate)
+    lost = (scores.right(active) - scores.right(candidate)) / len(candidate)
     return Check(
         "new labels",
         "passed" if lost <= limits.new_tolerance + _ROUNDING else "refused",
@@ -74,7 +74,7 @@ def new_labels(candidate: Sequence[Case], active: Sequence[Case], limits: Gate) 
 def earlier_labels(candidate: Sequence[Case], rival: Sequence[Case], limits: Gate) -> Check:
     if not candidate:
         return Check("earlier labels", "not measured", "none of the earlier labels still holds")
-    own, other = evidence.mean_recall(candidate), evidence.mean_recall(rival)
+    own, other = scores.mean_recall(candidate), scores.mean_recall(rival)
     return Check(
         "earlier labels",
         "passed" if other - own <= limits.earlier_tolerance + _ROUNDING else "refused",
@@ -119,4 +119,4 @@ def advice(labelled: Counter[str], held_out: Sequence[Case] = ()) -> str:
 
 
 def _count(scored: Sequence[Case]) -> str:
-    return f"{round(evidence.right(scored), 1):g} of {len(scored)}"
+    return f"{round(scores.right(scored), 1):g} of {len(scored)}"

@@ -1,6 +1,6 @@
 """Decides when the daemon learns. What it needs to know after a restart is in the store."""
 
-from gridcls.labeling.trainer import Job
+from gridcls.labeling.child_process import Job
 from gridcls.signals.samples import SECOND
 from gridcls.store import activations, pool, versions
 from gridcls.store.database import Store

@@ -10,11 +10,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gridcls.labeling import ranking
-from gridcls.labeling.sketch import sketches
+from gridcls.labeling.review import ranking
+from gridcls.labeling.review.signatures import sketches
+from gridcls.records import Finding
 from gridcls.store import captures, review
 from gridcls.store.database import Store
-from gridcls.store.records import Finding
 from gridcls.store.review import Advice, Entry
 
 _NEW_DOUBTS = """FROM samples JOIN captures ON item = id

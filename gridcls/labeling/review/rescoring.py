@@ -14,9 +14,9 @@ import numpy as np
 from gridcls.config.settings import Settings
 from gridcls.errors import UserError
 from gridcls.model.version import ModelVersion
+from gridcls.records import Guess
 from gridcls.store import captures, review, versions
 from gridcls.store.database import Store
-from gridcls.store.records import Guess
 from gridcls.store.review import Advice
 
 BATCH = 128

@@ -16,9 +16,9 @@ from textual.widget import Widget
 from gridcls.config.review import MAX_CLASS_LENGTH
 from gridcls.errors import UserError
 from gridcls.labeling import labels
-from gridcls.labeling.advising import Adviser
+from gridcls.labeling.review.rescoring import Adviser
 from gridcls.labeling.screen import page
-from gridcls.labeling.screen.sitting import Sitting
+from gridcls.labeling.screen.session import Sitting
 from gridcls.store import review
 from gridcls.store.database import Store
 

@@ -10,7 +10,7 @@ from textual.screen import ModalScreen
 from textual.widgets import Static
 
 from gridcls.labeling.screen.page import CLASS_KEYS, KEY
-from gridcls.labeling.text import one_line
+from gridcls.text import one_line
 
 KEYS = {
     "1 2 …": "give that class, and go on",

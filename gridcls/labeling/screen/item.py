@@ -2,14 +2,15 @@
 
 from dataclasses import dataclass
 
-from gridcls.labeling import labels, ranking
-from gridcls.labeling.advising import NEAREST
-from gridcls.labeling.panels import Panel, panels
-from gridcls.labeling.queue import Pick
+from gridcls.labeling import labels
+from gridcls.labeling.review import ranking
+from gridcls.labeling.review.queue import Pick
+from gridcls.labeling.review.rescoring import NEAREST
+from gridcls.records import Capture, Event
+from gridcls.reports.channel_groups import Panel, panels
 from gridcls.store import captures, events, review
 from gridcls.store.database import Store
 from gridcls.store.labels import Label
-from gridcls.store.records import Capture, Event
 from gridcls.store.review import Advice
 
 MOST_SOURCES = 200  # of one incident, to step through

@@ -9,14 +9,14 @@ from rich.cells import cell_len
 from rich.text import Text
 
 from gridcls.config.settings import Settings
-from gridcls.labeling import describing, plot
 from gridcls.labeling.labels import Stretch
-from gridcls.labeling.panels import panels
-from gridcls.labeling.screen.case import Case
-from gridcls.labeling.screen.sitting import Sitting
-from gridcls.labeling.text import one_line
-from gridcls.signals.anchor import lead
+from gridcls.labeling.screen.item import Case
+from gridcls.labeling.screen.session import Sitting
+from gridcls.reports import event_text, terminal_plot
+from gridcls.reports.channel_groups import panels
 from gridcls.signals.samples import SECOND
+from gridcls.signals.windows import lead
+from gridcls.text import one_line
 
 CLASS_KEYS = "1234567890" + string.ascii_uppercase
 ZOOMS = ("all", "event", "onset")
@@ -115,7 +115,7 @@ def _title(shown: Case) -> Text:
     return Text.assemble(
         " ",
         source,
-        f"  {describing.moment(subject.start_ns)}  ",
+        f"  {event_text.moment(subject.start_ns)}  ",
         (subject.id, "dim"),
         "  ",
         (reason, WARNING),
@@ -126,7 +126,7 @@ def _facts(shown: Case, classes: list[str]) -> list[Text]:
     event, blind = shown.event, shown.pick.blind
     rule = Text("no event: the model alone had doubts about this window")
     if event:
-        measured, name = describing.measures(event.measures), event.rule_class or "no limit passed"
+        measured, name = event_text.measures(event.measures), event.rule_class or "no limit passed"
         rule = Text(measured if name in measured or blind else f"{name}: {measured}")
         rule.append("" if event.state == "closed" else f" ({event.state})")
     alike = Text("hidden" if blind else "no labels yet", "dim")
@@ -144,7 +144,7 @@ def _guess(shown: Case, classes: list[str]) -> Text:
         )
     line = Text.assemble(("enter", KEY), " ", (one_line(name), "bold"))
     if shown.advice:
-        rest = describing.guessed(shown.advice.guess).removeprefix(one_line(name))
+        rest = event_text.guessed(shown.advice.guess).removeprefix(one_line(name))
         return line.append(rest).append(f" ({shown.advice.model})", "dim")
     new = "" if name.casefold() in map(str.casefold, classes) else ", as a new class"
     return line.append(f"  from the rule{new}", "dim")
@@ -203,9 +203,11 @@ def _plots(shown: Case, settings: Settings, view: View, width: int, height: int)
     sheets = -(-len(shown.panels) // fit)
     sheet = view.sheet % sheets
     timeline = zoomed(
-        describing.whole(shown.subject, shown.capture, settings), view.zoom, settings.window_samples
+        event_text.whole(shown.subject, shown.capture, settings), view.zoom, settings.window_samples
     )
-    lines = plot.draw(shown.panels[sheet * fit : (sheet + 1) * fit], timeline, width - side - 1, height)
+    lines = terminal_plot.draw(
+        shown.panels[sheet * fit : (sheet + 1) * fit], timeline, width - side - 1, height
+    )
 
     hints = _keys([f"z {ZOOMS[view.zoom]}"] + [f"c plots {sheet + 1}/{sheets}"] * (sheets > 1))
     lines[0].truncate(width - side - 1 - hints.cell_len, overflow="ellipsis", pad=True)
@@ -221,17 +223,17 @@ def _examples(shown: Case, settings: Settings, width: int, height: int) -> list[
     lines, rows = [], min(height // len(shown.alike), 14) - 1
     for example in shown.alike:
         label = example.label
-        about = f"  {one_line(label.source)}  {describing.moment(label.start_ns)[:10]}"
+        about = f"  {one_line(label.source)}  {event_text.moment(label.start_ns)[:10]}"
         lines.append(Text.assemble(("  near ", "dim"), (one_line(label.name), "bold"), (about, "dim")))
         if example.capture and rows >= 5 and (drawn := panels(example.capture.values, settings.signal)):
             timeline = zoomed(
-                describing.whole(Stretch.of(label), example.capture, settings), 1, settings.window_samples
+                event_text.whole(Stretch.of(label), example.capture, settings), 1, settings.window_samples
             )
-            lines += plot.draw(drawn[: 1 + (rows >= 10)], timeline, width - 1, rows)
+            lines += terminal_plot.draw(drawn[: 1 + (rows >= 10)], timeline, width - 1, rows)
     return lines
 
 
-def zoomed(whole: plot.Timeline, zoom: int, window_samples: int) -> plot.Timeline:
+def zoomed(whole: terminal_plot.Timeline, zoom: int, window_samples: int) -> terminal_plot.Timeline:
     before = lead(window_samples)
     first, end = [
         (whole.first, whole.end),

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 from gridcls.errors import UserError
 from gridcls.labeling import labels
-from gridcls.labeling.queue import Pick, Queue, running_accuracy, waiting
-from gridcls.labeling.screen import case
+from gridcls.labeling.review.queue import Pick, Queue, running_accuracy, waiting
+from gridcls.labeling.screen.item import Case, load
 from gridcls.store import events, review, versions
 from gridcls.store.database import Store
 from gridcls.store.labels import Label
@@ -35,7 +35,7 @@ class Sitting:
         self.store, self.who = store, who
         store.execute("PRAGMA cache_size = -16000")  # in KiB: every move reads the whole queue
         self.queue = Queue(store)
-        self.case: case.Case | None = None
+        self.case: Case | None = None
         self.classes: list[str] = []
         self.answers = 0
         self.note = ""
@@ -63,7 +63,7 @@ class Sitting:
         items = [event.id for event in shown.incident]
         items += [item for item in {shown.pick.item, shown.subject.id} if item not in items]
         item = items[(items.index(shown.subject.id) + step) % len(items)]
-        self.case = case.load(self.store, shown.pick, item) or shown
+        self.case = load(self.store, shown.pick, item) or shown
 
     def keep_note(self, text: str) -> None:
         self.note = text.strip()
@@ -145,7 +145,7 @@ class Sitting:
 
     def _move_to(self, pick: Pick | None) -> None:
         self.case, self.note, self.whole_incident = None, "", False
-        while pick and not (loaded := case.load(self.store, pick)):  # retention has just dropped it
+        while pick and not (loaded := load(self.store, pick)):  # retention has just dropped it
             self.queue.skipped.add(pick.incident)
             pick = self.queue.next()
         self.case = loaded if pick else None

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from gridcls.errors import UserError
+from gridcls.readers.channel_roles import Channel, guess_roles
+from gridcls.readers.files import table_columns
+from gridcls.readers.mapping import Mapping
+from gridcls.readers.names import source_name
+from gridcls.readers.sample_rates import Rate
+from gridcls.readers.timestamps import END_S, BadTime, Clock
 from gridcls.signals.samples import SECOND, Block
-from gridcls.stream.inputs import layout
-from gridcls.stream.inputs.channels import Mapping
-from gridcls.stream.inputs.guess import Channel, guess_roles
-from gridcls.stream.inputs.names import source_name
-from gridcls.stream.inputs.rates import Rate
-from gridcls.stream.inputs.times import END_S, BadTime, Clock
 
 SUFFIXES = (".cfg", ".cff")
 MAX_BYTES = 256 * 2**20  # the library reads a record whole
@@ -100,14 +100,14 @@ class Record:
                 at: names.index(guessed[role]) for at, role in enumerate(mapping.channels) if role in guessed
             } | found
         if not found:
-            raise layout.no_channels(self.path, names, mapping)
+            raise table_columns.no_channels(self.path, names, mapping)
         return found
 
     def source(self, mapping: Mapping) -> str:
         # Both names, since the recorders of one station see the same fault at the same time.
         parts = dict.fromkeys(filter(None, (self.cfg.station_name, self.cfg.rec_dev_id)))
         name = None if mapping.input.source_from == "file" else source_name("/".join(parts))
-        return name or layout.file_source(self.path, mapping.input)
+        return name or table_columns.file_source(self.path, mapping.input)
 
     @property
     def utc_offset_s(self) -> int | None:

@@ -8,19 +8,10 @@ from pydantic import ValidationError
 
 from gridcls.config.mapping import DateOrder, Input
 from gridcls.errors import UserError
-from gridcls.signals.samples import Span
-from gridcls.stream.inputs.layout import clock_for, listed
-from gridcls.stream.inputs.names import (
-    SOURCES,
-    Spellings,
-    as_typed_loosely,
-    find,
-    shown,
-    source_name,
-    unguarded,
-)
-from gridcls.stream.inputs.sheets import CsvSheet
-from gridcls.stream.inputs.times import (
+from gridcls.readers.files.sheets import CsvSheet
+from gridcls.readers.files.table_columns import clock_for, listed
+from gridcls.readers.names import SOURCES, Spellings, as_typed_loosely, find, shown, source_name, unguarded
+from gridcls.readers.timestamps import (
     SPREADSHEET_DAYS,
     AmbiguousDate,
     AmbiguousTime,
@@ -28,6 +19,7 @@ from gridcls.stream.inputs.times import (
     Clock,
     date_order,
 )
+from gridcls.signals.samples import Span
 
 _STARTS = ("start", "starttime", "begin", "from", "onset", "time", "timestamp", "datetime")
 _ENDS = ("end", "endtime", "stop", "to", "until")

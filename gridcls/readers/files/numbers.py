@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from gridcls.errors import UserError
-from gridcls.stream.inputs.names import shown
-from gridcls.stream.inputs.sheets import Piece, Sheet
+from gridcls.readers.files.sheets import Piece, Sheet
+from gridcls.readers.names import shown
 
 _NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)$"
 _MISSING = r"(?i)^(null|none|na|n/a|#n/a|-+|\?)$"

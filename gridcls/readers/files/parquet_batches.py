@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from gridcls.errors import UserError
-from gridcls.stream.inputs.names import shown
-from gridcls.stream.inputs.parquet_pages import DELTA_BYTE_ARRAY, DELTA_LENGTH_BYTE_ARRAY, Page, pages
+from gridcls.readers.files.parquet_pages import DELTA_BYTE_ARRAY, DELTA_LENGTH_BYTE_ARRAY, Page, pages
+from gridcls.readers.names import shown
 
 MAX_CELL_BYTES = 1000
 # The pages that are unpacked at one time may take this much, and this many times the file's size.

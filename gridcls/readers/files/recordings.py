@@ -11,20 +11,20 @@ import pyarrow as pa
 from gridcls.config.mapping import Input
 from gridcls.config.settings import Settings
 from gridcls.errors import UserError
+from gridcls.readers.files import comtrade_format
+from gridcls.readers.files.nominal_frequency import other_mains_hz
+from gridcls.readers.files.rate_matching import Retimer
+from gridcls.readers.files.sheets import PARQUET_SUFFIXES, CsvSheet, ParquetSheet, Sheet
+from gridcls.readers.files.table_columns import OtherFile
+from gridcls.readers.files.tables import Table
+from gridcls.readers.mapping import Mapping
+from gridcls.readers.names import find
+from gridcls.readers.sample_rates import Rate
 from gridcls.signals.samples import Block
-from gridcls.stream.inputs import records
-from gridcls.stream.inputs.channels import Mapping
-from gridcls.stream.inputs.layout import OtherFile
-from gridcls.stream.inputs.mains import other_mains_hz
-from gridcls.stream.inputs.names import find
-from gridcls.stream.inputs.rates import Rate
-from gridcls.stream.inputs.retime import Retimer
-from gridcls.stream.inputs.sheets import PARQUET_SUFFIXES, CsvSheet, ParquetSheet, Sheet
-from gridcls.stream.inputs.tables import Table
 
 log = logging.getLogger(__name__)
 
-_SUFFIXES = (*PARQUET_SUFFIXES, *records.SUFFIXES, ".csv", ".tsv", ".csv.gz")
+_SUFFIXES = (*PARQUET_SUFFIXES, *comtrade_format.SUFFIXES, ".csv", ".tsv", ".csv.gz")
 _PAPERS = re.compile(r"(?i)(licen[cs]e|readme|copying|notice)(\.(txt|md))?|.*\.(hdr|inf)")
 _HOPELESS_ROWS = 200_000  # refused with none accepted
 
@@ -43,7 +43,7 @@ def read_files(
     for path in list(files):
         try:
             opened = open_file(path, settings.input)
-            if isinstance(opened, records.Record):
+            if isinstance(opened, comtrade_format.Record):
                 present = set(opened.columns(mapping))
             elif not files[path] and holds_labels(opened):
                 del files[path]
@@ -93,17 +93,17 @@ def recordings(paths: Sequence[Path]) -> dict[Path, bool]:
             what = "is not a regular file" if path.exists() else "does not exist"
             raise UserError(f"{path} {what}. Give a CSV, Parquet or COMTRADE file, or a folder of them.")
         elif not _PAPERS.fullmatch(path.name):
-            described = path.suffix.lower() == ".dat" and records.companion(path, ".cfg")
+            described = path.suffix.lower() == ".dat" and comtrade_format.companion(path, ".cfg")
             files[described or path] = True
     if not files:
         raise _nothing_in(paths)
     return files
 
 
-def open_file(path: Path, given: Input) -> Sheet | records.Record:
+def open_file(path: Path, given: Input) -> Sheet | comtrade_format.Record:
     suffix = path.suffix.lower()
-    if suffix in records.SUFFIXES:
-        return records.Record(path, given.encoding)
+    if suffix in comtrade_format.SUFFIXES:
+        return comtrade_format.Record(path, given.encoding)
     if suffix in PARQUET_SUFFIXES:
         return ParquetSheet(path)
     if suffix in (".xls", ".xlsx", ".ods", ".zip", ".json", ".jsonl", ".mat", ".h5", ".npz"):
@@ -117,10 +117,13 @@ def holds_labels(sheet: Sheet) -> bool:
 
 
 def as_recorded(
-    opened: Table | records.Record, mapping: Mapping, rejected: Counter[str], report: Callable[[float], None]
+    opened: Table | comtrade_format.Record,
+    mapping: Mapping,
+    rejected: Counter[str],
+    report: Callable[[float], None],
 ) -> Iterator[tuple[Block, Rate | None]]:
     """Blocks with the file's own stamps, and their rate where the file states it."""
-    if isinstance(opened, records.Record):
+    if isinstance(opened, comtrade_format.Record):
         yield from opened.blocks(mapping, rejected)
         return
     try:
@@ -136,7 +139,7 @@ def _retimed(
     path: Path, settings: Settings, mapping: Mapping, rejected: Counter[str], report: Callable[[float], None]
 ) -> Iterator[Block]:
     opened = open_file(path, settings.input)
-    reader = opened if isinstance(opened, records.Record) else Table(opened, mapping, rejected)
+    reader = opened if isinstance(opened, comtrade_format.Record) else Table(opened, mapping, rejected)
     retimer, refused_before, accepted = Retimer(settings, rejected), rejected.total(), False
     for block, rate in as_recorded(reader, mapping, rejected, report):
         for output in retimer.push(block, rate):

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from gridcls.config.settings import Settings
 from gridcls.signals import quality
+from gridcls.signals.sample_grid import Slots
 from gridcls.signals.samples import SECOND, Floats, Ints
 from gridcls.signals.signal import Signal
-from gridcls.signals.slots import Slots
 
 Doubles = NDArray[np.float64]
 

@@ -16,10 +16,10 @@ import pyarrow as pa
 
 from gridcls.config.roles import ROLES
 from gridcls.errors import UserError
+from gridcls.readers.files.parquet_batches import batches, open_parquet
+from gridcls.readers.files.text_lines import Lines
+from gridcls.readers.names import SOURCES, TIMES, fold, shown, split_unit
 from gridcls.signals.samples import Ints
-from gridcls.stream.inputs.names import SOURCES, TIMES, fold, shown, split_unit
-from gridcls.stream.inputs.parquet_batches import batches, open_parquet
-from gridcls.stream.inputs.text_lines import Lines
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
 _CSV_CELLS, _PARQUET_CELLS = 100_000, 500_000  # in one piece

@@ -8,8 +8,9 @@ import pyarrow as pa
 
 from gridcls.config.mapping import Input
 from gridcls.errors import UserError
-from gridcls.stream.inputs.channels import Mapping
-from gridcls.stream.inputs.names import (
+from gridcls.readers.files.sheets import Sheet
+from gridcls.readers.mapping import Mapping
+from gridcls.readers.names import (
     SOURCES,
     TAGS,
     TIMES,
@@ -21,8 +22,7 @@ from gridcls.stream.inputs.names import (
     split_tag,
     split_unit,
 )
-from gridcls.stream.inputs.sheets import Sheet
-from gridcls.stream.inputs.times import Clock
+from gridcls.readers.timestamps import Clock
 
 # What exporters add to a device's name: a date and time, a part number, or words such as raw_data.
 _FILE_NAME = r"(?i)^(.+?)(?:[ _-]+(?:raw|data|export|part\d+|\d{4}-?\d\d-?\d\d(?:[T _-]?\d[\d_-]*Z?)?))*$"

@@ -11,14 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gridcls.errors import UserError
+from gridcls.readers.files import table_columns
+from gridcls.readers.files.long_form import Values, frames
+from gridcls.readers.files.numbers import Numbers, is_number, is_text
+from gridcls.readers.files.sheets import CsvSheet, Piece, Sheet
+from gridcls.readers.mapping import Mapping
+from gridcls.readers.names import Spellings, shown, source_name, unguarded
+from gridcls.readers.timestamps import BAD, AmbiguousDate, BadTime, date_order, needs_order
 from gridcls.signals.samples import Block, Floats, Ints
-from gridcls.stream.inputs import layout
-from gridcls.stream.inputs.channels import Mapping
-from gridcls.stream.inputs.long_form import Values, frames
-from gridcls.stream.inputs.names import Spellings, shown, source_name, unguarded
-from gridcls.stream.inputs.numbers import Numbers, is_number, is_text
-from gridcls.stream.inputs.sheets import CsvSheet, Piece, Sheet
-from gridcls.stream.inputs.times import BAD, AmbiguousDate, BadTime, date_order, needs_order
 
 _OPEN_HISTORIAN = re.compile(r"\[\d+\] \S+:")  # it writes the month first
 _NO_OFFSET = r"(?i)[ T]\d\d?:\d\d(:\d\d([.,]\d+)?)?\s*([ap]m)?\s*$"
@@ -32,9 +32,9 @@ class Table:
     def __init__(self, sheet: Sheet, mapping: Mapping, rejected: Counter[str]) -> None:
         self.sheet, self._mapping, self._rejected = sheet, mapping, rejected
         self.path = sheet.path
-        self.keys = layout.keys(sheet, mapping)
-        self._groups = layout.groups(sheet, mapping) if self.keys.tag is None else {}
-        self.clock = layout.clock_for(sheet, self.keys.time, mapping.clock, _ZONE_OPTION)
+        self.keys = table_columns.keys(sheet, mapping)
+        self._groups = table_columns.groups(sheet, mapping) if self.keys.tag is None else {}
+        self.clock = table_columns.clock_for(sheet, self.keys.time, mapping.clock, _ZONE_OPTION)
         self.source_is_the_name = self.keys.source is None and None in self._groups
         self.order_is_assumed = self.has_local_times = self._timed = False
         self._spellings = Spellings(sheet.path)
@@ -105,11 +105,11 @@ class Table:
             yield Values(times[keep], source[keep], channel[keep], cells[keep], piece.rows[keep])
             progress(piece.done)
         if known and not found:
-            raise layout.no_channels(self.sheet.path, [tag for tag, _ in known], self._mapping)
+            raise table_columns.no_channels(self.sheet.path, [tag for tag, _ in known], self._mapping)
 
     def _read_tag(self, tag: str, source: str | None, names: dict[str, int]) -> tuple[int, int, float]:
         """The source's number, the channel and the factor. -1 stands for none."""
-        source, name = layout.split_heading(tag, self._mapping.input) or (source, tag.strip())
+        source, name = table_columns.split_heading(tag, self._mapping.input) or (source, tag.strip())
         for channel, (_, factor) in self._mapping.match([name]).items():
             return -1 if source is None else names.setdefault(source, len(names)), channel, factor
         return -1, -1, 1.0
@@ -117,7 +117,9 @@ class Table:
     def _sources(self, piece: Piece) -> tuple[list[str], Ints]:
         """The names, and for each row its position among them, or -1."""
         if self.keys.source is None:
-            return [layout.file_source(self.sheet.path, self._mapping.input)], np.zeros_like(piece.rows)
+            return [table_columns.file_source(self.sheet.path, self._mapping.input)], np.zeros_like(
+                piece.rows
+            )
         column = piece.columns[self.keys.source]
         if not (is_text(column.type) or is_number(column.type) or pa.types.is_binary(column.type)):
             raise UserError(f"{self.sheet.path}: the sources are {column.type}. Export them as text.")

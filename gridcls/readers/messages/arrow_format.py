@@ -12,12 +12,12 @@ import numpy as np
 import pyarrow as pa
 
 from gridcls.config.mapping import Input
+from gridcls.readers.mapping import Mapping
+from gridcls.readers.messages.arrow_framing import Outline, outline
+from gridcls.readers.messages.parsed import MARK, Parsed, Record, Refused
+from gridcls.readers.names import shown, source_name
+from gridcls.readers.timestamps import BAD, BadTime
 from gridcls.signals.samples import SECOND, Block, Ints
-from gridcls.stream.inputs.arrow_framing import Outline, outline
-from gridcls.stream.inputs.channels import Mapping
-from gridcls.stream.inputs.names import shown, source_name
-from gridcls.stream.inputs.parsed import MARK, Parsed, Record, Refused
-from gridcls.stream.inputs.times import BAD, BadTime
 
 MAX_COLUMNS = 2048
 _STEPS_TO_JUDGE = 8

@@ -16,17 +16,17 @@ import numpy as np
 
 from gridcls.config.mapping import Input
 from gridcls.config.settings import Settings
+from gridcls.readers.mapping import Mapping
+from gridcls.readers.messages.arrow_format import ArrowReader
+from gridcls.readers.messages.arrow_framing import CONTINUE
+from gridcls.readers.messages.frame_assembly import Assembler, Frame, Open
+from gridcls.readers.messages.json_format import JsonReader
+from gridcls.readers.messages.json_paths import too_deep
+from gridcls.readers.messages.parsed import JSON_MARK, Failure, Parsed, Record, Samples
+from gridcls.readers.messages.sparse import SMALL_BYTES, refuse_sparse
+from gridcls.signals.checkpointed import Checkpointed
+from gridcls.signals.sample_grid import Slots
 from gridcls.signals.samples import Block
-from gridcls.signals.slots import Slots
-from gridcls.signals.state import Checkpointed
-from gridcls.stream.inputs.arrow_framing import CONTINUE
-from gridcls.stream.inputs.arrow_messages import ArrowReader
-from gridcls.stream.inputs.channels import Mapping
-from gridcls.stream.inputs.frames import Assembler, Frame, Open
-from gridcls.stream.inputs.json_messages import JsonReader
-from gridcls.stream.inputs.json_shapes import too_deep
-from gridcls.stream.inputs.parsed import JSON_MARK, Failure, Parsed, Record, Samples
-from gridcls.stream.inputs.sparse import SMALL_BYTES, refuse_sparse
 
 __all__ = ["Decoded", "Decoder", "Failure"]
 

@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 
 from gridcls.config.settings import Settings
+from gridcls.readers.messages.json_format import steps
+from gridcls.readers.messages.json_rows import RATE_FIELD
+from gridcls.readers.messages.parsed import MARK
+from gridcls.signals.sample_grid import Slots
 from gridcls.signals.samples import SECOND, Block, Floats, Ints
-from gridcls.signals.slots import Slots
-from gridcls.stream.inputs.json_messages import steps
-from gridcls.stream.inputs.json_rows import RATE_FIELD
-from gridcls.stream.inputs.parsed import MARK
 
 Form = Literal["sample", "block", "arrow"]
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from gridcls.readers.messages.parsed import Samples
 from gridcls.signals.samples import Ints
-from gridcls.stream.inputs.parsed import Samples
 
 
 @dataclass(slots=True)

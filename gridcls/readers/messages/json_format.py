@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gridcls.readers.mapping import Feed, Mapping
+from gridcls.readers.messages.json_rows import ABSENT, RATE_FIELD, UNFIT, Row, Rows
+from gridcls.readers.messages.parsed import Parsed, Record, Refused, Samples
+from gridcls.readers.names import shown, source_name, split_tag
+from gridcls.readers.timestamps import BAD, END_S, BadTime
 from gridcls.signals.samples import SECOND, Block, Floats, Ints
-from gridcls.stream.inputs.channels import Feed, Mapping
-from gridcls.stream.inputs.json_rows import ABSENT, RATE_FIELD, UNFIT, Row, Rows
-from gridcls.stream.inputs.names import shown, source_name, split_tag
-from gridcls.stream.inputs.parsed import Parsed, Record, Refused, Samples
-from gridcls.stream.inputs.times import BAD, END_S, BadTime
 
 _BYTES_AT_ONCE = 2**20  # of blocks, which can expand to many times their size
 _NO_CHANNELS = "it has none of signal.channels: check input.channels"

@@ -12,10 +12,10 @@ from typing import Any
 
 import msgspec
 
-from gridcls.stream.inputs.channels import Feed, Mapping
-from gridcls.stream.inputs.json_shapes import look_up, split_path, typed
-from gridcls.stream.inputs.names import shown
-from gridcls.stream.inputs.parsed import Refused
+from gridcls.readers.mapping import Feed, Mapping
+from gridcls.readers.messages.json_paths import look_up, split_path, typed
+from gridcls.readers.messages.parsed import Refused
+from gridcls.readers.names import shown
 
 RATE_FIELD = "sample_rate_hz"
 ABSENT = -1.2345e308  # a field that is not there, as against null, which is a dropout

@@ -5,9 +5,9 @@ from itertools import compress
 
 import numpy as np
 
+from gridcls.readers.messages.parsed import Parsed, Record, Samples
+from gridcls.signals.sample_grid import Slots
 from gridcls.signals.samples import Ints
-from gridcls.signals.slots import Slots
-from gridcls.stream.inputs.parsed import Parsed, Record, Samples
 
 MAX_HOLES = 4096
 _HOLE_SAMPLES = 4

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gridcls.signals.features_phases import (
+from gridcls.signals.features.phases import (
     BALANCED,
     Phasors,
     base,

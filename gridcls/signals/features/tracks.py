@@ -6,8 +6,8 @@ They are finite, do not depend on units or on the angle reference, and never on 
 
 import numpy as np
 
-from gridcls.signals.features_phasor import phasor_tracks
-from gridcls.signals.features_waveform import waveform_tracks
+from gridcls.signals.features.phasor import phasor_tracks
+from gridcls.signals.features.waveform import waveform_tracks
 from gridcls.signals.samples import Floats
 from gridcls.signals.signal import Signal
 

@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from gridcls.signals.features_phases import (
+from gridcls.signals.features.phases import (
     CURRENT_KNEE,
     VOLTAGE_KNEE,
     Phasors,

@@ -6,14 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridcls.config.settings import Settings
-from gridcls.labeling.naming import spoken
+from gridcls.model.abstention import spoken
 from gridcls.model.version import ModelVersion
+from gridcls.records import Finding, Guess
 from gridcls.signals.samples import NORMAL, Floats
-from gridcls.store.records import Finding, Guess
-from gridcls.stream.disturbance import Disturbance
-from gridcls.stream.lookout import Verdict
-from gridcls.stream.source import Notice
-from gridcls.stream.stretch import is_whole
+from gridcls.stream.detect.disturbance import Disturbance
+from gridcls.stream.detect.model_trigger import Verdict
+from gridcls.stream.detect.segment import is_whole
+from gridcls.stream.detect.source import Notice
 
 
 @dataclass

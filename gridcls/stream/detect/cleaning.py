@@ -8,11 +8,11 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from gridcls.signals import quality, zeros
+from gridcls.signals import quality, zero_values
+from gridcls.signals.checkpointed import Checkpointed
 from gridcls.signals.samples import Block, Floats
-from gridcls.signals.state import Checkpointed
-from gridcls.stream.align import Aligner, Run, digests
-from gridcls.stream.plan import Plan
+from gridcls.stream.detect.alignment import Aligner, Run, digests
+from gridcls.stream.detect.parameters import Plan
 
 
 class Screened(msgspec.Struct, gc=False):
@@ -49,7 +49,7 @@ def screen(blocks: list[Block], plan: Plan) -> list[Screened]:
     missing = np.add.reduceat(np.isnan(rows).ravel(), starts * rows.shape[1], dtype=np.int64)
     reasons = quality.mask(rows, plan.signal, plan.settings.quality.sentinels)
 
-    at_zero = zeros.patterns(rows == 0, plan.signal)
+    at_zero = zero_values.patterns(rows == 0, plan.signal)
 
     odd = np.ones(len(rows), bool)
     odd[1:] = (
@@ -71,7 +71,7 @@ class Intake(Checkpointed):
     aligner: Aligner
     absent: list[int]  # channels that it has never sent, which are no fault
     freeze: quality.Freeze = msgspec.field(default_factory=quality.Freeze)
-    zero_filter: zeros.Zeros = msgspec.field(default_factory=zeros.Zeros)
+    zero_filter: zero_values.Zeros = msgspec.field(default_factory=zero_values.Zeros)
     last_row: bytes = b""  # to enter the zero filter
     released: int = 0  # the slot after the last row that left the filters
 

@@ -7,13 +7,13 @@ from typing import Any
 
 from msgspec import field
 
-from gridcls.signals.meter import Frame
+from gridcls.records import Capture, DecidedBy, Event, Guess, State
+from gridcls.signals.checkpointed import Checkpointed
+from gridcls.signals.readings import Frame
 from gridcls.signals.rules import LOW_VOLTAGE, VOLTAGE_CLASSES, Pickup, category, gravest_first
 from gridcls.signals.samples import UNKNOWN, Floats, stable_id
 from gridcls.signals.severity import Level, severity
-from gridcls.signals.state import Checkpointed
-from gridcls.store.records import Capture, DecidedBy, Event, Guess, State
-from gridcls.stream.plan import Plan
+from gridcls.stream.detect.parameters import Plan
 
 # Within one severity, an event is published again when it has worsened by this much.
 _DEEPER_PU, _FURTHER_HZ = 0.1, 0.2

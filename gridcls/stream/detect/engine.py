@@ -11,18 +11,18 @@ from itertools import chain, count, repeat
 
 import numpy as np
 
+from gridcls import wire
 from gridcls.config.settings import Settings
 from gridcls.model.version import ModelVersion
-from gridcls.signals.meter import Readings, Summary
+from gridcls.records import Finding, Health, Sample
+from gridcls.signals.readings import Readings, Summary
 from gridcls.signals.samples import SECOND, Block
-from gridcls.store.records import Finding, Health, Sample
-from gridcls.stream import wire
-from gridcls.stream.align import Run
-from gridcls.stream.intake import screen
-from gridcls.stream.lookout import Verdict
-from gridcls.stream.plan import Plan
-from gridcls.stream.scoring import Scores, as_findings, name_events, score_windows
-from gridcls.stream.source import Hop, Notice, Source
+from gridcls.stream.detect.alignment import Run
+from gridcls.stream.detect.classification import Scores, as_findings, name_events, score_windows
+from gridcls.stream.detect.cleaning import screen
+from gridcls.stream.detect.model_trigger import Verdict
+from gridcls.stream.detect.parameters import Plan
+from gridcls.stream.detect.source import Hop, Notice, Source
 
 _BATCH_HOPS = 512
 _BATCH_VALUES = 2**21

@@ -7,12 +7,12 @@ move from where they stood does.
 
 from msgspec import field
 
-from gridcls.signals.meter import Frame
+from gridcls.records import State
+from gridcls.signals.checkpointed import Checkpointed
+from gridcls.signals.readings import Frame
 from gridcls.signals.rules import LOW_VOLTAGE, OFF_NOMINAL, SLOW_CLASSES, Pickup, Pickups
-from gridcls.signals.state import Checkpointed
-from gridcls.store.records import State
-from gridcls.stream.disturbance import Disturbance, Stage
-from gridcls.stream.plan import Plan
+from gridcls.stream.detect.disturbance import Disturbance, Stage
+from gridcls.stream.detect.parameters import Plan
 
 PENDING, BRIEF, CUT, OPEN, STANDING, DONE = Stage
 WINDOW_WHOLE, WORSE, DROPOUT = "window whole", "worse", "dropout"

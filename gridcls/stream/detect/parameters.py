@@ -4,11 +4,11 @@ import hashlib
 import math
 
 from gridcls.config.settings import Settings
-from gridcls.signals.anchor import lead
-from gridcls.signals.meter import Meter
+from gridcls.signals.readings import Meter
 from gridcls.signals.rules import LONG_HOLD_S
+from gridcls.signals.sample_grid import Slots
 from gridcls.signals.signal import Signal
-from gridcls.signals.slots import Slots
+from gridcls.signals.windows import lead
 
 MAX_LATENESS_SAMPLES = 50_000
 # The sections that decide what is found in the samples of every source.

@@ -6,17 +6,17 @@ import msgspec
 import numpy as np
 from msgspec import field
 
+from gridcls.records import Capture, Event, Health, Sample
 from gridcls.signals.blindness import Blindness
+from gridcls.signals.checkpointed import Checkpointed
 from gridcls.signals.samples import Block, Floats, stable_id
-from gridcls.signals.state import Checkpointed
-from gridcls.store.records import Capture, Event, Health, Sample
-from gridcls.stream.align import Aligner, Run
-from gridcls.stream.disturbance import Disturbance, Stage
-from gridcls.stream.intake import Intake
-from gridcls.stream.lookout import Lookout, Verdict
-from gridcls.stream.plan import Plan
-from gridcls.stream.stretch import Stretch
-from gridcls.stream.tracker import Tracker
+from gridcls.stream.detect.alignment import Aligner, Run
+from gridcls.stream.detect.cleaning import Intake
+from gridcls.stream.detect.disturbance import Disturbance, Stage
+from gridcls.stream.detect.model_trigger import Lookout, Verdict
+from gridcls.stream.detect.parameters import Plan
+from gridcls.stream.detect.segment import Stretch
+from gridcls.stream.detect.tracker import Tracker
 
 _FEW_MARKS, _MAX_MARKS = 12, 512
 

@@ -7,13 +7,13 @@ import math
 
 from msgspec import field
 
-from gridcls.signals.detector import HABIT_COUNT, Changes
-from gridcls.signals.meter import FREQUENCY_LAG_S, Frame, Readings, Summary
+from gridcls.signals.change_detector import HABIT_COUNT, Changes
+from gridcls.signals.checkpointed import Checkpointed
+from gridcls.signals.readings import FREQUENCY_LAG_S, Frame, Readings, Summary
 from gridcls.signals.rules import NO_FREQUENCY_PU, OFF_NOMINAL, Frequency, Voltage
-from gridcls.signals.state import Checkpointed
-from gridcls.stream.disturbance import Disturbance, Stage
-from gridcls.stream.lifecycle import Lifecycle
-from gridcls.stream.plan import Plan
+from gridcls.stream.detect.disturbance import Disturbance, Stage
+from gridcls.stream.detect.lifecycle import Lifecycle
+from gridcls.stream.detect.parameters import Plan
 
 _AFTERMATH_S = 1.5
 

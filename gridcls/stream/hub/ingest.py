@@ -4,14 +4,14 @@ import json
 from collections import Counter
 from dataclasses import replace
 
-from gridcls.labeling import queue
-from gridcls.labeling.learner import Learner
+from gridcls.labeling.learning.learner import Learner
+from gridcls.labeling.review import queue
 from gridcls.model.version import ModelVersion
+from gridcls.records import Capture, Delivery, Event, Finding, Health, Sample
 from gridcls.signals.samples import SECOND, UNKNOWN
 from gridcls.signals.severity import is_graver
-from gridcls.store import captures, events, incidents, paging, samples, sources
+from gridcls.store import captures, events, incidents, paging, quiet_windows, sources
 from gridcls.store.database import Store
-from gridcls.store.records import Capture, Delivery, Event, Finding, Health, Sample
 
 
 class Hub:
@@ -32,7 +32,7 @@ class Hub:
         with store.transaction():
             closed = [kept for finding in findings if (kept := self._keep(finding, opened))]
             queue.offer(store, closed)
-            new_samples = samples.add(
+            new_samples = quiet_windows.add(
                 store, [sample for delivery in deliveries for sample in delivery.samples]
             )
             for delivery in deliveries:

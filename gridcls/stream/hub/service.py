@@ -9,16 +9,16 @@ from typing import IO, Any
 from gridcls.config.settings import Settings
 from gridcls.errors import UserError
 from gridcls.model.version import Manifest
+from gridcls.records import Delivery
 from gridcls.signals.samples import SECOND
 from gridcls.store import retention, sources, versions
 from gridcls.store.database import Store
-from gridcls.store.records import Delivery
 from gridcls.stream.active_model import ActiveModel
-from gridcls.stream.hub import Hub
-from gridcls.stream.hub_vitals import HubWatch
-from gridcls.stream.kafka import client, link
+from gridcls.stream.hub.ingest import Hub
+from gridcls.stream.kafka import client, hub_topics
 from gridcls.stream.kafka.outbox import Outbox
-from gridcls.stream.vitals import HubVitals, Vitals
+from gridcls.stream.metrics.hub_stats import HubWatch
+from gridcls.stream.metrics.snapshot import HubVitals, Vitals
 
 STATUS_EVERY_S = 5.0
 _TIDY_EVERY_S = 60.0
@@ -35,7 +35,7 @@ class Keeper:
         self._watch = HubWatch(self._hub)
         self.vitals: HubVitals | None = None
         self.failing = False
-        self._reports: link.ReportReader | None = None
+        self._reports: hub_topics.ReportReader | None = None
         self._active_id: str | None = None
         self._manifest: Manifest | None = None
         self._lag, self._tidied_at, self._status_at = 0, 0.0, 0.0
@@ -46,7 +46,9 @@ class Keeper:
         self._producer = client.closed_by(connections, client.producer(kafka))
         self._outbox = Outbox(self._store, self._producer)
         if to_workers:
-            self._reports = link.ReportReader(self._settings, self._store.fact(self._position), connections)
+            self._reports = hub_topics.ReportReader(
+                self._settings, self._store.fact(self._position), connections
+            )
         self._published: object = object()  # equal to no manifest, so that the first tick publishes
 
     def deliver(self, deliveries: list[Delivery]) -> None:
@@ -74,7 +76,7 @@ class Keeper:
             self._lag = self._reports.lag()
             # Workers keep what they have while the active version is damaged.
             if self._model.file[0] != self._published and not self._model.refused:
-                link.publish_model(self._producer, self._settings, *self._model.file)
+                hub_topics.publish_model(self._producer, self._settings, *self._model.file)
                 self._published = self._model.file[0]
         self._look_after(now)
 

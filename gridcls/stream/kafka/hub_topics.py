@@ -8,11 +8,11 @@ from typing import Any
 
 from kafka import KafkaProducer, TopicPartition, errors
 
+from gridcls import wire
 from gridcls.config.settings import Settings
 from gridcls.errors import UserError
 from gridcls.model.version import Manifest
-from gridcls.store.records import Delivery, Finding
-from gridcls.stream import wire
+from gridcls.records import Delivery, Finding
 from gridcls.stream.kafka import client, topics
 
 log = logging.getLogger(__name__)

@@ -10,8 +10,8 @@ from kafka import errors
 
 from gridcls.config.settings import Settings
 from gridcls.errors import UserError
+from gridcls.readers.messages.encoder import Form, encode
 from gridcls.signals.samples import SECOND, Block
-from gridcls.stream.inputs.encode import Form, encode
 from gridcls.stream.kafka import client, topics
 
 # The client buffers without limit, so a fast reader waits for the broker this often.

@@ -19,8 +19,8 @@ from kafka import KafkaAdminClient, KafkaConsumer, OffsetAndMetadata, TopicParti
 from gridcls.config.settings import Settings
 from gridcls.stream.kafka import admin, topics
 from gridcls.stream.kafka.checkpoints import Checkpoints, Mark, Pointer, Writing
-from gridcls.stream.partition import Partition
-from gridcls.stream.tally import Tally
+from gridcls.stream.metrics.worker_metrics import Tally
+from gridcls.stream.worker.partition import Partition
 
 log = logging.getLogger(__name__)
 

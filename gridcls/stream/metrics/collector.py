@@ -21,7 +21,7 @@ from prometheus_client.registry import Collector
 from gridcls.config.settings import Settings
 from gridcls.signals.severity import LEVELS
 from gridcls.stream.metrics.health import is_classifying, why_unready, window_patience_s
-from gridcls.stream.vitals import REASONS, Histogram, HubVitals, Vitals, WorkerVitals
+from gridcls.stream.metrics.snapshot import REASONS, Histogram, HubVitals, Vitals, WorkerVitals
 
 MAX_CLASSES = 64
 MAX_SOURCES = 100

@@ -15,7 +15,7 @@ from gridcls.config.settings import Settings
 from gridcls.errors import UserError
 from gridcls.stream.metrics.collector import VitalsCollector
 from gridcls.stream.metrics.health import why_unhealthy, why_unready, window_patience_s
-from gridcls.stream.vitals import Vitals
+from gridcls.stream.metrics.snapshot import Vitals
 
 Answer = tuple[HTTPStatus, bytes]
 _CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"

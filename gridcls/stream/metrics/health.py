@@ -1,7 +1,7 @@
 """Whether the daemon is alive, and whether it is doing its job. An empty list of reasons means yes."""
 
 from gridcls.config.settings import Settings
-from gridcls.stream.vitals import Vitals, WorkerVitals
+from gridcls.stream.metrics.snapshot import Vitals, WorkerVitals
 
 STUCK_AFTER_S = BLOCKED_AFTER_S = 60.0
 

@@ -4,14 +4,14 @@ import logging
 import shutil
 from dataclasses import replace
 
-from gridcls.labeling import queue
+from gridcls.labeling.review import queue
 from gridcls.model.version import ModelVersion
+from gridcls.reports.status import SPLIT_WITHIN_NS, is_stale
 from gridcls.signals import rules
 from gridcls.signals.samples import NORMAL, SECOND, UNKNOWN
 from gridcls.store import paging, pool, retention, sources
-from gridcls.stream.hub import Hub
-from gridcls.stream.status import SPLIT_WITHIN_NS, is_stale
-from gridcls.stream.vitals import HubVitals
+from gridcls.stream.hub.ingest import Hub
+from gridcls.stream.metrics.snapshot import HubVitals
 
 log = logging.getLogger(__name__)
 

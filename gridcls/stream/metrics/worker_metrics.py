@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gridcls.config.settings import Settings
-from gridcls.stream.partition import Partition, Read
-from gridcls.stream.pipeline import Report
-from gridcls.stream.vitals import Histogram, WorkerVitals
+from gridcls.stream.detect.engine import Report
+from gridcls.stream.metrics.snapshot import Histogram, WorkerVitals
+from gridcls.stream.worker.partition import Partition, Read
 
 _BLOCKED_AFTER_S, _BLOCKED_SOURCES = 10.0, 5
 

@@ -13,16 +13,16 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from gridcls import wire
 from gridcls.config.settings import Settings
 from gridcls.model.version import ModelVersion
-from gridcls.signals.state import Checkpointed
-from gridcls.store.records import Delivery, Finding, Health, Sample
-from gridcls.stream import wire
-from gridcls.stream.freshness import Arrivals, Clocks
-from gridcls.stream.inbox import Inbox, Taken
-from gridcls.stream.inputs.messages import Decoder, Failure
-from gridcls.stream.pipeline import Pipeline, Report, feed_together
-from gridcls.stream.source import Source
+from gridcls.readers.messages.decoder import Decoder, Failure
+from gridcls.records import Delivery, Finding, Health, Sample
+from gridcls.signals.checkpointed import Checkpointed
+from gridcls.stream.detect.engine import Pipeline, Report, feed_together
+from gridcls.stream.detect.source import Source
+from gridcls.stream.worker.backlog import Arrivals, Clocks
+from gridcls.stream.worker.read_queue import Inbox, Taken
 
 log = logging.getLogger(__name__)
 

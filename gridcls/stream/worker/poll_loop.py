@@ -14,13 +14,13 @@ from kafka import ConsumerRebalanceListener, TopicPartition, errors
 
 from gridcls.config.settings import Settings
 from gridcls.model.version import ModelVersion
-from gridcls.store.records import Delivery
+from gridcls.records import Delivery
 from gridcls.stream.kafka import client, fetcher, topics
 from gridcls.stream.kafka.checkpoints import Checkpoints
 from gridcls.stream.kafka.recovery import Held, Recovery
-from gridcls.stream.pace import Pace
-from gridcls.stream.partition import Partition
-from gridcls.stream.tally import Tally
+from gridcls.stream.metrics.worker_metrics import Tally
+from gridcls.stream.worker.burst_scheduler import Pace
+from gridcls.stream.worker.partition import Partition
 
 log = logging.getLogger(__name__)
 

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from gridcls.readers.messages.decoder import Decoder, Failure
 from gridcls.signals.samples import Block
-from gridcls.stream.freshness import Arrivals, Clocks
-from gridcls.stream.inputs.messages import Decoder, Failure
-from gridcls.stream.pipeline import Pipeline
+from gridcls.stream.detect.engine import Pipeline
+from gridcls.stream.worker.backlog import Arrivals, Clocks
 
 _WORTH_PUTTING_OFF_BYTES = 1000
 _OFFSET = attrgetter("offset")

@@ -7,16 +7,16 @@ import pytest
 from benchmarks.drift import first_alarm, generator_settings
 from benchmarks.simulated_site import add_guesses, by_minute
 from gridcls.config.learning import Drift
-from gridcls.labeling import drift
-from gridcls.labeling.drift import ModelWatch, SourceWatch
-from gridcls.labeling.gauge import Gauge
-from gridcls.labeling.learner import Learner
+from gridcls.labeling.learning import drift
+from gridcls.labeling.learning.drift import ModelWatch, SourceWatch
+from gridcls.labeling.learning.learner import Learner
+from gridcls.labeling.learning.shift_detector import Gauge
 from gridcls.model.assessment import Assessment
+from gridcls.records import Guess, Sample
 from gridcls.signals.signal import Signal
 from gridcls.signals.simulator.fleet import Fleet, default_signal
 from gridcls.store import versions
-from gridcls.store.records import Guess, Sample
-from tests.labeling.trained import active, trained_site
+from tests.labeling.learning.trained import active, trained_site
 
 
 def alarms(values):

@@ -3,12 +3,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from gridcls.labeling import dataset
-from gridcls.labeling.candidates import BusyError, training_lock
-from gridcls.labeling.report import describe
-from gridcls.labeling.training import split, train
-from gridcls.store import activations, labels, pool, samples, versions
-from tests.labeling.trained import CLASSES, active, fill_pool, first_training, new_site, trained_site
+from gridcls.labeling.learning import dataset
+from gridcls.labeling.learning.candidates import BusyError, training_lock
+from gridcls.labeling.learning.fine_tune import split, train
+from gridcls.labeling.learning.model_report import describe
+from gridcls.store import activations, labels, pool, quiet_windows, versions
+from tests.labeling.learning.trained import CLASSES, active, fill_pool, first_training, new_site, trained_site
 
 
 def shuffled(names):
@@ -147,7 +147,7 @@ def test_quiet_windows_weigh_less_and_those_for_the_gate_never_train(tmp_path):
     site = new_site(tmp_path)
     site.run(3000)
     data = dataset.gather(site.store)
-    held_out = {s.id for s in samples.unlabelled(site.store, "quiet") if dataset.is_held_out(s.id)}
+    held_out = {s.id for s in quiet_windows.unlabelled(site.store, "quiet") if dataset.is_held_out(s.id)}
     presumed = [row for row in data.rows() if row.target == "normal"]
     assert len(held_out) == len(data.quiet) > 0
     assert len(presumed) == dataset.MAX_PRESUMED

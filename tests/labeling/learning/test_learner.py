@@ -10,13 +10,13 @@ import numpy as np
 import pytest
 
 from benchmarks.simulated_site import settings_values
-from gridcls.labeling.candidates import BusyError, training_lock
-from gridcls.labeling.learner import Learner
-from gridcls.labeling.schedule import FIRST_BACKOFF_S, Schedule
-from gridcls.labeling.trainer import Trainer
-from gridcls.labeling.training import train
+from gridcls.labeling.child_process import Trainer
+from gridcls.labeling.learning.candidates import BusyError, training_lock
+from gridcls.labeling.learning.fine_tune import train
+from gridcls.labeling.learning.learner import Learner
+from gridcls.labeling.learning.schedule import FIRST_BACKOFF_S, Schedule
 from gridcls.store import activations, pool, versions
-from tests.labeling.trained import CLASSES, active, fill_pool, new_site, trained_site
+from tests.labeling.learning.trained import CLASSES, active, fill_pool, new_site, trained_site
 
 HOUR, DAY = 3600, 86_400
 LOCKS = Path("/proc/locks")

@@ -2,13 +2,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from gridcls.labeling import dataset
-from gridcls.labeling.learner import Learner
-from gridcls.labeling.pool import admit, update_prototypes
+from gridcls.labeling.learning import dataset
+from gridcls.labeling.learning.learner import Learner
+from gridcls.labeling.learning.pool import admit, update_prototypes
 from gridcls.model.estimator import ExTPACLClassifier
+from gridcls.records import Sample
 from gridcls.store import activations, pool, versions
-from gridcls.store.records import Sample
-from tests.labeling.trained import active, fill_pool, move_prototypes, new_site, trained_site
+from tests.labeling.learning.trained import active, fill_pool, move_prototypes, new_site, trained_site
 
 
 def entry(number, name, source):

@@ -6,8 +6,8 @@ from scipy import stats
 
 from gridcls.config.learning import Gate
 from gridcls.config.load import validate
-from gridcls.labeling import evidence, gate
-from gridcls.labeling.naming import spoken
+from gridcls.labeling.learning import promotion, scores
+from gridcls.model.abstention import spoken
 from gridcls.model.assessment import Assessment
 from gridcls.store.labels import Example
 
@@ -23,7 +23,7 @@ def examples(names, groups=None):
 
 def scored(names, answers):
     """A letter for each incident; `-` is silence."""
-    return evidence.cases(examples(names), [None if answer == "-" else answer for answer in answers])
+    return scores.cases(examples(names), [None if answer == "-" else answer for answer in answers])
 
 
 @pytest.mark.parametrize(
@@ -38,29 +38,28 @@ def scored(names, answers):
     ],
 )
 def test_beating_guessing(names, answers, state):
-    assert gate.beats_guessing(scored(names, answers), Counter(names), LIMITS).state == state
+    assert promotion.beats_guessing(scored(names, answers), Counter(names), LIMITS).state == state
 
 
 def test_the_chance_agrees_with_fishers_exact_test():
     names = "aaaaaaaabbbbbbbb"
     exact = stats.fisher_exact([[6, 2], [2, 6]], alternative="greater").pvalue
-    assert evidence.chance(scored(names, "aaaaaabbaabbbbbb"), Counter(names)) == pytest.approx(
-        exact, abs=0.01
-    )
+    assert scores.chance(scored(names, "aaaaaabbaabbbbbb"), Counter(names)) == pytest.approx(exact, abs=0.01)
 
 
 def test_random_answers_seldom_pass():
     rng, names = np.random.default_rng(0), list("abcd" * 5)
     checks = [
-        gate.beats_guessing(scored(names, rng.permutation(names)), Counter(names), LIMITS) for _ in range(200)
+        promotion.beats_guessing(scored(names, rng.permutation(names)), Counter(names), LIMITS)
+        for _ in range(200)
     ]
     assert sum(check.state == "passed" for check in checks) <= 8
 
 
 def test_an_incident_counts_once_however_many_sources_saw_it():
-    cases = evidence.cases(examples("aaaab", [1, 1, 1, 1, 2]), ["a", "a", "a", None, "a"])
+    cases = scores.cases(examples("aaaab", [1, 1, 1, 1, 2]), ["a", "a", "a", None, "a"])
     assert [case.right for case in cases] == [0.75, 0]
-    assert evidence.confusion(cases) == {"a": {"a": 0.75, "normal": 0.25}, "b": {"a": 1}}
+    assert scores.confusion(cases) == {"a": {"a": 0.75, "normal": 0.25}, "b": {"a": 1}}
 
 
 @pytest.mark.parametrize(
@@ -78,24 +77,24 @@ def test_an_incident_counts_once_however_many_sources_saw_it():
 )
 def test_the_least_labels_for_a_first_model(new, groups, enough):
     given = examples(new, groups)
-    assert (gate.lacking(given, evidence.incidents_by_class(given), LIMITS) is None) == enough
+    assert (promotion.lacking(given, scores.incidents_by_class(given), LIMITS) is None) == enough
 
 
 def test_five_labels_of_a_new_class_are_enough_for_a_fine_tune():
-    assert gate.lacking(examples("eeeee"), Counter("abcde" * 5), LIMITS) is None
+    assert promotion.lacking(examples("eeeee"), Counter("abcde" * 5), LIMITS) is None
 
 
 @pytest.mark.parametrize(("lost", "state"), [(0, "passed"), (1, "passed"), (2, "refused")])
 def test_the_tolerance_on_new_and_on_earlier_labels(lost, state):
     names = "abcd" * 5
     candidate, active = scored(names, "-" * lost + names[lost:]), scored(names, names)
-    assert gate.new_labels(candidate, active, LIMITS).state == state
-    assert gate.earlier_labels(candidate, active, LIMITS).state == state
+    assert promotion.new_labels(candidate, active, LIMITS).state == state
+    assert promotion.earlier_labels(candidate, active, LIMITS).state == state
 
 
 def test_forgetting_a_rare_class_is_refused():
     names = "a" * 98 + "bb"
-    assert gate.earlier_labels(scored(names, "a" * 100), scored(names, names), LIMITS).state == "refused"
+    assert promotion.earlier_labels(scored(names, "a" * 100), scored(names, names), LIMITS).state == "refused"
 
 
 @pytest.mark.parametrize(
@@ -106,26 +105,26 @@ def test_false_events_in_a_hundred_quiet_windows(false, active_false, state):
     def said(count):
         return None if count is None else ["a"] * count + [None] * (100 - count)
 
-    assert gate.quiet_windows(said(false), said(active_false), LIMITS).state == state
+    assert promotion.quiet_windows(said(false), said(active_false), LIMITS).state == state
 
 
 def test_what_cannot_be_measured_says_so_and_a_refusal_outranks_doubt():
-    unmeasured = gate.quiet_windows([], [], LIMITS)
-    good, doubt, bad = (gate.Check("", state, state) for state in ("passed", "insufficient", "refused"))
+    unmeasured = promotion.quiet_windows([], [], LIMITS)
+    good, doubt, bad = (promotion.Check("", state, state) for state in ("passed", "insufficient", "refused"))
     assert unmeasured.state == "not measured"
-    assert gate.verdict([good, unmeasured])[0] == "passed"
-    assert gate.verdict([doubt, good, bad]) == ("refused", "refused")
+    assert promotion.verdict([good, unmeasured])[0] == "passed"
+    assert promotion.verdict([doubt, good, bad]) == ("refused", "refused")
 
 
 def test_advice_names_the_missed_classes_first():
-    advice = gate.advice(Counter("aaabbbccczzz"), scored("abcz", "abc-"))
+    advice = promotion.advice(Counter("aaabbbccczzz"), scored("abcz", "abc-"))
     assert advice.index("z (3") < advice.index("a (3")
 
 
 def test_intervals_agree_with_scipy():
     for hits, total in [(0, 5), (3, 7), (10, 10)]:
         expected = stats.binomtest(hits, total).proportion_ci(method="wilson")
-        assert evidence.interval(hits, total) == pytest.approx(tuple(expected), abs=1e-4)
+        assert scores.interval(hits, total) == pytest.approx(tuple(expected), abs=1e-4)
 
 
 def test_the_model_is_silent_when_it_says_normal_is_unsure_or_finds_a_window_novel():

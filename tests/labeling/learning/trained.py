@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.simulated_site import Site, open_store
-from gridcls.labeling.pool import admit, update_prototypes
-from gridcls.labeling.training import train
+from gridcls.labeling.learning.fine_tune import train
+from gridcls.labeling.learning.pool import admit, update_prototypes
 from gridcls.signals.simulator.fleet import Fleet
 from gridcls.store import versions
 

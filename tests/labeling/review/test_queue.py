@@ -1,14 +1,14 @@
 import numpy as np
 import pytest
 
-from gridcls.labeling import queue
-from gridcls.labeling.accuracy import blind_score
 from gridcls.labeling.labels import give, withdraw
-from gridcls.labeling.queue import Queue
-from gridcls.labeling.screen.sitting import Sitting
+from gridcls.labeling.review import queue
+from gridcls.labeling.review.blind_accuracy import blind_score
+from gridcls.labeling.review.queue import Queue
+from gridcls.labeling.screen.session import Sitting
+from gridcls.records import Guess, Sample
 from gridcls.signals.samples import SECOND
-from gridcls.store import events, review, samples
-from gridcls.store.records import Guess, Sample
+from gridcls.store import events, quiet_windows, review
 from tests.labeling.stocked import WINDOW, add_event, add_events, open_store, recorded, said
 
 RARE = ["line_trip", "motor_start", "generation_loss", "capacitor_switching"]
@@ -106,7 +106,7 @@ def test_a_skipped_incident_returns_in_the_next_sitting_but_not_first(store):
 
 def test_a_doubtful_window_can_be_reviewed_and_a_quiet_one_is_not(store):
     window = recorded("oscillation", 0)[:WINDOW]
-    samples.add(store, [Sample(kind, "a", 0, 4 * SECOND, window, kind) for kind in ("doubt", "quiet")])
+    quiet_windows.add(store, [Sample(kind, "a", 0, 4 * SECOND, window, kind) for kind in ("doubt", "quiet")])
     assert queue.waiting(store) == 1
     play(Sitting(store), {"doubt": "oscillation"}, 1)
     assert (said(store), queue.waiting(store)) == ({"doubt": "oscillation"}, 0)

@@ -11,9 +11,9 @@ from gridcls import ExTPACLClassifier
 from gridcls.labeling.labels import give
 from gridcls.labeling.screen.app import ReviewApp
 from gridcls.model.saved import to_bytes
+from gridcls.records import Guess
 from gridcls.store import activations, labels, review, versions
 from gridcls.store.database import Store
-from gridcls.store.records import Guess
 from tests.labeling.stocked import SIGNAL, add_event, add_events, open_store, said
 
 GUESSED = {

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from gridcls.errors import UserError
-from gridcls.signals.slots import Slots
-from tests.stream.inputs.samples import T0, comtrade, read, settings, stamps
+from gridcls.signals.sample_grid import Slots
+from tests.readers.samples import T0, comtrade, read, settings, stamps
 
 CONFIG = settings(["va", "ia"], "waveform", 960)
 RAW = np.arange(100) * 10 - 300

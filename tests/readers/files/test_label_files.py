@@ -1,9 +1,9 @@
 import pytest
 
 from gridcls.errors import UserError
+from gridcls.readers.files.label_files import parse_time, read_spans
 from gridcls.signals.samples import Span
-from gridcls.stream.inputs.spans import parse_time, read_spans
-from tests.stream.inputs.samples import T0
+from tests.readers.samples import T0
 
 DAY = 86_400 * 10**9
 TEXT = """source,start,end,label

@@ -8,9 +8,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from gridcls.errors import UserError
-from gridcls.stream.inputs import long_form, sheets
-from gridcls.stream.inputs.files import read_files
-from tests.stream.inputs.samples import T0, read, settings, spelt, stamps, write
+from gridcls.readers.files import long_form, sheets
+from gridcls.readers.files.recordings import read_files
+from tests.readers.samples import T0, read, settings, spelt, stamps, write
 
 CONFIG = settings()
 TIMES = stamps(60) // 1000 * 1000

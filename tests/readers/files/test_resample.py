@@ -4,9 +4,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from gridcls.errors import UserError
-from gridcls.signals.slots import Slots
-from gridcls.stream.inputs import sheets
-from tests.stream.inputs.samples import T0, read, settings, stamps
+from gridcls.readers.files import sheets
+from gridcls.signals.sample_grid import Slots
+from tests.readers.samples import T0, read, settings, stamps
 
 RNG = np.random.default_rng
 WAVE = settings(["va"], "waveform", 960)

@@ -12,12 +12,12 @@ from hypothesis import settings as limits
 from hypothesis import strategies as st
 
 from gridcls.errors import UserError
+from gridcls.readers.messages.decoder import Decoder
+from gridcls.readers.messages.encoder import encode
+from gridcls.readers.messages.json_paths import too_deep
+from gridcls.signals.sample_grid import Slots
 from gridcls.signals.samples import Block
-from gridcls.signals.slots import Slots
-from gridcls.stream.inputs.encode import encode
-from gridcls.stream.inputs.json_shapes import too_deep
-from gridcls.stream.inputs.messages import Decoder
-from tests.stream.inputs.samples import T0, arrow, by_source, decode, messages, settings, spelt, stamps
+from tests.readers.samples import T0, arrow, by_source, decode, messages, settings, spelt, stamps
 
 NATIVE = settings()
 TAGGED = settings(input={"tag": "tag", "channels": {"va_mag": "VPHM"}})

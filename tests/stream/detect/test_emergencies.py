@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from gridcls.signals.samples import SECOND, Block
-from gridcls.stream import lifecycle
-from gridcls.stream.disturbance import Stage
-from gridcls.stream.pipeline import Pipeline
+from gridcls.stream.detect import lifecycle
+from gridcls.stream.detect.disturbance import Stage
+from gridcls.stream.detect.engine import Pipeline
 from tests.grids import Recording, found, rows, run, seconds, with_sag
 from tests.scenes import play
 

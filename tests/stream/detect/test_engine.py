@@ -7,15 +7,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from gridcls import wire
 from gridcls.config.load import validate
 from gridcls.model.assessment import Assessment
 from gridcls.model.version import ModelVersion
+from gridcls.reports.evaluation import evaluate
 from gridcls.signals.samples import SECOND
 from gridcls.signals.simulator.fleet import Fleet, default_signal
-from gridcls.stream import wire
-from gridcls.stream.evaluation import evaluate
-from gridcls.stream.pipeline import Pipeline, feed_together
-from gridcls.stream.source import Source
+from gridcls.stream.detect.engine import Pipeline, feed_together
+from gridcls.stream.detect.source import Source
 from tests.grids import Recording, Result, rows, run, seconds, with_sag
 
 

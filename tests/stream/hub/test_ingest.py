@@ -8,12 +8,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from gridcls.records import Capture, Delivery, Event, Finding, Health
 from gridcls.signals.samples import SECOND
 from gridcls.signals.simulator.fleet import Fleet
 from gridcls.store import events, sources
 from gridcls.store.database import Store
-from gridcls.store.records import Capture, Delivery, Event, Finding, Health
-from gridcls.stream.hub import Hub
+from gridcls.stream.hub.ingest import Hub
 from gridcls.stream.replay import replay
 from tests.grids import EPOCH_NS, Recording, with_sag
 

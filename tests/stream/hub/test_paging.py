@@ -8,14 +8,14 @@ from collections import namedtuple
 import numpy as np
 import pytest
 
+from gridcls.readers.messages.encoder import encode
+from gridcls.reports import status
 from gridcls.signals.samples import SECOND, Block
 from gridcls.store import events, sources
 from gridcls.store.database import Store
-from gridcls.stream import status
-from gridcls.stream.hub import Hub
-from gridcls.stream.hub_vitals import HubWatch
-from gridcls.stream.inputs.encode import encode
-from gridcls.stream.partition import FORGET_AFTER_S, Partition
+from gridcls.stream.hub.ingest import Hub
+from gridcls.stream.metrics.hub_stats import HubWatch
+from gridcls.stream.worker.partition import FORGET_AFTER_S, Partition
 from tests.grids import EPOCH_NS, Recording, rows, with_sag
 
 Record = namedtuple("Record", "topic key value offset timestamp")

@@ -18,13 +18,13 @@ from kafka.record.default_records import DefaultRecordBatch, DefaultRecordBatchB
 
 from gridcls.config.kafka import Kafka
 from gridcls.errors import UserError
+from gridcls.probe.topic import newest_messages
+from gridcls.readers.messages.encoder import encode
 from gridcls.signals.simulator.fleet import Fleet
-from gridcls.stream.inputs.encode import encode
 from gridcls.stream.kafka import client, fetcher, topics
-from gridcls.stream.probe.topic import newest_messages
 from tests.sites import Site
 from tests.stream.kafka.batches import CODECS, MIB, batch, send, varint
-from tests.stream.test_recovery import committed
+from tests.stream.worker.test_recovery import committed
 
 OVERSIZE = (b"{}", 9, 0)
 ROOMY = {"max.message.bytes": str(32 * MIB)}
@@ -134,8 +134,8 @@ def test_init_passes_over_oversize_messages(broker, tmp_path):
     rows = [{"source": "elm", "time": 1.7e9 + n / 50, "va_mag": 1e5 + n, "freq": 50} for n in range(300)]
     send(broker, kafka.topic, batch("zstd", [json.dumps(row).encode() for row in rows]))
     script = (
-        "import sys, gridcls.stream.probe.topic as probe\n"
-        "from gridcls.stream.probe.findings import Options\n"
+        "import sys, gridcls.probe.topic as probe\n"
+        "from gridcls.probe.findings import Options\n"
         "peak = lambda: int(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])\n"
         "idle, kafka = peak(), probe.Kafka(bootstrap_servers=sys.argv[1], topic=sys.argv[2])\n"
         "found = probe.probe_messages(probe.newest_messages(kafka), Options({}))\n"

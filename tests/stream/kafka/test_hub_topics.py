@@ -4,8 +4,8 @@ from contextlib import ExitStack
 
 import numpy as np
 
-from gridcls.store.records import Capture, Delivery, Event, Finding, Health
-from gridcls.stream.kafka import link
+from gridcls.records import Capture, Delivery, Event, Finding, Health
+from gridcls.stream.kafka import hub_topics
 from tests.sites import Site
 from tools.process import wait_for
 
@@ -22,11 +22,11 @@ def test_a_large_delivery_is_split_and_keeps_its_order(broker, tmp_path):
     settings = Site(tmp_path, broker).settings
     findings = [finding(f"e{number}", rows) for number, rows in enumerate([8000, 8000, 50_000, 10, 8000])]
     health = [Health(f"source-{number}") for number in range(20_000)]
-    link.ensure(settings)
+    hub_topics.ensure(settings)
     with ExitStack() as closing:
         writer, reader, received = (
-            link.ReportWriter(settings, closing),
-            link.ReportReader(settings, None, closing),
+            hub_topics.ReportWriter(settings, closing),
+            hub_topics.ReportReader(settings, None, closing),
             [],
         )
         writer.deliver([Delivery("run", "in/0", findings, health=health)])

@@ -11,7 +11,7 @@ from kafka.record import MemoryRecords
 
 from gridcls.stream.kafka import client, topics
 from tests.sites import Site
-from tests.stream.test_recovery import committed, faulty_fleet
+from tests.stream.worker.test_recovery import committed, faulty_fleet
 from tools.process import wait_for
 
 

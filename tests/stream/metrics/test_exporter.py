@@ -12,7 +12,7 @@ from gridcls.errors import UserError
 from gridcls.store.paging import Active
 from gridcls.stream.metrics import Exporter
 from gridcls.stream.metrics.collector import MAX_CLASSES
-from gridcls.stream.vitals import REASONS, HubVitals, Vitals, WorkerVitals
+from gridcls.stream.metrics.snapshot import REASONS, HubVitals, Vitals, WorkerVitals
 
 SIGNAL = {"kind": "phasor", "sample_rate_hz": 30, "channels": ["va_mag"]}
 

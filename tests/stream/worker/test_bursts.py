@@ -12,12 +12,12 @@ from hypothesis import strategies as st
 
 from benchmarks import chaos
 from gridcls.config.load import validate
+from gridcls.readers.messages.encoder import encode
 from gridcls.signals.samples import SECOND, iso
 from gridcls.signals.simulator.fleet import Fleet, default_signal
-from gridcls.stream.inputs.encode import encode
-from gridcls.stream.pace import BLOCKS_A_TURN, MAX_WAITING_BYTES, Pace
-from gridcls.stream.partition import Partition
-from gridcls.stream.pipeline import Pipeline
+from gridcls.stream.detect.engine import Pipeline
+from gridcls.stream.worker.burst_scheduler import BLOCKS_A_TURN, MAX_WAITING_BYTES, Pace
+from gridcls.stream.worker.partition import Partition
 from tests.grids import Result, rows, run
 from tests.sites import Site, comparable
 

@@ -5,8 +5,8 @@ import hashlib
 import msgspec
 from msgspec import inspect
 
-from gridcls.stream.inputs.messages import _State
-from gridcls.stream.partition import CHECKPOINT_FORMAT, Checkpoint
+from gridcls.readers.messages.decoder import _State
+from gridcls.stream.worker.partition import CHECKPOINT_FORMAT, Checkpoint
 
 # After a change of layout, raise CHECKPOINT_FORMAT and put the new pair here.
 PINNED = 2, "31e59491f32d0fad"

@@ -11,7 +11,7 @@ from gridcls.model.saved import to_bytes
 from gridcls.model.version import Manifest
 from gridcls.signals.samples import SECOND
 from gridcls.signals.simulator.fleet import Fleet
-from gridcls.stream.kafka import client, link
+from gridcls.stream.kafka import client, hub_topics
 from tests.sites import Site, comparable
 
 
@@ -166,12 +166,14 @@ def test_workers_keep_classifying_while_the_hub_is_down(broker, phasor_model, tm
 def test_a_worker_verifies_a_model_before_it_uses_it(broker, phasor_model, tmp_path):
     with Site(tmp_path, broker) as site, closing(client.producer(site.settings.kafka)) as producer:
         site.publish(faulty_fleet().blocks(0))
-        link.ensure(site.settings)
+        hub_topics.ensure(site.settings)
         weights = to_bytes(phasor_model.classifier)
 
         def send(version, sent=weights, **shape):
             manifest = Manifest.describe(version, weights, site.settings, [], None)
-            link.publish_model(producer, site.settings, replace(manifest, shape=manifest.shape | shape), sent)
+            hub_topics.publish_model(
+                producer, site.settings, replace(manifest, shape=manifest.shape | shape), sent
+            )
 
         send("v1")
         worker = site.start("worker")

@@ -1,0 +1,1 @@
+"""Fine-tuning, promotion, the prototype pool and drift."""

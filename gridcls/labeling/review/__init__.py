@@ -1,0 +1,1 @@
+"""Which event an operator is asked about next."""

@@ -1,0 +1,1 @@
+"""What is shown to people: plots, traces, scores and status."""

@@ -1,0 +1,1 @@
+"""Blocks in, events out. Nothing here touches a file, a socket or a clock."""

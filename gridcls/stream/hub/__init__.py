@@ -1,0 +1,1 @@
+"""Stores and publishes what workers find, and drives learning."""

@@ -1,0 +1,1 @@
+"""Reads partitions of the input through the engine, and checkpoints them."""
