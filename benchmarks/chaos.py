@@ -3,7 +3,7 @@
     python -m benchmarks.chaos --disruptions 200
     python -m benchmarks.chaos --disruptions 60 --learning
 
-The reference is the same samples through the pipeline, undisturbed and without Kafka.
+The reference is the same samples through the engine, undisturbed and without Kafka.
 """
 
 import argparse
@@ -19,7 +19,7 @@ from gridcls.model.saved import to_bytes
 from gridcls.signals.simulator.fleet import Fleet
 from gridcls.store import activations, versions
 from gridcls.store.database import Store
-from gridcls.stream.detect.engine import Pipeline
+from gridcls.stream.detect.engine import Engine
 from gridcls.stream.replay import reports
 from tests.models import simulated_model
 from tests.sites import Site, comparable
@@ -57,9 +57,7 @@ def install(settings, model):
 
 
 def undisturbed(settings, blocks, model=None):
-    findings = [
-        finding for report in reports(Pipeline(settings, model), blocks) for finding in report.findings
-    ]
+    findings = [finding for report in reports(Engine(settings, model), blocks) for finding in report.findings]
     ended = {finding.event.id: finding.event for finding in findings if finding.event.state != "open"}
     events = sorted(ended.values(), key=lambda event: (event.start_ns, event.id))
     return [event.to_json() for event in events]

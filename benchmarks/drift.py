@@ -19,7 +19,7 @@ from benchmarks.simulated_site import SIGNAL, Site, add_guesses, by_minute, open
 from gridcls.config.learning import Drift
 from gridcls.labeling.learning.drift import SourceWatch
 from gridcls.labeling.learning.learner import Learner
-from gridcls.records import Sample
+from gridcls.records import QuietWindow
 from gridcls.signals.samples import SECOND
 from gridcls.signals.signal import Signal
 from gridcls.signals.simulator.fleet import Fleet
@@ -77,7 +77,7 @@ def generator_settings(data: Path) -> tuple[Signal, list[np.ndarray]]:
 def first_alarm(signal: Signal, windows: np.ndarray) -> int | None:
     sources = SourceWatch(signal, Drift())
     for index, window in enumerate(windows):
-        if sources.update(Sample(str(index), "bench", index * SECOND, index * SECOND, window, "quiet")):
+        if sources.update(QuietWindow(str(index), "bench", index * SECOND, index * SECOND, window, "quiet")):
             return index
     return None
 

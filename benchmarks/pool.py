@@ -20,7 +20,7 @@ from gridcls.labeling.learning.candidates import answers
 from gridcls.labeling.learning.fine_tune import train
 from gridcls.labeling.learning.learner import Learner
 from gridcls.labeling.learning.pool import update_prototypes
-from gridcls.records import Sample
+from gridcls.records import QuietWindow
 from gridcls.signals.samples import NORMAL, SECOND, stable_id
 from gridcls.signals.simulator.fleet import Fleet
 from gridcls.store import pool, quiet_windows, versions
@@ -81,7 +81,7 @@ def flood(folder: Path, trained_on: Fleet, seed: int, count: int) -> None:
         for turn in range(count // sources):
             at_ns = site.fleet.now_ns + turn * QUIET_EVERY_S * SECOND
             quiet = [
-                Sample(
+                QuietWindow(
                     stable_id("s", b.source, at_ns), b.source, at_ns, at_ns + 4 * SECOND, b.values, "quiet"
                 )
                 for b in fleet.blocks(window_s, window_s)

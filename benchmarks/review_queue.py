@@ -21,7 +21,7 @@ from gridcls import ExTPACLClassifier, Signal
 from gridcls.config.load import validate
 from gridcls.labeling.learning.dataset import MAX_UNLABELLED
 from gridcls.labeling.review import queue, rescoring
-from gridcls.labeling.screen.session import Sitting
+from gridcls.labeling.screen.session import ReviewSession
 from gridcls.model.version import ModelVersion
 from gridcls.records import Capture, Event, Finding
 from gridcls.signals.samples import SECOND
@@ -107,15 +107,15 @@ def by_the_queue(site: Site, seed: int) -> list[float]:
                 captures.save(store, event.id, window, findings[-1].capture)
             queue.offer(store, findings)
 
-        sitting, labelled, scores = Sitting(store), [], []
+        session, labelled, scores = ReviewSession(store), [], []
         for budget in BUDGETS:
-            sitting.advance()
+            session.advance()
             while len(labelled) < budget:
-                labelled.append(ids.index(sitting.case.subject.id))
-                sitting.answer(str(site.truth[labelled[-1]]))
+                labelled.append(ids.index(session.case.subject.id))
+                session.answer(str(site.truth[labelled[-1]]))
             classifier, rows, score = trained(site, labelled, seed)
             if classifier:
-                rescoring.advise(store, ModelVersion(f"v{budget}", classifier), [ids[row] for row in rows])
+                rescoring.rescore(store, ModelVersion(f"v{budget}", classifier), [ids[row] for row in rows])
             scores.append(score)
     return scores
 

@@ -14,7 +14,7 @@ from sklearn.metrics import f1_score
 
 from gridcls.config.load import validate
 from gridcls.model.version import ModelVersion
-from gridcls.records import Capture, Event, Finding, Guess, Sample
+from gridcls.records import Capture, Event, Finding, Guess, QuietWindow
 from gridcls.signals.samples import SECOND, stable_id
 from gridcls.signals.simulator.disturbances import LIFETIME_S
 from gridcls.signals.simulator.fleet import Fleet, default_signal
@@ -40,7 +40,7 @@ class Site:
         self.store, self.fleet = store, fleet
         self.truth: dict[str, str] = {}  # by event id
 
-    def record(self, duration_s: float) -> tuple[list[Finding], list[Sample]]:
+    def record(self, duration_s: float) -> tuple[list[Finding], list[QuietWindow]]:
         """The next stretch's events and quiet windows. An event that it does not hold whole is left out."""
         length, rate = self.store.settings.window_samples, SIGNAL.sample_rate_hz
         window_ns = round(length / rate * SECOND)
@@ -61,11 +61,15 @@ class Site:
                 start_ns = int(times[first])
                 if not any(-window_ns < start_ns - span.start_ns < LIFETIME_S * SECOND for span in spans):
                     item, window = stable_id("s", source, start_ns), block.values[first : first + length]
-                    quiet.append(Sample(item, source, start_ns, start_ns + window_ns, window.copy(), "quiet"))
+                    quiet.append(
+                        QuietWindow(item, source, start_ns, start_ns + window_ns, window.copy(), "quiet")
+                    )
         findings.sort(key=lambda finding: finding.event.start_ns)
         return findings, sorted(quiet, key=lambda sample: sample.start_ns)
 
-    def run(self, duration_s: float, model: ModelVersion | None = None) -> tuple[list[Finding], list[Sample]]:
+    def run(
+        self, duration_s: float, model: ModelVersion | None = None
+    ) -> tuple[list[Finding], list[QuietWindow]]:
         """Records and stores, as the hub does."""
         findings, quiet = self.record(duration_s)
         if model and findings:
@@ -109,9 +113,11 @@ def add_guesses(findings: Sequence[Finding], model: ModelVersion) -> None:
         finding.event.guess = Guess(dict(zip(classes, proba.tolist(), strict=True)), float(novelty), {})
 
 
-def by_minute(findings: list[Finding], quiet: list[Sample]) -> Iterator[tuple[list[Finding], list[Sample]]]:
+def by_minute(
+    findings: list[Finding], quiet: list[QuietWindow]
+) -> Iterator[tuple[list[Finding], list[QuietWindow]]]:
     """In the small batches in which a daemon would see them."""
-    minutes: dict[int, tuple[list[Finding], list[Sample]]] = {}
+    minutes: dict[int, tuple[list[Finding], list[QuietWindow]]] = {}
     for finding in findings:
         minutes.setdefault(finding.event.start_ns // (60 * SECOND), ([], []))[0].append(finding)
     for sample in quiet:

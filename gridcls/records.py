@@ -105,7 +105,7 @@ class Finding:
 
 
 @dataclass(slots=True)
-class Sample:
+class QuietWindow:
     """A window in which no event was found."""
 
     id: str
@@ -140,6 +140,6 @@ class Delivery:
     run: str  # one replay, or one partition since a worker started on it afresh
     partition: str | None = None  # "topic/number"
     findings: list[Finding] = field(default_factory=list)
-    samples: list[Sample] = field(default_factory=list)
+    samples: list[QuietWindow] = field(default_factory=list)
     health: list[Health] = field(default_factory=list)
     configs: dict[str, str] = field(default_factory=dict)  # by the ids that the findings' traces name

@@ -1,4 +1,4 @@
-"""Hand-made measurements whose right answers are known, and a way to run them through the pipeline."""
+"""Hand-made measurements whose right answers are known, and a way to run them through the engine."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -7,7 +7,7 @@ import numpy as np
 
 from gridcls.config.load import validate
 from gridcls.signals.samples import SECOND, Block
-from gridcls.stream.detect.engine import Pipeline
+from gridcls.stream.detect.engine import Engine
 
 EPOCH_NS = 1_772_352_000 * SECOND
 PHASES = ("va", "vb", "vc", "ia", "ib", "ic")
@@ -98,10 +98,10 @@ class Result:
 
 
 def run(settings, *blocks, model=None):
-    pipeline, result = Pipeline(settings, model), Result()
+    engine, result = Engine(settings, model), Result()
     for block in blocks:
-        result.add(pipeline.feed([block]))
-    result.add(pipeline.finish())
+        result.add(engine.feed([block]))
+    result.add(engine.finish())
     return result
 
 

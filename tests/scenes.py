@@ -8,7 +8,7 @@ import numpy as np
 
 from gridcls import wire
 from gridcls.signals.samples import SECOND
-from gridcls.stream.detect.engine import Pipeline
+from gridcls.stream.detect.engine import Engine
 from gridcls.stream.detect.source import Source
 from tests.grids import Recording, rows
 
@@ -134,22 +134,22 @@ def play(seed):
     """Returns the counts of emergencies by outcome. Those that start with `FAILED` should be absent."""
     scene = Scene(seed)
     recording, block, outcome = scene.recording, scene.block(), Counter()
-    pipeline, critical, count = Pipeline(recording.settings()), {}, len(scene.sent)
+    engine, critical, count = Engine(recording.settings()), {}, len(scene.sent)
     deadline = round(DEADLINE_S * recording.rate)
     cuts = {0, count, *scene.rng.integers(0, count, 12).tolist()}
     for emergency in scene.emergencies:
         cuts |= {emergency.span.start + deadline * part // 5 for part in range(6)}
     ongoing = []
     for first, end in pairwise(sorted(cuts)):
-        findings = pipeline.feed([rows(block, np.flatnonzero(scene.sent[first:end]) + first)]).findings
-        findings += pipeline.finish().findings if end == count else []
+        findings = engine.feed([rows(block, np.flatnonzero(scene.sent[first:end]) + first)]).findings
+        findings += engine.finish().findings if end == count else []
         told = [finding.event for finding in findings if finding.event.severity == "critical"]
         critical |= {event.id: event for event in told}
-        source = pipeline.sources.get("elm")
+        source = engine.sources.get("elm")
         # One that has been critical since before, and is still under way, has the pager's attention.
         told += ongoing
         ongoing = (
-            [critical[one] for one in source.ongoing(pipeline.plan) if one in critical] if source else []
+            [critical[one] for one in source.ongoing(engine.params) if one in critical] if source else []
         )
         told += ongoing
         for emergency in scene.emergencies:
@@ -158,8 +158,8 @@ def play(seed):
                 emergency.heard = True
                 emergency.named |= any(CONDITIONS[emergency.kind] & {*event.conditions} for event in told)
         if scene.rng.random() < 0.2:
-            saved, pipeline = wire.pack(pipeline.state()), Pipeline(recording.settings())
-            pipeline.sources = wire.unpack(saved, dict[str, Source])
+            saved, engine = wire.pack(engine.state()), Engine(recording.settings())
+            engine.sources = wire.unpack(saved, dict[str, Source])
 
     # A ratio that falls reads as a loss of voltage until it has lasted, which is the safe mistake.
     plain = scene.ratio[-1] >= 1

@@ -1,4 +1,4 @@
-"""The whole pipeline on a recording in two halves, over several draws of a few labels a class.
+"""The whole engine on a recording in two halves, over several draws of a few labels a class.
 
     python -m benchmarks.classifier.stream FOLDER
 

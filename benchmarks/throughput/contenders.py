@@ -61,13 +61,16 @@ def gridcls(settings, form, watch):
     class Stopping(threading.Event):
         def is_set(self):
             """The daemon asks between two polls, when its count of messages matches the time spent."""
-            messages, pages = daemon.tally.vitals().messages, Path("/proc/self/statm").read_text().split()[1]
+            messages, pages = (
+                daemon.metrics.snapshot().messages,
+                Path("/proc/self/statm").read_text().split()[1],
+            )
             watch.memory.append((messages, int(pages) * os.sysconf("SC_PAGE_SIZE")))
             return watch.done(messages)
 
     daemon = Daemon(settings.model_copy(update={"kafka": kafka, "store": store}), "all", Stopping())
     daemon.run()
-    return watch.result() | {"windows": daemon.tally.vitals().windows}
+    return watch.result() | {"windows": daemon.metrics.snapshot().windows}
 
 
 def poll_only(settings, form, watch):

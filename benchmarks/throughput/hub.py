@@ -9,9 +9,9 @@ from gridcls import wire
 from gridcls.records import Delivery, Health
 from gridcls.signals.samples import SECOND
 from gridcls.store.database import Store
-from gridcls.stream.detect.engine import Pipeline
+from gridcls.stream.detect.engine import Engine
 from gridcls.stream.hub.ingest import Hub
-from gridcls.stream.metrics.hub_stats import HubWatch
+from gridcls.stream.metrics.hub_stats import HubStatsReader
 from gridcls.stream.worker.partition import HEALTH_EVERY_S
 
 SOURCES_A_PARTITION = 1000
@@ -28,11 +28,11 @@ def _take(hub, model, deliveries):
 
 def health_share(settings, model, sources):
     """The share of its time that the hub needs with no event at all: health, quiet windows and its survey."""
-    fleet, pipeline, rounds = workload.fleet(20, interval_s=None), Pipeline(settings), []
-    samples = pipeline.feed(fleet.blocks(10)).samples
+    fleet, engine, rounds = workload.fleet(20, interval_s=None), Engine(settings), []
+    samples = engine.feed(fleet.blocks(10)).samples
     with Store(settings) as store:
         hub = Hub(store, live=True)
-        watch = HubWatch(hub)
+        watch = HubStatsReader(hub)
         for turn in range(1, 6):
             now_ns, deliveries = fleet.now_ns + round(turn * HEALTH_EVERY_S * SECOND), []
             for first in range(0, sources, SOURCES_A_PARTITION):
@@ -45,7 +45,7 @@ def health_share(settings, model, sources):
                 ]
                 deliveries.append(Delivery(f"in/{first}@0", f"in/{first}", [], quiet, health))
             spent, started = _take(hub, model, deliveries), time.perf_counter()
-            watch.vitals(model, 0, time.time() + 2 * turn * HEALTH_EVERY_S)
+            watch.snapshot(model, 0, time.time() + 2 * turn * HEALTH_EVERY_S)
             rounds.append(spent + time.perf_counter() - started)
     return sorted(rounds)[len(rounds) // 2] / HEALTH_EVERY_S
 
@@ -53,7 +53,7 @@ def health_share(settings, model, sources):
 def incident_s(settings, model, sources):
     """To announce one disturbance that all these sources see, and then to close it."""
     opened, closed, *_ = (
-        Pipeline(settings, model).feed(workload.fleet(1, interval_s=30).blocks(90, 90)).findings
+        Engine(settings, model).feed(workload.fleet(1, interval_s=30).blocks(90, 90)).findings
     )
 
     def everywhere(finding):
@@ -70,7 +70,7 @@ def incident_s(settings, model, sources):
 def events_a_second(settings, model):
     """Each is stored when it opens and when it closes, queued for review and offered to the pool."""
     fleet = workload.fleet(200, interval_s=30, independent=True)
-    findings = Pipeline(settings, model).feed(fleet.blocks(200, 200)).findings
+    findings = Engine(settings, model).feed(fleet.blocks(200, 200)).findings
     findings.sort(key=lambda finding: finding.event.start_ns)
     with Store(settings) as store:
         spent = _take(Hub(store, live=True), model, [Delivery("run", "in/0", [one]) for one in findings])

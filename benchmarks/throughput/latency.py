@@ -21,7 +21,7 @@ from gridcls.signals.samples import SECOND
 from gridcls.signals.simulator.fleet import START_NS, Fleet
 from gridcls.store import events
 from gridcls.store.database import Store
-from gridcls.stream.detect.engine import Pipeline
+from gridcls.stream.detect.engine import Engine
 from gridcls.stream.replay import replay
 
 EVENTS_A_SECOND = 5
@@ -64,9 +64,9 @@ def report(site, model, sources, form, in_step, roles):
 
 def deciding_blocks(settings, model, seconds_of_blocks, disturbed):
     """For each announcement and each close, the source and second of the block that brings it about."""
-    pipeline, deciding = Pipeline(settings, model), {}
+    engine, deciding = Engine(settings, model), {}
     for second, blocks in enumerate(seconds_of_blocks):
-        for finding in pipeline.feed([block for block in blocks if block.source in disturbed]).findings:
+        for finding in engine.feed([block for block in blocks if block.source in disturbed]).findings:
             deciding.setdefault(
                 (finding.event.id, finding.event.state == "open"), (finding.event.source, second)
             )

@@ -47,7 +47,7 @@ def screen(context: typer.Context, who: Who = None, config: ConfigPath = DEFAULT
         review = ReviewApp(store, who)
         gc.freeze()  # or each full collection would walk every imported module, between two keys
         review.run()
-    out.print(f"Answers saved: {review.sitting.answers}.")
+    out.print(f"Answers saved: {review.session.answers}.")
     raise typer.Exit(review.return_code or 0)
 
 
@@ -188,13 +188,13 @@ def _who(context: typer.Context, own: str | None) -> str | None:
 
 
 def _subjects(store: Store, start_of_id: str, whole_incident: bool) -> list[labels.Subject]:
-    if not events.get(store, start_of_id) and (span := labels.stretch(store, start_of_id)):
+    if not events.get(store, start_of_id) and (span := labels.item_span(store, start_of_id)):
         return [span]
     event = events.find(store, start_of_id)
     return list(events.select(store, events.Filter(incident=event.incident))) if whole_incident else [event]
 
 
-def _print_outcome(outcome: importing.Outcome) -> None:
+def _print_outcome(outcome: importing.ImportResult) -> None:
     out.print(
         f"Labels added: {outcome.added}. Already there: {outcome.unchanged}. "
         f"Matched nothing: {len(outcome.unmatched)}."
@@ -212,7 +212,7 @@ def _print_outcome(outcome: importing.Outcome) -> None:
         )
 
 
-def _print_outcome_json(outcome: importing.Outcome) -> None:
+def _print_outcome_json(outcome: importing.ImportResult) -> None:
     unmatched = [
         {"source": span.source, "start": iso(span.start_ns), "label": span.label, "reason": reason}
         for span, reason in outcome.unmatched

@@ -10,7 +10,7 @@ from gridcls.cli.common import ConfigPath, JsonFlag, counted, out, plain, print_
 from gridcls.config.load import DEFAULT_PATH, load
 
 if TYPE_CHECKING:
-    from gridcls.store.pool import Entry
+    from gridcls.store.pool import PoolWindow
 
 app = typer.Typer(help="Inspect, freeze and purge the prototype pool.", no_args_is_help=True)
 
@@ -26,7 +26,7 @@ def show(config: ConfigPath = DEFAULT_PATH, as_json: JsonFlag = False) -> None:
 
     with Store(load(config)) as store:
         entries, frozen = pool.entries(store), pool.is_frozen(store)
-    by_class: dict[str, list[Entry]] = {}
+    by_class: dict[str, list[PoolWindow]] = {}
     for entry in sorted(entries, key=lambda entry: entry.name):
         by_class.setdefault(entry.name, []).append(entry)
     classes = {

@@ -40,7 +40,7 @@ class Window(Section):
     """The step between windows. By default a quarter of the length."""
 
 
-class Source(Section):
+class SourceSettings(Section):
     """Settings for one source, as `[sources."NAME"]`. A source needs none."""
 
     area: str = Field("all", min_length=1, max_length=64)

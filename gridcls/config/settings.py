@@ -13,7 +13,7 @@ from gridcls.config.detection import (
     Quality,
     Rules,
     SignalSettings,
-    Source,
+    SourceSettings,
     Window,
 )
 from gridcls.config.kafka import Kafka
@@ -24,7 +24,7 @@ from gridcls.config.section import Section
 
 MIN_WINDOW_SAMPLES = 8
 MAX_WINDOW_SAMPLES = 65_536
-_DEFAULT_SOURCE = Source()
+_DEFAULT_SOURCE = SourceSettings()
 
 
 class Limits(Section):
@@ -51,7 +51,7 @@ class Settings(Section):
     signal: SignalSettings
     window: Window = Window()
     input: Input = Input()
-    sources: dict[str, Source] = Field(default_factory=dict)
+    sources: dict[str, SourceSettings] = Field(default_factory=dict)
     quality: Quality = Quality()
     rules: Rules = Rules()
     detector: Detector = Detector()
@@ -64,7 +64,7 @@ class Settings(Section):
     store: Storage = Storage()
     limits: Limits = Limits()
 
-    def source(self, name: str) -> Source:
+    def source(self, name: str) -> SourceSettings:
         return self.sources.get(name, _DEFAULT_SOURCE)
 
     def is_triggered(self, name: str) -> bool:

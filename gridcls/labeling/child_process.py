@@ -28,7 +28,7 @@ _SECTIONS = {"signal", "window", "events", "learning", "store"}
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 
 
-class Trainer:
+class ChildProcess:
     def __init__(self, job: Job, settings: Settings, started_at: float) -> None:
         self.job, self.started_at = job, started_at
         self.process = subprocess.Popen(

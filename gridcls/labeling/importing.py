@@ -12,7 +12,7 @@ import numpy as np
 
 from gridcls.config.settings import Settings
 from gridcls.errors import UserError
-from gridcls.labeling.labels import Stretch, classes, give, holding, interpret, stretch
+from gridcls.labeling.labels import ItemSpan, classes, give, holding, interpret, item_span
 from gridcls.records import Capture
 from gridcls.signals.samples import NORMAL, SECOND, Floats, Span, iso, stable_id
 from gridcls.signals.windows import anchored, lead
@@ -38,7 +38,7 @@ Cutter = Callable[[list[Span]], Sequence[Cut | None]]
 
 
 @dataclass(frozen=True)
-class _Piece:
+class _LabelledWindow:
     item: str
     source: str
     window: Floats
@@ -46,7 +46,7 @@ class _Piece:
 
 
 @dataclass
-class Outcome:
+class ImportResult:
     added: int = 0
     unchanged: int = 0
     corrected: int = 0  # an operator has answered otherwise since this row was imported, and that stands
@@ -66,10 +66,10 @@ def import_spans(
     tolerance_ns: int | None = None,
     who: str | None = None,
     cut: Cutter | None = None,
-) -> Outcome:
+) -> ImportResult:
     """All or nothing. `cut` takes spans out of a recording."""
     tolerance_ns = usual_tolerance_ns(store.settings) if tolerance_ns is None else tolerance_ns
-    outcome = Outcome()
+    outcome = ImportResult()
     rows = _distinct(spans, classes(store), outcome)
     targets, refusals = _match(store, rows, tolerance_ns)
 
@@ -89,8 +89,8 @@ def import_spans(
             refusals[row] = f"another row has its event, {piece.item}"
         else:
             taken.add(piece.item)
-            own = Stretch(piece.item, piece.source, row.start_ns, row.end_ns)
-            targets[row] = stretch(store, piece.item) or own
+            own = ItemSpan(piece.item, piece.source, row.start_ns, row.end_ns)
+            targets[row] = item_span(store, piece.item) or own
 
     with store.transaction():
         known = classes(store)
@@ -102,7 +102,7 @@ def import_spans(
     return outcome
 
 
-def _distinct(spans: Sequence[Span], known: list[str], outcome: Outcome) -> list[Span]:
+def _distinct(spans: Sequence[Span], known: list[str], outcome: ImportResult) -> list[Span]:
     """Checks every class name before anything is stored, and sets repeated rows aside."""
     first: dict[tuple[str, int], Span] = {}
     problems: dict[str, str] = {}
@@ -126,14 +126,14 @@ def _distinct(spans: Sequence[Span], known: list[str], outcome: Outcome) -> list
     return list(first.values())
 
 
-def _match(store: Store, rows: list[Span], tolerance_ns: int) -> tuple[dict[Span, Stretch], dict[Span, str]]:
+def _match(store: Store, rows: list[Span], tolerance_ns: int) -> tuple[dict[Span, ItemSpan], dict[Span, str]]:
     """The closest pairs are joined first, so the order of the rows does not matter."""
-    targets: dict[Span, Stretch] = {}
+    targets: dict[Span, ItemSpan] = {}
     pairs = []
     for row in rows:
         sql = "SELECT item FROM imported_rows WHERE source = ? AND start_ns = ?"
         earlier = store.value(sql, [row.source, row.start_ns])
-        if earlier and (target := stretch(store, earlier)):
+        if earlier and (target := item_span(store, earlier)):
             pairs.append((-1, row, target))
         else:
             pairs += [
@@ -152,14 +152,14 @@ def _match(store: Store, rows: list[Span], tolerance_ns: int) -> tuple[dict[Span
     return targets, refusals
 
 
-def _near(store: Store, row: Span, tolerance_ns: int) -> list[Stretch]:
+def _near(store: Store, row: Span, tolerance_ns: int) -> list[ItemSpan]:
     """Events, and spans that are labelled without being one."""
     reach_ns = tolerance_ns + 1000  # a microsecond more, since exported times are rounded to one
     found = [
-        Stretch(near.id, near.source, near.start_ns, near.end_ns)
+        ItemSpan(near.id, near.source, near.start_ns, near.end_ns)
         for near in onsets.nearest(store, row.source, row.start_ns, reach_ns, NEAREST)
     ]
-    found += map(Stretch.of, labels.without_event(store, row.source, row.start_ns, reach_ns))
+    found += map(ItemSpan.of, labels.without_event(store, row.source, row.start_ns, reach_ns))
     return sorted(found, key=lambda near: (abs(near.start_ns - row.start_ns), near.id))[:NEAREST]
 
 
@@ -187,7 +187,7 @@ def _from_capture(store: Store, row: Span) -> Cut | None:
             continue
         window = anchored(capture.values, onset, length)
         if np.isfinite(window).any(axis=1).mean() > 0.5:
-            return _Piece(_own_id(row), row.source, window, capture)
+            return _LabelledWindow(_own_id(row), row.source, window, capture)
     return None
 
 
@@ -212,11 +212,11 @@ def _why_not(store: Store, row: Span, tried_recording: bool) -> str:
 def _apply(
     store: Store,
     row: Span,
-    target: Stretch,
+    target: ItemSpan,
     piece: Cut | None,
     who: str | None,
     known: list[str],
-    outcome: Outcome,
+    outcome: ImportResult,
 ) -> None:
     if piece and not has_samples(store, target.id):
         captures.save(store, target.id, piece.window, piece.capture)

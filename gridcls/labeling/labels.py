@@ -7,7 +7,7 @@ from typing import Protocol, Self
 
 from gridcls.config.review import MAX_CLASSES, class_problem
 from gridcls.errors import UserError
-from gridcls.labeling.review.signatures import sketches
+from gridcls.labeling.review.signatures import signatures
 from gridcls.signals.samples import NORMAL
 from gridcls.store import captures, labels, review
 from gridcls.store.database import Store
@@ -34,7 +34,7 @@ class Subject(Protocol):
 
 
 @dataclass(frozen=True)
-class Stretch:
+class ItemSpan:
     """A subject, with nothing else known of it."""
 
     id: str
@@ -47,11 +47,11 @@ class Stretch:
         return cls(label.item, label.source, label.start_ns, label.end_ns)
 
 
-def stretch(store: Store, item: str) -> Stretch | None:
+def item_span(store: Store, item: str) -> ItemSpan | None:
     """Where and when an item is, be it an event, a sample or a labelled span."""
     for key, table in (("id", "events"), ("id", "samples"), ("item", "labels")):
         for row in store.rows(f"SELECT {key}, source, start_ns, end_ns FROM {table} WHERE {key} = ?", [item]):
-            return Stretch(*row)
+            return ItemSpan(*row)
     return None
 
 
@@ -99,9 +99,12 @@ def give(
         verdict, spelling = interpret(name, classes(store) if known is None else known)
         label = _record(store, event, verdict, spelling, how, who, note)
         # The queue must know what has been answered, also where it never offered it.
-        if not review.sketch_of(store, event.id) and (window := captures.window(store, event.id)) is not None:
+        if (
+            not review.signature_of(store, event.id)
+            and (window := captures.window(store, event.id)) is not None
+        ):
             incident = store.value("SELECT incident FROM events WHERE id = ?", [event.id]) or event.id
-            review.add(store, event.id, incident, False, sketches(window[None], store.settings)[0])
+            review.add(store, event.id, incident, False, signatures(window[None], store.settings)[0])
     return label
 
 

@@ -7,7 +7,9 @@ from gridcls.model.assessment import Assessment
 from gridcls.signals.samples import NORMAL
 
 
-def spoken(assessment: Assessment, classes: Iterable[object], settings: Settings) -> list[str | None]:
+def confident_classes(
+    assessment: Assessment, classes: Iterable[object], settings: Settings
+) -> list[str | None]:
     """The class that it gives each window; None where it says `normal`, is unsure, or finds it novel."""
     names = [str(name) for name in classes]
     sure = (assessment.proba.max(1) >= settings.events.name_confidence) & ~assessment.unknown

@@ -17,8 +17,8 @@ from gridcls.model.experts import distances
 from gridcls.model.fitting import Fit
 from gridcls.model.mixture import Mixture
 from gridcls.model.recipe import Recipe, recipe_for
-from gridcls.model.rehearsal import Memory
-from gridcls.model.validation import Lesson, as_lesson, as_weights, as_windows, column
+from gridcls.model.rehearsal import RehearsalSet
+from gridcls.model.validation import TrainingSet, as_training_set, as_weights, as_windows, column
 from gridcls.signals.samples import Floats, Ints
 from gridcls.signals.signal import Signal
 
@@ -28,7 +28,7 @@ Progress = Callable[[float], None]
 @dataclass(frozen=True)
 class Fitted:
     mixture: Mixture
-    memory: Memory
+    memory: RehearsalSet
     examples: Floats  # (M, D) embeddings of the labelled windows
     positions: Ints  # (M,) where they were in X
 
@@ -69,8 +69,8 @@ class ExTPACLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """
         if not isinstance(self.signal, Signal | None):
             raise ValueError(f"signal is {self.signal!r}: pass a gridcls.Signal, or None")
-        lesson = as_lesson(as_windows(X, self.signal), y, sample_weight, groups)
-        return self._learn(lesson, recipe_for(self.preset, self.signal), None, progress)
+        training_set = as_training_set(as_windows(X, self.signal), y, sample_weight, groups)
+        return self._learn(training_set, recipe_for(self.preset, self.signal), None, progress)
 
     def fine_tune(
         self,
@@ -81,24 +81,26 @@ class ExTPACLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         progress: Progress | None = None,
     ) -> Self:
         """A new classifier that starts from this one. It may gain classes, and keeps those that `y` lacks."""
-        lesson = as_lesson(self._windows(X), y, sample_weight, groups)
-        lesson = self.fitted_.memory.added_to(lesson, self.classes_)
+        training_set = as_training_set(self._windows(X), y, sample_weight, groups)
+        training_set = self.fitted_.memory.added_to(training_set, self.classes_)
         parent = self.fitted_.mixture
-        return copy.copy(self)._learn(lesson, parent.network.recipe, parent, progress)
+        return copy.copy(self)._learn(training_set, parent.network.recipe, parent, progress)
 
     def _learn(
-        self, lesson: Lesson, recipe: Recipe, parent: Mixture | None, progress: Progress | None
+        self, training_set: TrainingSet, recipe: Recipe, parent: Mixture | None, progress: Progress | None
     ) -> Self:
-        classes, codes = np.unique(lesson.labels, return_inverse=True)
+        classes, codes = np.unique(training_set.labels, return_inverse=True)
         if len(classes) < 2:
             raise ValueError(f"y has labels of {len(classes)} class(es): label windows of at least 2 classes")
         device = torch_device(self.device)
         seed = int(check_random_state(self.random_state).randint(2**30))
-        fit = Fit(lesson, codes, self.signal, recipe, seed, parent)
+        fit = Fit(training_set, codes, self.signal, recipe, seed, parent)
         mixture, examples = fit.run(device, progress or (lambda _: None))
-        given = lesson.positions >= 0
+        given = training_set.positions >= 0
         self.classes_ = classes
-        self.fitted_ = Fitted(mixture, Memory.of(lesson, codes), examples[given], lesson.positions[given])
+        self.fitted_ = Fitted(
+            mixture, RehearsalSet.of(training_set, codes), examples[given], training_set.positions[given]
+        )
         return self
 
     def assess(self, X: ArrayLike) -> Assessment:

@@ -18,9 +18,9 @@ from gridcls.model.network import Network
 from gridcls.model.novelty import appearance_map
 from gridcls.model.preprocess import Preprocessor
 from gridcls.model.recipe import Recipe
-from gridcls.model.solved_experts import Panel, balanced, folds, gate_prior, held_out_scores
+from gridcls.model.solved_experts import SolvedExperts, balanced, folds, gate_prior, held_out_scores
 from gridcls.model.training import Copies, Trainer
-from gridcls.model.validation import Lesson
+from gridcls.model.validation import TrainingSet
 from gridcls.signals.samples import Floats, Ints
 from gridcls.signals.signal import Signal
 
@@ -33,19 +33,25 @@ ANCHOR_WEIGHT = 5.0
 class Fit:
     def __init__(
         self,
-        lesson: Lesson,
+        training_set: TrainingSet,
         codes: Ints,
         signal: Signal | None,
         recipe: Recipe,
         seed: int,
         parent: Mixture | None,
     ) -> None:
-        self.lesson, self.codes, self.recipe, self.seed, self.parent = lesson, codes, recipe, seed, parent
+        self.training_set, self.codes, self.recipe, self.seed, self.parent = (
+            training_set,
+            codes,
+            recipe,
+            seed,
+            parent,
+        )
         self.rng = np.random.default_rng(seed)
-        self.weights = balanced(codes, lesson.weights)
+        self.weights = balanced(codes, training_set.weights)
         self.classes, self.labelled = int(codes.max()) + 1, len(codes)
-        pool = self.rng.permutation(len(lesson.unlabelled))[: recipe.max_unlabelled]
-        self.windows = np.concatenate([lesson.windows, lesson.unlabelled[pool]])
+        pool = self.rng.permutation(len(training_set.unlabelled))[: recipe.max_unlabelled]
+        self.windows = np.concatenate([training_set.windows, training_set.unlabelled[pool]])
         start = parent.preprocessor if parent else Preprocessor.draw(self.windows, signal, recipe, self.rng)
         self.preprocessor, self.views = start.scaled_to(self.windows)
 
@@ -53,16 +59,18 @@ class Fit:
         """The model, and the embeddings of the labelled windows."""
         progress(0.1)
         known = self.views[: self.labelled]
-        panel = Panel.fit(
-            known, self.codes, self.lesson.weights, self.recipe.solved, self.recipe.trees, self.seed
+        solved_experts = SolvedExperts.fit(
+            known, self.codes, self.training_set.weights, self.recipe.solved, self.recipe.trees, self.seed
         )
-        solved = panel(self.views)
+        solved = solved_experts(self.views)
         unseen, held = self._unseen_scores(solved[: self.labelled])
         progress(0.3)
-        weak, strong = (self._copies(panel, unseen, strong) for strong in (False, True))
+        weak, strong = (self._copies(solved_experts, unseen, strong) for strong in (False, True))
         progress(0.4)
         with _seeded(self.seed, device):
-            network = self._network(gate_prior(unseen, self.codes, self.lesson.weights, held, self.recipe))
+            network = self._network(
+                gate_prior(unseen, self.codes, self.training_set.weights, held, self.recipe)
+            )
             codes, weights = (torch.from_numpy(part).to(device) for part in (self.codes, self.weights))
             trainer = Trainer(network.to(device), weak.to(device), strong.to(device), codes, weights)
             trainer.run(lambda done: progress(0.4 + 0.5 * done))
@@ -77,25 +85,25 @@ class Fit:
         anchors = np.concatenate([centres, looks], axis=1)
         indicators = trainer.indicators.cpu().numpy()
         mixture = Mixture(
-            self.preprocessor, panel, network, appearance, anchors, anchors, indicators, sharpness
+            self.preprocessor, solved_experts, network, appearance, anchors, anchors, indicators, sharpness
         )
         progress(1.0)
         return mixture, np.concatenate([fused[: self.labelled], known.quantiles @ appearance], axis=1)
 
     def _unseen_scores(self, fitted: Floats) -> tuple[Floats, NDArray[np.bool_]]:
         """How the solved experts would score each label had they not seen it, and where that was measured."""
-        fold = folds(self.codes, self.lesson.groups, self.rng)
+        fold = folds(self.codes, self.training_set.groups, self.rng)
         known = self.views[: self.labelled]
-        scores = held_out_scores(known, self.codes, self.lesson.weights, fold, self.recipe, self.seed)
+        scores = held_out_scores(known, self.codes, self.training_set.weights, fold, self.recipe, self.seed)
         scores[fold < 0] = LONE_LABEL_LEAD * fitted[fold < 0] + (1 - LONE_LABEL_LEAD) / self.classes
         return scores, (fold >= 0) & bool(self.recipe.solved)
 
-    def _copies(self, panel: Panel, unseen: Floats, strong: bool) -> Copies:
+    def _copies(self, solved_experts: SolvedExperts, unseen: Floats, strong: bool) -> Copies:
         steps, solved = [], []
         for seed in self.rng.integers(2**31, size=self.recipe.copies):
             views = self.preprocessor(self.preprocessor.augmented(self.windows, strong, int(seed)))
             steps.append(views.steps)
-            solved.append(np.concatenate([unseen, panel(views[self.labelled :])]))
+            solved.append(np.concatenate([unseen, solved_experts(views[self.labelled :])]))
         return Copies(torch.from_numpy(np.stack(steps)), torch.from_numpy(np.stack(solved)))
 
     def _network(self, prior: Floats) -> Network:
@@ -144,15 +152,17 @@ class Fit:
     def _appearance(self, guesses: Ints, trust: Floats) -> tuple[Floats, Floats]:
         """The map to appearances, and each class's mean in it."""
         features, known = self.views.quantiles, self.views.quantiles[: self.labelled]
-        mapping = appearance_map(known, self.codes, self.weights, self.lesson.groups, self.seed)
+        mapping = appearance_map(known, self.codes, self.weights, self.training_set.groups, self.seed)
         means = prototypes.class_means(known, self.codes, self.weights, self.classes)
         # The pool may hold a class that has no label yet. Learning its looks would make it seem known.
         familiar = distances(features[self.labelled :] @ mapping, means @ mapping).min(1) <= 1
         joined = np.flatnonzero(familiar & (trust > 0))
         if len(joined):
             rows, codes = np.r_[: self.labelled, self.labelled + joined], np.r_[self.codes, guesses[joined]]
-            weights = balanced(codes, np.r_[self.lesson.weights / self.lesson.weights.max(), trust[joined]])
-            groups = np.r_[self.lesson.groups, self.labelled + joined]
+            weights = balanced(
+                codes, np.r_[self.training_set.weights / self.training_set.weights.max(), trust[joined]]
+            )
+            groups = np.r_[self.training_set.groups, self.labelled + joined]
             mapping = appearance_map(features[rows], codes, weights, groups, self.seed)
             means = prototypes.class_means(features[rows], codes, weights, self.classes)
         return mapping, means @ mapping

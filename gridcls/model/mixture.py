@@ -16,7 +16,7 @@ from gridcls.model.experts import distances
 from gridcls.model.network import Network
 from gridcls.model.preprocess import Preprocessor, Views, pieces
 from gridcls.model.prototypes import bounded, class_means, prototype_prediction
-from gridcls.model.solved_experts import Panel
+from gridcls.model.solved_experts import SolvedExperts
 from gridcls.signals.samples import Floats, Ints
 
 
@@ -41,7 +41,7 @@ def fuse(network: Network, steps: Floats, solved: Floats) -> Fusion:
 @dataclass(frozen=True)
 class Mixture:
     preprocessor: Preprocessor
-    panel: Panel
+    solved_experts: SolvedExperts
     network: Network
     appearance: Floats  # (P, A) from the quantile view
     anchors: Floats  # (K, D) the prototypes as the fit left them
@@ -64,7 +64,7 @@ class Mixture:
         return Assessment(*(np.concatenate([vars(part)[name] for part in parts]) for name in vars(parts[0])))
 
     def assess_views(self, views: Views) -> Assessment:
-        fusion = fuse(self.network, views.steps, self.panel(views))
+        fusion = fuse(self.network, views.steps, self.solved_experts(views))
         appearance = views.quantiles @ self.appearance
         novelty = distances(appearance, self.prototypes[:, self.width :]).min(1)
         embedding = np.concatenate([fusion.fused, appearance], axis=1)

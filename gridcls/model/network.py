@@ -19,7 +19,7 @@ SCORE_GAIN = 8.0
 MUTED = -30.0
 
 
-class Block(nn.Module):
+class TransformerBlock(nn.Module):
     """A pre-norm Transformer layer."""
 
     def __init__(self, hidden: int) -> None:
@@ -73,7 +73,7 @@ class Encoder(nn.Module):
         self.positions = nn.Parameter(
             0.02 * torch.randn(1 + steps, recipe.hidden)
         )  # the first is the context
-        self.blocks = nn.ModuleList(Block(recipe.hidden) for _ in range(recipe.layers))
+        self.blocks = nn.ModuleList(TransformerBlock(recipe.hidden) for _ in range(recipe.layers))
         self.norm = nn.LayerNorm(recipe.hidden)
 
     def forward(self, steps: Tensor) -> Tensor:

@@ -72,8 +72,8 @@ _MISFITS = (ValueError, LookupError, TypeError, AttributeError, RuntimeError, Ar
 def _try_out(classifier: ExTPACLClassifier) -> None:
     """Parts that do not fit together should fail here, and not in the middle of a stream."""
     fitted = classifier.fitted_
-    if fitted.mixture.panel.forest:
-        fitted.mixture.panel.forest.check(len(fitted.mixture.appearance))
+    if fitted.mixture.solved_experts.forest:
+        fitted.mixture.solved_experts.forest.check(len(fitted.mixture.appearance))
     window = fitted.memory.windows[:1]
     proba = classifier.predict_proba(window)
     classifier.nearest(window)

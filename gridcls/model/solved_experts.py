@@ -18,7 +18,7 @@ FEWEST_FOR_EVIDENCE = 3  # labels in the median class
 
 
 @dataclass(frozen=True)
-class Panel:
+class SolvedExperts:
     names: tuple[str, ...]
     class_count: int
     kernels: Ridge | None
@@ -28,10 +28,10 @@ class Panel:
     @staticmethod
     def fit(
         views: Views, codes: Ints, weights: Floats, names: tuple[str, ...], trees: int, seed: int
-    ) -> "Panel":
+    ) -> "SolvedExperts":
         count = int(codes.max()) + 1
         taught = codes, balanced(codes, weights), count
-        return Panel(
+        return SolvedExperts(
             names,
             count,
             Ridge.fit(views.kernels, *taught, penalty=0.05) if "kernels" in names else None,
@@ -76,8 +76,10 @@ def held_out_scores(
     trees = max(1, recipe.trees // 4)
     for number in np.unique(fold[fold >= 0]):
         kept, left = np.flatnonzero(fold != number), np.flatnonzero(fold == number)
-        panel = Panel.fit(views[kept], codes[kept], weights[kept], recipe.solved, trees, seed + int(number))
-        scores[left] = panel(views[left])
+        solved_experts = SolvedExperts.fit(
+            views[kept], codes[kept], weights[kept], recipe.solved, trees, seed + int(number)
+        )
+        scores[left] = solved_experts(views[left])
     return scores
 
 

@@ -6,20 +6,20 @@ When an attribute is renamed, change its key here. Never change a stored name: f
 from gridcls.model.estimator import Fitted
 from gridcls.model.experts import Forest, Neighbours, Ridge
 from gridcls.model.mixture import Mixture
-from gridcls.model.network import Block, Encoder, Network
+from gridcls.model.network import Encoder, Network, TransformerBlock
 from gridcls.model.preprocess import Preprocessor
 from gridcls.model.recipe import Recipe
-from gridcls.model.rehearsal import Memory
-from gridcls.model.solved_experts import Panel
+from gridcls.model.rehearsal import RehearsalSet
+from gridcls.model.solved_experts import SolvedExperts
 from gridcls.model.views import Kernels, Scaler
 from gridcls.signals.signal import Signal
 
 FIELDS: dict[type, dict[str, str]] = {
     Fitted: {"mixture": "mixture", "memory": "memory", "examples": "examples", "positions": "positions"},
-    Memory: {"windows": "windows", "codes": "codes", "weights": "weights"},
+    RehearsalSet: {"windows": "windows", "codes": "codes", "weights": "weights"},
     Mixture: {
         "preprocessor": "preprocessor",
-        "panel": "panel",
+        "solved_experts": "panel",
         "network": "network",
         "appearance": "appearance",
         "anchors": "anchors",
@@ -44,7 +44,7 @@ FIELDS: dict[type, dict[str, str]] = {
     },
     Kernels: {"mixing": "mixing", "weights": "weights", "levels": "levels", "slopes": "slopes"},
     Scaler: {"mean": "mean", "gain": "gain"},
-    Panel: {
+    SolvedExperts: {
         "names": "names",
         "class_count": "class_count",
         "kernels": "kernels",
@@ -114,5 +114,11 @@ LAYERS: dict[type, dict[str, str]] = {
         "blocks": "blocks",
         "norm": "norm",
     },
-    Block: {"norm": "norm", "query": "query", "key_value": "key_value", "mix": "mix", "feed": "feed"},
+    TransformerBlock: {
+        "norm": "norm",
+        "query": "query",
+        "key_value": "key_value",
+        "mix": "mix",
+        "feed": "feed",
+    },
 }

@@ -17,7 +17,7 @@ LARGEST = 1e15
 
 
 @dataclass(frozen=True)
-class Lesson:
+class TrainingSet:
     """Labelled windows, and the unlabelled ones beside them."""
 
     windows: Floats  # (M, T, C)
@@ -70,9 +70,9 @@ def as_weights(name: str, values: ArrayLike | None, count: int) -> Floats:
     return weights
 
 
-def as_lesson(
+def as_training_set(
     windows: Floats, y: ArrayLike, sample_weight: ArrayLike | None, groups: ArrayLike | None
-) -> Lesson:
+) -> TrainingSet:
     count = len(windows)
     given = column("y", y, count).tolist()
     weights = as_weights("sample_weight", sample_weight, count)
@@ -84,6 +84,6 @@ def as_lesson(
         raise ValueError("y must hold only integers or only strings, with -1 for an unlabelled window")
     ids = np.arange(count) if groups is None else column("groups", groups, count).astype(str)
     group_codes = np.unique(ids[positions], return_inverse=True)[1]
-    return Lesson(
+    return TrainingSet(
         windows[positions], np.array(labels), weights[positions], group_codes, positions, windows[unlabelled]
     )

@@ -13,7 +13,7 @@ from gridcls.probe.findings import Findings, Names, Options, examine
 from gridcls.probe.survey import Survey
 from gridcls.readers.channel_roles import Channel, guess_roles
 from gridcls.readers.files import table_columns
-from gridcls.readers.files.comtrade_format import Record
+from gridcls.readers.files.comtrade_format import ComtradeRecord
 from gridcls.readers.files.numbers import is_number, is_text
 from gridcls.readers.files.parquet_batches import LargeColumn
 from gridcls.readers.files.rate_matching import stamps_problem
@@ -33,12 +33,12 @@ _MAX_LARGE_COLUMNS = 16
 def probe_files(paths: Sequence[Path], options: Options) -> Findings:
     findings, files = Findings(dict(options.input)), recordings(paths)
     given = Input(**options.input)
-    opened: list[Sheet | Record] = []
+    opened: list[Sheet | ComtradeRecord] = []
     inputs = []
     for path in list(files)[:: -(-len(files) // MAX_FILES)]:
         file = open_file(path, given)
         try:
-            if isinstance(file, Record):
+            if isinstance(file, ComtradeRecord):
                 inputs.append(Names(file.channels, [channel.name for channel in file.channels], record=True))
             elif holds_labels(file):
                 raise table_columns.OtherFile(f"{path} holds labels. Give `init` the measurements.")
@@ -51,14 +51,14 @@ def probe_files(paths: Sequence[Path], options: Options) -> Findings:
     if not opened:
         raise UserError("None of these files has times and measurements. Run `init` on one, to see why.")
     findings.records = all(names.record for names in inputs)
-    readers: list[Table | Record] = []
+    readers: list[Table | ComtradeRecord] = []
 
     def read(mapping: Mapping) -> Survey:
         survey = Survey()
         readers.clear()
         for file in opened:
             try:
-                reader = file if isinstance(file, Record) else Table(file, mapping, survey.rejected)
+                reader = file if isinstance(file, ComtradeRecord) else Table(file, mapping, survey.rejected)
                 _sample(reader, mapping, survey, MAX_VALUES // len(opened))
                 readers.append(reader)
             except table_columns.OtherFile:
@@ -75,7 +75,7 @@ def probe_files(paths: Sequence[Path], options: Options) -> Findings:
     return findings
 
 
-def _sample(reader: Table | Record, mapping: Mapping, survey: Survey, most: int) -> None:
+def _sample(reader: Table | ComtradeRecord, mapping: Mapping, survey: Survey, most: int) -> None:
     full = False
 
     def between_pieces(_: float) -> None:
@@ -150,9 +150,9 @@ def _holds_numbers(column: pa.Array) -> bool:
     return bool(numbers > (pc.sum(pc.not_equal(text, "")).as_py() or 0) / 2)
 
 
-def _describe(findings: Findings, readers: list[Table | Record], count: int) -> None:
+def _describe(findings: Findings, readers: list[Table | ComtradeRecord], count: int) -> None:
     tables = [reader for reader in readers if isinstance(reader, Table)]
-    records = [reader for reader in readers if isinstance(reader, Record)]
+    records = [reader for reader in readers if isinstance(reader, ComtradeRecord)]
     layouts = dict.fromkeys([*map(_layout, tables), *(f"COMTRADE {one.cfg.rev_year}" for one in records)])
     findings.found.insert(0, f"{count} file{'s' * (count != 1)}: {'; '.join(layouts)}")
     if tables and (order := tables[0].clock.order) and "date_order" not in findings.input:

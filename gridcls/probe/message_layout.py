@@ -21,16 +21,16 @@ from gridcls.readers.files.table_columns import listed
 from gridcls.readers.messages.arrow_framing import outline
 from gridcls.readers.messages.json_paths import Path, join_path, look_up, split_path, too_deep
 from gridcls.readers.messages.json_rows import RATE_FIELD
-from gridcls.readers.messages.parsed import MARK, Record
+from gridcls.readers.messages.parsed import MARK, KafkaRecord
 from gridcls.readers.names import SOURCES, TAGS, TIMES, VALUES, find, shown, split_tag
 from gridcls.readers.sample_rates import measure
-from gridcls.readers.timestamps import BadTime, Clock
+from gridcls.readers.timestamps import BadTime, TimeParser
 from gridcls.signals.samples import SECOND
 
 _BATCHES = ("payload", "metrics", "samples", "frames", "records", "data")
 _MESSAGES_FOR_FIELDS = 2000
 
-Item = tuple[Record, dict[str, Any], Any]  # a message, one of its samples, and the whole
+Item = tuple[KafkaRecord, dict[str, Any], Any]  # a message, one of its samples, and the whole
 
 
 @dataclass
@@ -40,7 +40,7 @@ class Layout:
     telegraf: bool = False
 
 
-def find_layout(records: Sequence[Record], findings: Findings) -> Layout:
+def find_layout(records: Sequence[KafkaRecord], findings: Findings) -> Layout:
     """Adds to `findings.input` what differs from the native layout."""
     limits = Limits()
     records = [record for record in records if record.value and len(record.value) <= limits.message_bytes]
@@ -65,7 +65,7 @@ def find_layout(records: Sequence[Record], findings: Findings) -> Layout:
     return _json_layout(items, records, findings)
 
 
-def _arrow_layout(schema: pa.Schema, records: Sequence[Record], findings: Findings) -> Layout:
+def _arrow_layout(schema: pa.Schema, records: Sequence[KafkaRecord], findings: Findings) -> Layout:
     findings.found.append("Arrow IPC streams")
     fields = {name: name for name in schema.names}
     taken = [_time(fields, findings), _source(fields, records, findings)]
@@ -73,7 +73,7 @@ def _arrow_layout(schema: pa.Schema, records: Sequence[Record], findings: Findin
     return Layout(Names([Channel(name) for name in names], names))
 
 
-def _items(messages: list[tuple[Record, Any]], findings: Findings) -> list[Item]:
+def _items(messages: list[tuple[KafkaRecord, Any]], findings: Findings) -> list[Item]:
     def samples(node: Any) -> list[dict[str, Any]]:
         return [one for one in (node if isinstance(node, list) else [node]) if isinstance(one, dict)]
 
@@ -94,7 +94,7 @@ def _items(messages: list[tuple[Record, Any]], findings: Findings) -> list[Item]
     ]
 
 
-def _json_layout(items: list[Item], records: Sequence[Record], findings: Findings) -> Layout:
+def _json_layout(items: list[Item], records: Sequence[KafkaRecord], findings: Findings) -> Layout:
     spread = items[:: len(items) // _MESSAGES_FOR_FIELDS | 1]
     leaves = [leaf for _, item, _ in spread for leaf in _leaves(item, ())]
     if batch := findings.input.get("batch"):
@@ -137,7 +137,7 @@ def _json_layout(items: list[Item], records: Sequence[Record], findings: Finding
 
 def _tag_layout(
     items: list[Item],
-    records: Sequence[Record],
+    records: Sequence[KafkaRecord],
     fields: dict[str, str],
     findings: Findings,
     tag: str,
@@ -196,7 +196,7 @@ def _time(fields: dict[str, str], findings: Findings) -> str:
     return time
 
 
-def _source(fields: dict[str, str], records: Sequence[Record], findings: Findings) -> str | None:
+def _source(fields: dict[str, str], records: Sequence[KafkaRecord], findings: Findings) -> str | None:
     source = _given("source", fields, findings) or _named(fields, *SOURCES, "id")
     if source is None and sum(bool(record.key) for record in records) > len(records) / 2:
         findings.guessed.append("No field names the source, so the message's key does (--source).")
@@ -230,7 +230,7 @@ def _field(item: Item, name: str) -> Any:
 
 def _stamp(item: Item, time: str, findings: Findings) -> int | None:
     with contextlib.suppress(BadTime):
-        return Clock(order=findings.input.get("date_order")).one(_field(item, time))
+        return TimeParser(order=findings.input.get("date_order")).one(_field(item, time))
     return None
 
 

@@ -20,7 +20,7 @@ from gridcls.readers.files.rate_matching import stamps_problem
 from gridcls.readers.files.table_columns import listed
 from gridcls.readers.mapping import Mapping
 from gridcls.readers.messages.decoder import Decoder
-from gridcls.readers.messages.parsed import Record
+from gridcls.readers.messages.parsed import KafkaRecord
 from gridcls.readers.sample_rates import Rate, shares_stamps
 from gridcls.signals.samples import SECOND
 from gridcls.stream.kafka.client import consumer
@@ -33,7 +33,7 @@ _ENOUGH = 300  # messages; with fewer, it listens a little for more
 _FINEST_HZ = 1e6  # until the rate is known, no two stamps should share a slot
 
 
-def newest_messages(kafka: Kafka) -> dict[int, list[Record]]:
+def newest_messages(kafka: Kafka) -> dict[int, list[KafkaRecord]]:
     """A stretch from the end of each partition."""
     try:
         with contextlib.closing(consumer(kafka)) as client:
@@ -48,12 +48,12 @@ def newest_messages(kafka: Kafka) -> dict[int, list[Record]]:
         raise UserError(f"Cannot read {kafka.topic}: {error!r}. Check this user's rights.") from None
 
 
-def _read_ends(client: Any, partitions: list[TopicPartition]) -> dict[int, list[Record]]:
+def _read_ends(client: Any, partitions: list[TopicPartition]) -> dict[int, list[KafkaRecord]]:
     client.assign(partitions)
     first, end = client.beginning_offsets(partitions), client.end_offsets(partitions)
     for partition in partitions:
         client.seek(partition, max(first[partition], end[partition] - MAX_MESSAGES // len(partitions)))
-    taken: dict[int, list[Record]] = {}
+    taken: dict[int, list[KafkaRecord]] = {}
     count = size = 0
     deadline = time.monotonic() + WAIT_S
     while time.monotonic() < deadline and count < MAX_MESSAGES and size < MAX_BYTES:
@@ -83,7 +83,7 @@ def _held_bytes(record: Any) -> int:
     return int(record.serialized_key_size + value + record.serialized_header_size)
 
 
-def probe_messages(partitions: Partitions[int, Sequence[Record]], options: Options) -> Findings:
+def probe_messages(partitions: Partitions[int, Sequence[KafkaRecord]], options: Options) -> Findings:
     records = [record for partition in partitions.values() for record in partition]
     findings = Findings(dict(options.input))
     findings.found.append(
@@ -116,7 +116,7 @@ def probe_messages(partitions: Partitions[int, Sequence[Record]], options: Optio
     return findings
 
 
-def _refuse_split_sources(survey: Survey, records: list[Record]) -> None:
+def _refuse_split_sources(survey: Survey, records: list[KafkaRecord]) -> None:
     homes: dict[str, list[str]] = {}
     for partition, source in survey.parts:
         homes.setdefault(source, []).append(partition)

@@ -59,13 +59,13 @@ class _Meaning(NamedTuple):
 
 
 @dataclass
-class Guess:
+class RoleGuess:
     roles: dict[str, str] = field(default_factory=dict)  # role to name, in the order of the roles
     other_bays: list[str] = field(default_factory=list)  # the first channel of each bay left out
     phasors: bool = False  # whether a name says magnitude or angle
 
 
-def guess_roles(channels: Sequence[Channel], kind: str, bay: str | None = None) -> Guess:
+def guess_roles(channels: Sequence[Channel], kind: str, bay: str | None = None) -> RoleGuess:
     """For `phasor`, a voltage or current that names no part is a magnitude."""
     spaced = {_spaced(split_unit(channel.name)[0]) for channel in channels}
     states_phases = any(_stated_phase(channel) for channel in channels)
@@ -76,7 +76,7 @@ def guess_roles(channels: Sequence[Channel], kind: str, bay: str | None = None) 
         if not (states_phases and channel.phase and not _stated_phase(channel))
         and (meaning := _meaning(channel, spaced))
     ]
-    guess = Guess(phasors=any(meaning.part for _, meaning in meanings))
+    guess = RoleGuess(phasors=any(meaning.part for _, meaning in meanings))
     found: dict[str, str] = {}
     for quantity in dict.fromkeys(meaning.quantity for _, meaning in meanings):
         own = [(channel, meaning) for channel, meaning in meanings if meaning.quantity == quantity]

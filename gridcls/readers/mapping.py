@@ -14,7 +14,7 @@ from gridcls.config.roles import ROLES
 from gridcls.config.settings import Settings
 from gridcls.errors import UserError
 from gridcls.readers.names import fold, read_unit, split_unit
-from gridcls.readers.timestamps import Clock
+from gridcls.readers.timestamps import TimeParser
 
 
 class Feed(NamedTuple):
@@ -42,8 +42,8 @@ class Mapping:
         return cls(settings.input, settings.signal.channels, settings.quality.sentinels)
 
     @cached_property
-    def clock(self) -> Clock:
-        return Clock(self.input.time_unit, self.input.time_zone, self.input.date_order)
+    def clock(self) -> TimeParser:
+        return TimeParser(self.input.time_unit, self.input.time_zone, self.input.date_order)
 
     @cached_property
     def feeds(self) -> list[Feed]:

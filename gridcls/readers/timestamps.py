@@ -56,7 +56,7 @@ class AmbiguousDate(AmbiguousTime):
 
 
 @dataclass(frozen=True)
-class Clock:
+class TimeParser:
     """What is needed to read times that do not explain themselves."""
 
     unit: TimeUnit | None = None
@@ -92,7 +92,7 @@ class Clock:
         kind = column.type
         if pa.types.is_timestamp(kind):
             ticks = column.view(pa.int64()).fill_null(BAD).to_numpy()
-            times = Clock(kind.unit)._numbers(ticks)
+            times = TimeParser(kind.unit)._numbers(ticks)
             return times if kind.tz else self._from_local(times)
         if pa.types.is_integer(kind):
             return self._numbers(column.cast(pa.int64(), safe=False).fill_null(BAD).to_numpy())
@@ -124,7 +124,7 @@ class Clock:
             text[:1].cast(kind)
             if self.zone:
                 raise pa.ArrowInvalid("local times") from None
-        return Clock("ns")._numbers(text.cast(kind).view(pa.int64()).fill_null(BAD).to_numpy())
+        return TimeParser("ns")._numbers(text.cast(kind).view(pa.int64()).fill_null(BAD).to_numpy())
 
     def _number(self, value: float) -> int:
         for unit, least, end in _ranges(self.unit):

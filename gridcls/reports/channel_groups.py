@@ -9,14 +9,14 @@ from gridcls.signals.samples import Floats
 
 
 @dataclass(frozen=True)
-class Panel:
+class ChannelGroup:
     title: str
     names: list[str]
     values: Floats  # (n, len(names)); NaN where there is nothing to draw
     missing: np.ndarray  # (n,) True where one of its channels has no good sample
 
 
-def panels(values: Floats, signal: SignalSettings) -> list[Panel]:
+def channel_groups(values: Floats, signal: SignalSettings) -> list[ChannelGroup]:
     """The most telling first. A channel that the source never sent is left out, and is no gap."""
     present = {
         name: column
@@ -24,15 +24,21 @@ def panels(values: Floats, signal: SignalSettings) -> list[Panel]:
         if np.isfinite(column).any()
     }
 
-    def group(title: str, starts: str, ends: str = "") -> list[Panel]:
+    def group(title: str, starts: str, ends: str = "") -> list[ChannelGroup]:
         names = [name for name in present if name.startswith(starts) and name.endswith(ends)]
         if not names:
             return []
         columns = np.stack([present[name] for name in names], axis=1)
-        return [Panel(title, [name.removesuffix(ends) for name in names], columns, np.isnan(columns).any(1))]
+        return [
+            ChannelGroup(
+                title, [name.removesuffix(ends) for name in names], columns, np.isnan(columns).any(1)
+            )
+        ]
 
     if signal.kind == "generic":
-        return [Panel("", [name], column[:, None], np.isnan(column)) for name, column in present.items()]
+        return [
+            ChannelGroup("", [name], column[:, None], np.isnan(column)) for name, column in present.items()
+        ]
     if signal.kind == "waveform":
         waves = group("voltage", "v") + group("current", "i")
         cycle = round(signal.sample_rate_hz / signal.nominal_frequency_hz)
@@ -47,7 +53,7 @@ def panels(values: Floats, signal: SignalSettings) -> list[Panel]:
     ]
 
 
-def _rms(wave: Panel, cycle: int) -> Panel:
+def _rms(wave: ChannelGroup, cycle: int) -> ChannelGroup:
     """Over the cycle that ends at each sample."""
 
     def sums(values: np.ndarray) -> np.ndarray:
@@ -57,13 +63,13 @@ def _rms(wave: Panel, cycle: int) -> Panel:
     rms = np.full_like(wave.values, np.nan)
     power = np.maximum(sums(np.nan_to_num(wave.values).astype(np.float64) ** 2), 0) / cycle
     rms[cycle - 1 :] = np.where(sums(np.isnan(wave.values)) > 0, np.nan, np.sqrt(power))
-    return Panel(f"{wave.title}, RMS", wave.names, rms, wave.missing)
+    return ChannelGroup(f"{wave.title}, RMS", wave.names, rms, wave.missing)
 
 
-def _turned(angles: Panel) -> Panel:
+def _turned(angles: ChannelGroup) -> ChannelGroup:
     """Unwrapped and from the start, or the 120° between phases would dwarf any change."""
     values = angles.values.copy()
     for column in values.T:
         good = np.isfinite(column)
         column[good] = np.unwrap(column[good], period=360) - column[good][0]
-    return Panel(angles.title, angles.names, values, angles.missing)
+    return ChannelGroup(angles.title, angles.names, values, angles.missing)

@@ -12,7 +12,7 @@ from rich.text import Text
 from gridcls.errors import UserError
 from gridcls.records import Event
 from gridcls.reports import event_text, terminal_plot
-from gridcls.reports.channel_groups import panels
+from gridcls.reports.channel_groups import channel_groups
 from gridcls.signals.samples import iso
 from gridcls.store import captures, events, labels, versions
 from gridcls.store.database import Store
@@ -64,7 +64,7 @@ def report(store: Store, event: Event, width: int) -> Group:
     heading = Text(one_line(f"{event.id}  {event.name} at {event.source}"), "bold")
     drawn: list[Text] = []
     capture = captures.load(store, event.id)
-    if capture and (shown := panels(capture.values, store.settings.signal)[:MOST_PANELS]):
+    if capture and (shown := channel_groups(capture.values, store.settings.signal)[:MOST_PANELS]):
         timeline = event_text.whole(event, capture, store.settings)
         drawn = terminal_plot.draw(shown, timeline, width, PANEL_ROWS * len(shown) + 2)
     table = Table.grid(padding=(0, 2))

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from rich.text import Span, Text
 
-from gridcls.reports.channel_groups import Panel
+from gridcls.reports.channel_groups import ChannelGroup
 from gridcls.signals.samples import Floats
 from gridcls.text import one_line
 
@@ -34,13 +34,13 @@ class Timeline:
     rate_hz: float
 
 
-def draw(panels: list[Panel], timeline: Timeline, width: int, height: int) -> list[Text]:
-    """`height` lines, none wider than `width`: the panels, then the time axis."""
+def draw(channel_groups: list[ChannelGroup], timeline: Timeline, width: int, height: int) -> list[Text]:
+    """`height` lines, none wider than `width`: the channel groups, then the time axis."""
     columns = max(8, width - GUTTER)
-    rows, spare = divmod(height - 2, len(panels))
+    rows, spare = divmod(height - 2, len(channel_groups))
     lines = []
-    for index, panel in enumerate(panels):
-        lines += _panel(panel, timeline, columns, max(1, rows - 1 + (index < spare)))
+    for index, group in enumerate(channel_groups):
+        lines += _panel(group, timeline, columns, max(1, rows - 1 + (index < spare)))
     lines += _axis(timeline, columns)
     for line in lines:
         line.truncate(width)
@@ -65,10 +65,10 @@ def _column_of(samples: int, columns: int) -> NDArray[np.int64]:
     return (np.arange(samples) * columns // max(1, samples - 1)).clip(max=columns - 1)
 
 
-def _panel(panel: Panel, timeline: Timeline, columns: int, rows: int) -> list[Text]:
+def _panel(group: ChannelGroup, timeline: Timeline, columns: int, rows: int) -> list[Text]:
     values, missing = (
-        panel.values[timeline.first : timeline.end],
-        panel.missing[timeline.first : timeline.end],
+        group.values[timeline.first : timeline.end],
+        group.missing[timeline.first : timeline.end],
     )
     low, high = envelope(values, 2 * columns)
     bottom, top = _limits(low, high)
@@ -90,8 +90,8 @@ def _panel(panel: Panel, timeline: Timeline, columns: int, rows: int) -> list[Te
     characters = np.where(codes > 0, 0x2800 + codes, np.where(gaps, ord(GAP), ord(" "))).astype("<u4")
     palette = (*COLOURS, OVERLAP, GAP_STYLE)
 
-    title = Text(" " * GUTTER).append(panel.title and f"{panel.title} ", "bold")
-    for name, colour in zip(panel.names, itertools.cycle(COLOURS)):
+    title = Text(" " * GUTTER).append(group.title and f"{group.title} ", "bold")
+    for name, colour in zip(group.names, itertools.cycle(COLOURS)):
         title.append(f" {one_line(name)}", colour)
     if gaps.any():
         title.append(f"  {GAP} missing", GAP_STYLE)

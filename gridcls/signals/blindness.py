@@ -3,7 +3,7 @@
 from msgspec import field
 
 from gridcls.signals.checkpointed import Checkpointed
-from gridcls.signals.readings import Summary
+from gridcls.signals.readings import HopSummary
 from gridcls.signals.rules import Voltage
 
 BLIND_AFTER_S = 10.0
@@ -13,7 +13,7 @@ class Blindness(Checkpointed):
     had_frequency: bool = False
     unseen_s: dict[str, float] = field(default_factory=dict)
 
-    def watch(self, hop: Summary, voltage: Voltage, phases: list[str], hop_s: float) -> list[str]:
+    def watch(self, hop: HopSummary, voltage: Voltage, phases: list[str], hop_s: float) -> list[str]:
         """Returns `voltage`, or single phases such as `vb`; and `frequency`."""
         has_frequency = hop.frequency == hop.frequency
         self.had_frequency |= has_frequency

@@ -7,7 +7,7 @@ from msgspec import field
 
 from gridcls.config.detection import Detector
 from gridcls.signals.checkpointed import Checkpointed
-from gridcls.signals.readings import Summary
+from gridcls.signals.readings import HopSummary
 
 NOISE_TIME_S = 60.0
 # A change like HABIT_COUNT others within HABIT_TIME_S is the source's habit, such as a cycling motor.
@@ -35,7 +35,7 @@ class Changes(Checkpointed):
         return any(map(operator.gt, steps, self.limits))
 
     def learn(
-        self, hop: Summary, settings: Detector, warm_up_hops: list[int], hop_s: float, grid: bool
+        self, hop: HopSummary, settings: Detector, warm_up_hops: list[int], hop_s: float, grid: bool
     ) -> None:
         slowest = min(1.0, hop_s / NOISE_TIME_S)
         floors = self._floors(hop, settings, slowest) if grid else [0.0] * len(self.noise)
@@ -55,7 +55,7 @@ class Changes(Checkpointed):
             if hops >= warm_up_hops[kind] and enabled:
                 self.limits[kind] = factor * noise if factor * noise > floors[kind] else floors[kind]
 
-    def _floors(self, hop: Summary, settings: Detector, slowest: float) -> list[float]:
+    def _floors(self, hop: HopSummary, settings: Detector, slowest: float) -> list[float]:
         voltage = 0.0
         for mean in hop.mean:
             if mean > voltage:

@@ -23,7 +23,7 @@ _PLAUSIBLE_SHARE = 0.25
 _TONE_SHARE = 0.8
 
 
-class Summary(msgspec.Struct, gc=False):
+class HopSummary(msgspec.Struct, gc=False):
     """One hop at a glance. NaN where it had no good frame."""
 
     lowest: list[float]  # (P,)
@@ -53,7 +53,7 @@ class Readings:
     frequency: Floats  # (B, F)
     rocof: Floats  # (B, F)
 
-    def summaries(self) -> list[Summary]:
+    def summaries(self) -> list[HopSummary]:
         # With the frames first, each step of a reduction takes all the hops at once.
         voltage, steps, current, frequency, rocof = (
             np.ascontiguousarray(np.moveaxis(values, -1, 0))
@@ -69,7 +69,7 @@ class Readings:
             _peak(np.abs(frequency), 0),
             _peak(np.abs(rocof), 0),
         )
-        return list(map(Summary, *(column.tolist() for column in columns)))
+        return list(map(HopSummary, *(column.tolist() for column in columns)))
 
     def frames(self, hop: int) -> list[Frame]:
         columns = (self.voltage, self.alternating, self.steps, self.frequency, self.rocof)

@@ -12,7 +12,7 @@ from msgspec import field
 
 from gridcls.config.detection import Rules
 from gridcls.signals.checkpointed import Checkpointed
-from gridcls.signals.readings import Frame, Summary
+from gridcls.signals.readings import Frame, HopSummary
 
 SLIDING_S = 60.0  # the time constant of IEC 61000-4-30's sliding reference
 _LONG_TERM_S = 6 * 3600.0
@@ -122,7 +122,7 @@ class References(Checkpointed):
                 own.former = math.nan
         return any(own.unsteady > 2 * max(frames, 3) for own in seeded)
 
-    def heal(self, hop: Summary, outside: list[bool], limits: Rules, hop_s: float) -> float:
+    def heal(self, hop: HopSummary, outside: list[bool], limits: Rules, hop_s: float) -> float:
         """Replaces the references that the hop proves wrong. Returns for how long they were so, or 0."""
         pus = [mean / own.sliding for own, mean in zip(self.phases, hop.mean, strict=True)]
         seen, wrong_s = [pu for pu in pus if pu == pu], 0.0

@@ -13,7 +13,7 @@ from msgspec import field
 
 from gridcls.config.detection import Rules
 from gridcls.signals.checkpointed import Checkpointed
-from gridcls.signals.readings import FREQUENCY_LAG_S, Frame, Summary
+from gridcls.signals.readings import FREQUENCY_LAG_S, Frame, HopSummary
 from gridcls.signals.reference_voltage import IMPOSSIBLE_PU, SLIDING_S, References
 
 LOW_VOLTAGE = ("interruption", "sag", "undervoltage")
@@ -66,7 +66,7 @@ class Voltage(Checkpointed):
     def of(cls, phases: int, base_voltage: float | None) -> "Voltage":
         return cls([Phase() for _ in range(phases)], References.of(phases, base_voltage))
 
-    def calm(self, hop: Summary, limits: Rules) -> bool:
+    def calm(self, hop: HopSummary, limits: Rules) -> bool:
         """Whether reading the hop frame by frame would change nothing."""
         if not self.settled:
             return all(lowest != lowest for lowest in hop.lowest)
@@ -141,7 +141,7 @@ class Voltage(Checkpointed):
         pus = [pu for phase, own in pairs if (pu := phase.level / own.sliding) == pu]
         return (min(pus), max(pus)) if pus else (math.nan, math.nan)
 
-    def follow(self, hop: Summary, limits: Rules, hop_s: float, frozen: bool) -> float:
+    def follow(self, hop: HopSummary, limits: Rules, hop_s: float, frozen: bool) -> float:
         """Moves the references on by a hop. Returns for how long one that it replaced was wrong, or 0."""
         references = self.references
         if references.fixed:
@@ -184,7 +184,7 @@ class Frequency(Checkpointed):
     hops: list[float] = field(default_factory=list)  # a waveform's, each with its mean
     healthy_hops: int = 0
 
-    def calm(self, hop: Summary, limits: Rules) -> bool:
+    def calm(self, hop: HopSummary, limits: Rules) -> bool:
         passed = hop.worst_frequency > limits.frequency_hz or hop.worst_rocof > limits.rocof_hz_per_s
         return not (passed or self.off or self.steep)
 

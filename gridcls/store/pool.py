@@ -13,7 +13,7 @@ _UNLABELLED = """NOT EXISTS (
 
 
 @dataclass(frozen=True)
-class Entry:
+class PoolWindow:
     item: str  # the id of its event or sample
     name: str
     source: str
@@ -25,7 +25,7 @@ class Entry:
     seq: int = 0  # set by the store; grows with each entry
 
 
-def add(store: Store, new: list[Entry]) -> None:
+def add(store: Store, new: list[PoolWindow]) -> None:
     """Each source keeps its newest windows in turn, so that a busy one cannot crowd out the rest."""
     limits = store.settings.learning.pool
     with store.transaction():
@@ -46,10 +46,10 @@ def add(store: Store, new: list[Entry]) -> None:
             )
 
 
-def entries(store: Store) -> list[Entry]:
+def entries(store: Store) -> list[PoolWindow]:
     """Oldest first, without those that a label covers."""
     return [
-        Entry(
+        PoolWindow(
             item=row["item"],
             name=row["class"],
             source=row["source"],

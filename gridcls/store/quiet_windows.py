@@ -1,13 +1,13 @@
 """A bounded stock of windows in which no event was found."""
 
-from gridcls.records import Capture, Sample
+from gridcls.records import Capture, QuietWindow
 from gridcls.store import captures
 from gridcls.store.database import Store
 
 CAPACITY = {"quiet": 1000, "doubt": 200}
 
 
-def add(store: Store, samples: list[Sample]) -> list[Sample]:
+def add(store: Store, samples: list[QuietWindow]) -> list[QuietWindow]:
     """Returns those that were not there before."""
     new = []
     for sample in samples:
@@ -21,7 +21,7 @@ def add(store: Store, samples: list[Sample]) -> list[Sample]:
     return new
 
 
-def unlabelled(store: Store, kind: str) -> list[Sample]:
+def unlabelled(store: Store, kind: str) -> list[QuietWindow]:
     """Oldest first, without those that a label covers: an operator's word outranks a presumption."""
     rows = store.rows(
         """SELECT sample.*, window FROM samples AS sample JOIN captures ON item = sample.id
@@ -32,7 +32,7 @@ def unlabelled(store: Store, kind: str) -> list[Sample]:
         [kind],
     )
     return [
-        Sample(
+        QuietWindow(
             r["id"],
             r["source"],
             r["start_ns"],

@@ -16,7 +16,7 @@ from gridcls.store.database import Store
 MOST_ANSWERS = 800  # that an item is compared with
 
 
-class Entry(NamedTuple):
+class QueueEntry(NamedTuple):
     item: str
     incident: str
     blind: bool
@@ -24,17 +24,17 @@ class Entry(NamedTuple):
     best: str | None  # this and the next two are None until a model has seen the item
     margin: float | None  # between its two likeliest classes
     novelty: float | None
-    sketch: bytes
+    signature: bytes
 
 
 class Answer(NamedTuple):
     item: str
     name: str | None  # None for `unsure` and `bad data`
-    sketch: bytes
+    signature: bytes
 
 
 @dataclass(frozen=True)
-class Advice:
+class LatestGuess:
     """What the newest model to have seen an item makes of it."""
 
     model: str | None
@@ -42,18 +42,18 @@ class Advice:
     nearest: list[str] | None = None  # labelled items, nearest first
 
 
-def add(store: Store, item: str, incident: str, blind: bool, sketch: Floats) -> None:
+def add(store: Store, item: str, incident: str, blind: bool, signature: Floats) -> None:
     store.execute(
         """INSERT INTO review (item, incident, blind, answered, sketch)
            VALUES (?1, ?2, ?3, EXISTS (SELECT 1 FROM current_labels WHERE item = ?1), ?4)
            ON CONFLICT (item) DO UPDATE SET incident = ?2, blind = ?3, sketch = ?4""",
-        [item, incident, blind, sketch.astype("<f4").tobytes()],
+        [item, incident, blind, signature.astype("<f4").tobytes()],
     )
 
 
-def sketch_of(store: Store, item: str) -> bytes | None:
-    sketch: bytes | None = store.value("SELECT sketch FROM review WHERE item = ?", [item])
-    return sketch
+def signature_of(store: Store, item: str) -> bytes | None:
+    signature: bytes | None = store.value("SELECT sketch FROM review WHERE item = ?", [item])
+    return signature
 
 
 def remove(store: Store, items: Iterable[str]) -> None:
@@ -71,11 +71,11 @@ def unanswered_events(store: Store) -> int:
     return int(store.value(sql))
 
 
-def waiting(store: Store) -> list[Entry]:
+def waiting(store: Store) -> list[QueueEntry]:
     """Oldest first."""
     return [
-        Entry(*row)
-        for row in store.rows(f"SELECT {', '.join(Entry._fields)} FROM review_waiting ORDER BY seq")
+        QueueEntry(*row)
+        for row in store.rows(f"SELECT {', '.join(QueueEntry._fields)} FROM review_waiting ORDER BY seq")
     ]
 
 
@@ -87,29 +87,29 @@ def answered(store: Store) -> list[Answer]:
     return [Answer(*row) for name in names for row in store.rows(sql, [name, MOST_ANSWERS // len(names)])]
 
 
-def stack(sketches: Sequence[bytes], width: int) -> Floats:
-    return np.frombuffer(b"".join(sketches), "<f4").reshape(-1, width)
+def stack(signatures: Sequence[bytes], width: int) -> Floats:
+    return np.frombuffer(b"".join(signatures), "<f4").reshape(-1, width)
 
 
-def advise(store: Store, item: str, advice: Advice) -> None:
-    guess = advice.guess
+def rescore(store: Store, item: str, latest: LatestGuess) -> None:
+    guess = latest.guess
     first, second, *_ = *sorted(guess.proba.values(), reverse=True), 0.0
-    nearest = None if advice.nearest is None else msgspec.json.encode(advice.nearest)
+    nearest = None if latest.nearest is None else msgspec.json.encode(latest.nearest)
     store.execute(
         """UPDATE review SET model = ?, best = ?, margin = ?, novelty = ?, guess = ?, nearest = ?
            WHERE item = ?""",
-        [advice.model, guess.best, first - second, guess.novelty, msgspec.json.encode(guess), nearest, item],
+        [latest.model, guess.best, first - second, guess.novelty, msgspec.json.encode(guess), nearest, item],
     )
 
 
-def advice(store: Store, item: str) -> Advice | None:
+def latest(store: Store, item: str) -> LatestGuess | None:
     for row in store.rows("SELECT * FROM review WHERE item = ? AND guess IS NOT NULL", [item]):
         nearest = row["nearest"] and msgspec.json.decode(row["nearest"])
-        return Advice(row["model"], msgspec.json.decode(row["guess"], type=Guess), nearest)
+        return LatestGuess(row["model"], msgspec.json.decode(row["guess"], type=Guess), nearest)
     return None
 
 
-def unadvised(store: Store, model: str) -> list[str]:
+def unscored(store: Store, model: str) -> list[str]:
     """Waiting items that lack this model's guess or its nearest examples."""
     sql = "SELECT item FROM review_waiting WHERE blind = 0 AND (model IS NOT ? OR nearest IS NULL)"
     return [row[0] for row in store.rows(sql, [model])]

@@ -19,12 +19,12 @@ from gridcls.config.settings import Settings
 from gridcls.errors import UserError
 from gridcls.readers.mapping import Mapping
 from gridcls.stream.active_model import ActiveModel
-from gridcls.stream.hub.service import Keeper
+from gridcls.stream.hub.service import HubService
 from gridcls.stream.kafka import client, hub_topics, security
 from gridcls.stream.kafka.diagnosis import Unreachable
 from gridcls.stream.metrics import Exporter
-from gridcls.stream.metrics.snapshot import Vitals
-from gridcls.stream.metrics.worker_metrics import Tally
+from gridcls.stream.metrics.snapshot import Snapshot
+from gridcls.stream.metrics.worker_metrics import WorkerMetrics
 from gridcls.stream.worker.poll_loop import Worker
 
 log = logging.getLogger(__name__)
@@ -48,19 +48,19 @@ _REFUSED_WRITES = {
 class Daemon:
     def __init__(self, settings: Settings, role: Role, stopping: threading.Event) -> None:
         self._settings, self._role, self._stopping = settings, role, stopping
-        self._model, self.tally = ActiveModel(settings), Tally(settings)
+        self._model, self.metrics = ActiveModel(settings), WorkerMetrics(settings)
         Mapping.of(settings)  # a wrong [input] section should show now, and not when a partition comes
         security.options(settings.kafka)  # and so should a missing password
         self._exporter = Exporter(settings)
-        self._keeper: Keeper | None = None
+        self._hub: HubService | None = None
         self._hub_due = self._collected_at = 0.0
-        self._vitals = Vitals(time.time(), time.time())
+        self._snapshot = Snapshot(time.time(), time.time())
 
     def run(self) -> None:
         """Returns once `stopping` is set."""
         with ExitStack() as closing:
             if self._role != "worker":
-                self._keeper = Keeper(self._settings, self._model, closing)
+                self._hub = HubService(self._settings, self._model, closing)
             self._exporter.start()
             closing.callback(self._exporter.stop)
             log.info("Metrics are at http://%s:%d/metrics", self._settings.metrics.host, self._exporter.port)
@@ -89,12 +89,12 @@ class Daemon:
                     self._fail(error)
 
     def _serve(self, connections: ExitStack) -> None:
-        settings, keeper, model = self._settings, self._keeper, self._model
+        settings, hub, model = self._settings, self._hub, self._model
         worker = models = None
         if self._role != "all":
             hub_topics.ensure(settings)
-        if keeper:
-            keeper.connect(self._role == "hub", connections)
+        if hub:
+            hub.connect(self._role == "hub", connections)
         else:
             models = hub_topics.ModelReader(settings, connections)
             # Started beside its hub for the first time, a worker should not race ahead without the model.
@@ -102,7 +102,7 @@ class Daemon:
                 models.poll(200)
         if self._role != "hub":
             worker = Worker(
-                settings, keeper or hub_topics.ReportWriter(settings, connections), self.tally, connections
+                settings, hub or hub_topics.ReportWriter(settings, connections), self.metrics, connections
             )
         log.info("Connected to Kafka at %s", settings.kafka.bootstrap_servers)
 
@@ -110,22 +110,22 @@ class Daemon:
         while not self._stopping.is_set():
             if time.monotonic() - ticked_at >= (_BUSY_TICK_S if busy else _TICK_S):
                 ticked_at = time.monotonic()
-                if keeper:
-                    keeper.tick(time.time())
+                if hub:
+                    hub.tick(time.time())
                 if models:
                     models.poll()
                     model.follow(models.newest[0], lambda: models.newest[1])
-                self._publish_vitals(broker_up=True)
+                self._publish_snapshot(broker_up=True)
                 self._collect_garbage(ticked_at)
             if worker:
                 worker.turn(model.version)
                 busy = worker.busy
-            elif keeper:
-                busy = keeper.read_reports()
+            elif hub:
+                busy = hub.read_reports()
         if worker:
             worker.stop(model.version)
-        if keeper:
-            keeper.confirm()
+        if hub:
+            hub.confirm()
         log.info("Stopped")
 
     def _collect_garbage(self, now: float) -> None:
@@ -136,28 +136,28 @@ class Daemon:
 
     def _fail(self, error: Exception) -> None:
         disk = isinstance(error, sqlite3.OperationalError)
-        self.tally.holding([], 0, 0.0)
-        if self._keeper:
-            self._keeper.failing |= disk
-            self._keeper.carry_on(time.time())
-        self._publish_vitals(broker_up=disk or isinstance(error, client.Missing))
+        self.metrics.holding([], 0, 0.0)
+        if self._hub:
+            self._hub.failing |= disk
+            self._hub.carry_on(time.time())
+        self._publish_snapshot(broker_up=disk or isinstance(error, client.Missing))
         self._stopping.wait(_RETRY_S)
 
-    def _publish_vitals(self, broker_up: bool) -> None:
-        keeper, version = self._keeper, self._model.version
-        self._vitals = Vitals(
+    def _publish_snapshot(self, broker_up: bool) -> None:
+        hub, version = self._hub, self._model.version
+        self._snapshot = Snapshot(
             taken_at=time.time(),
-            started_at=self._vitals.started_at,
+            started_at=self._snapshot.started_at,
             broker_up=broker_up,
             model=version.id if version else None,
             model_refused=self._model.refused,
-            store_failing=bool(keeper and keeper.failing),
-            worker=None if self._role == "hub" else self.tally.vitals(),
-            hub=keeper.vitals if keeper else None,
+            store_failing=bool(hub and hub.failing),
+            worker=None if self._role == "hub" else self.metrics.snapshot(),
+            hub=hub.snapshot if hub else None,
         )
-        self._exporter.update(self._vitals)
-        if keeper:
-            keeper.leave_status(self._vitals)
+        self._exporter.update(self._snapshot)
+        if hub:
+            hub.leave_status(self._snapshot)
 
 
 def _prepare_process(closing: ExitStack) -> None:

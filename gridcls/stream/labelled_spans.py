@@ -12,9 +12,9 @@ from gridcls.readers.files.recordings import read_files
 from gridcls.records import Capture, Event
 from gridcls.reports.evaluation import match
 from gridcls.signals.samples import Block, Floats, Span, stable_id
-from gridcls.stream.detect.cleaning import screen
-from gridcls.stream.detect.engine import Pipeline
-from gridcls.stream.detect.parameters import Plan
+from gridcls.stream.detect.cleaning import mask_blocks
+from gridcls.stream.detect.engine import Engine
+from gridcls.stream.detect.parameters import Parameters
 from gridcls.stream.detect.segment import is_whole
 from gridcls.stream.detect.source import Hop, Source
 from gridcls.stream.replay import reports
@@ -32,12 +32,12 @@ def cut_spans(
     paths: Sequence[Path], spans: Sequence[Span], settings: Settings, tolerance_ns: int
 ) -> list[Cut | None]:
     """One for each span: on the onset of the event at its start, or else on its start itself."""
-    pipeline = Pipeline(settings)
+    engine = Engine(settings)
     around: dict[int, list[Block]] = defaultdict(list)
-    blocks = _noting(read_files(paths, settings, Counter()), spans, pipeline.plan, around)
+    blocks = _noting(read_files(paths, settings, Counter()), spans, engine.params, around)
     starts = np.sort([span.start_ns for span in spans])
     near: dict[str, tuple[Event, Floats, Capture]] = {}
-    for report in reports(pipeline, blocks):
+    for report in reports(engine, blocks):
         for finding in report.findings:
             first, end = np.searchsorted(
                 starts, finding.event.start_ns + np.array([-tolerance_ns, tolerance_ns + 1])
@@ -48,16 +48,16 @@ def cut_spans(
     return [
         Cut(event.id, event.source, *near[event.id][1:])
         if (event := matched.get(index))
-        else _at_start(span, around[index], pipeline.plan)
+        else _at_start(span, around[index], engine.params)
         for index, span in enumerate(spans)
     ]
 
 
 def _noting(
-    blocks: Iterable[Block], spans: Sequence[Span], plan: Plan, around: dict[int, list[Block]]
+    blocks: Iterable[Block], spans: Sequence[Span], params: Parameters, around: dict[int, list[Block]]
 ) -> Iterator[Block]:
     """Passes the blocks on, and keeps the rows around each span, in case no event is found there."""
-    reach_ns = plan.slots.time_ns(2 * plan.window)
+    reach_ns = params.slots.time_ns(2 * params.window)
     at_source: dict[str, list[int]] = defaultdict(list)
     for index, span in enumerate(spans):
         at_source[span.source].append(index)
@@ -79,17 +79,21 @@ def _noting(
         yield block
 
 
-def _at_start(span: Span, blocks: list[Block], plan: Plan) -> Cut | None:
+def _at_start(span: Span, blocks: list[Block], params: Parameters) -> Cut | None:
     if not blocks:
         return None
-    source = Source.named(span.source, plan)
+    source = Source.named(span.source, params)
     problems, hops = Counter[str](), list[Hop]()
-    runs = [run for screened in screen(blocks, plan) for run in source.intake.push(screened, plan, problems)]
-    for run in [*runs, *source.intake.flush(plan, problems)]:
-        source.extend(run, hops, plan)
-    onset = int(plan.slots.of(np.array([span.start_ns]))[0])
-    stretch = next((hop.stretch for hop in hops if hop.stretch.first <= onset < hop.stretch.end), None)
-    if stretch is None or not is_whole(window := stretch.anchored(onset, stretch.end, plan.window)):
+    runs = [
+        run
+        for masked_block in mask_blocks(blocks, params)
+        for run in source.cleaner.push(masked_block, params, problems)
+    ]
+    for run in [*runs, *source.cleaner.flush(params, problems)]:
+        source.extend(run, hops, params)
+    onset = int(params.slots.of(np.array([span.start_ns]))[0])
+    segment = next((hop.segment for hop in hops if hop.segment.first <= onset < hop.segment.end), None)
+    if segment is None or not is_whole(window := segment.anchored(onset, segment.end, params.window)):
         return None
-    capture = Capture(plan.slots.time_ns(stretch.first), stretch.rows)
+    capture = Capture(params.slots.time_ns(segment.first), segment.rows)
     return Cut(stable_id("s", span.source, span.start_ns), span.source, window, capture)

@@ -1,4 +1,4 @@
-"""Recordings through the pipeline, into the store."""
+"""Recordings through the engine, into the store."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -8,21 +8,21 @@ from gridcls.records import Delivery, Health
 from gridcls.signals.samples import Block
 from gridcls.store import retention, versions
 from gridcls.store.database import Store
-from gridcls.stream.detect.engine import Pipeline, Report
+from gridcls.stream.detect.engine import Engine, Report
 from gridcls.stream.hub.ingest import Hub
 
 _VALUES_AT_ONCE = 2**19
 
 
 @dataclass
-class Summary:
+class ReplaySummary:
     samples: int = 0
     windows: int = 0
     events: int = 0
     rejected: Counter[str] = field(default_factory=Counter)
 
 
-def reports(pipeline: Pipeline, blocks: Iterable[Block]) -> Iterator[Report]:
+def reports(engine: Engine, blocks: Iterable[Block]) -> Iterator[Report]:
     """All that comes of the blocks, to their end."""
     batch: list[Block] = []
     size = 0
@@ -30,10 +30,10 @@ def reports(pipeline: Pipeline, blocks: Iterable[Block]) -> Iterator[Report]:
         batch.append(block)
         size += block.values.size
         if size >= _VALUES_AT_ONCE:
-            yield pipeline.feed(batch)
+            yield engine.feed(batch)
             batch, size = [], 0
-    yield pipeline.feed(batch)
-    yield pipeline.finish()
+    yield engine.feed(batch)
+    yield engine.finish()
 
 
 def replay(
@@ -42,18 +42,18 @@ def replay(
     run: str,
     unread: Counter[str] | None = None,
     watch: Callable[[Report], None] | None = None,
-) -> Summary:
+) -> ReplaySummary:
     """`unread` is the reader's count of rows that never became blocks. The same `run` counts only once."""
     active = versions.active_id(store)
-    pipeline = Pipeline(store.settings, versions.load(store, active) if active else None)
-    hub, summary = Hub(store, live=False), Summary()
+    engine = Engine(store.settings, versions.load(store, active) if active else None)
+    hub, summary = Hub(store, live=False), ReplaySummary()
     found: set[str] = set()
-    configs = {pipeline.plan.config_id: pipeline.plan.config}
-    for report in reports(pipeline, blocks):
+    configs = {engine.params.config_id: engine.params.config}
+    for report in reports(engine, blocks):
         for finding in report.findings:
             finding.event.backlog = True  # a recording is history, and must page nobody
         hub.take([Delivery(run, None, report.findings, report.samples, configs=configs)])
-        hub.learn(pipeline.model)
+        hub.learn(engine.model)
         summary.samples += report.accepted
         summary.windows += report.windows
         found.update(finding.event.id for finding in report.findings)
@@ -63,7 +63,7 @@ def replay(
             retention.enforce(store)
         if watch:
             watch(report)
-    health = [source.health for source in pipeline.sources.values()]
+    health = [source.health for source in engine.sources.values()]
     if unread:
         summary.rejected += unread
         health.append(Health("", problems=dict(unread)))

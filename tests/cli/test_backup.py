@@ -140,8 +140,8 @@ def test_doing_as_a_restore_says_brings_the_events_back(broker, tmp_path):
         every = comparable(site.events())
         shutil.rmtree(site.settings.store.path)
 
-        advice = site("restore", tmp_path / "saved").stderr
+        latest = site("restore", tmp_path / "saved").stderr
         assert len(site.events()) == 1
-        site.configure(kafka={"group": re.search(r'kafka.group = "(.+?)"', advice)[1]})
+        site.configure(kafka={"group": re.search(r'kafka.group = "(.+?)"', latest)[1]})
         site.start()
         site.wait_for(lambda: comparable(site.events()) == every, "the lost event")

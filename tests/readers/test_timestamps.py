@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gridcls.readers.timestamps import BAD, END_S, AmbiguousDate, AmbiguousTime, BadTime, Clock
+from gridcls.readers.timestamps import BAD, END_S, AmbiguousDate, AmbiguousTime, BadTime, TimeParser
 from tests.readers.samples import T0
 
 
@@ -27,7 +27,7 @@ from tests.readers.samples import T0
     ],
 )
 def test_every_spelling_gives_the_same_instant(value):
-    assert Clock().one(value) == T0 + 20_000_000
+    assert TimeParser().one(value) == T0 + 20_000_000
 
 
 @pytest.mark.parametrize(
@@ -51,19 +51,19 @@ def test_every_spelling_gives_the_same_instant(value):
 )
 def test_what_is_no_time_in_range_is_refused(value):
     with pytest.raises(BadTime):
-        Clock().one(value)
+        TimeParser().one(value)
 
 
 def test_day_and_month_are_never_guessed():
     with pytest.raises(AmbiguousDate):
-        Clock().one("03/01/2026 08:00")
-    assert Clock(order="mdy").one("03/01/2026 08:00") == Clock(order="dmy").one("1/3/26 8:00") == T0
+        TimeParser().one("03/01/2026 08:00")
+    assert TimeParser(order="mdy").one("03/01/2026 08:00") == TimeParser(order="dmy").one("1/3/26 8:00") == T0
     with pytest.raises(AmbiguousDate):
-        Clock(order="mdy").one("13/01/2026 08:00")
+        TimeParser(order="mdy").one("13/01/2026 08:00")
 
 
 def test_local_times_follow_their_zone_and_stop_where_the_clocks_change():
-    clock = Clock(zone="America/Chicago")
+    clock = TimeParser(zone="America/Chicago")
     assert clock.one("2026-03-01 02:00") == clock.one("2026-03-01T08:00Z") == T0
     assert clock.column(pa.array([T0 - 6 * 3600 * 10**9], pa.timestamp("ns"))).tolist() == [T0]
     for text in ("2026-03-08 02:30", "2026-11-01 01:30"):
@@ -78,7 +78,9 @@ VALUES = st.one_of(
 )
 
 
-@given(st.lists(VALUES, min_size=1, max_size=3), st.sampled_from([Clock(), Clock("ms", "Asia/Tokyo")]))
+@given(
+    st.lists(VALUES, min_size=1, max_size=3), st.sampled_from([TimeParser(), TimeParser("ms", "Asia/Tokyo")])
+)
 def test_a_time_is_the_same_alone_as_among_others(values, clock):
     for value, together in zip(values, clock.many(values).tolist(), strict=True):
         try:

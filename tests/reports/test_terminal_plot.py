@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gridcls.config.detection import SignalSettings
-from gridcls.reports.channel_groups import panels
+from gridcls.reports.channel_groups import channel_groups
 from gridcls.reports.terminal_plot import GAP, GUTTER, Timeline, draw, envelope
 
 
@@ -12,7 +12,7 @@ def drawn(values, width=80, height=12, kind="phasor", channels=("va_mag",), rate
     values = np.asarray(values, np.float32).reshape(len(values), -1)
     signal = SignalSettings(kind=kind, sample_rate_hz=rate_hz, channels=list(channels))
     timeline = Timeline(0, len(values), len(values) / 2, len(values) * 0.6, rate_hz)
-    return [line.plain for line in draw(panels(values, signal), timeline, width, height)]
+    return [line.plain for line in draw(channel_groups(values, signal), timeline, width, height)]
 
 
 @pytest.mark.parametrize("at", [0, 1, 299, 300, 301, 302, 303, 599])
@@ -57,8 +57,8 @@ def test_a_waveform_is_shown_as_rms_and_as_it_is():
 
 def test_an_angle_that_wraps_shows_no_jump():
     signal = SignalSettings(kind="phasor", sample_rate_hz=30, channels=["va_ang"])
-    (panel,) = panels(np.array([[170], [178], [np.nan], [-166]], np.float32), signal)
-    np.testing.assert_array_equal(panel.values[:, 0], [0, 8, np.nan, 24])
+    (group,) = channel_groups(np.array([[170], [178], [np.nan], [-166]], np.float32), signal)
+    np.testing.assert_array_equal(group.values[:, 0], [0, 8, np.nan, 24])
 
 
 @pytest.mark.parametrize("values", [[0.0], [5, 5, 5], [1e-9, 2e-9], [-1e9, 1e9], [np.nan, 1, np.nan]])

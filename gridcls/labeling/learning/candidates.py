@@ -10,7 +10,7 @@ import numpy as np
 
 from gridcls.config.settings import Settings
 from gridcls.errors import UserError
-from gridcls.model.abstention import spoken
+from gridcls.model.abstention import confident_classes
 from gridcls.signals.samples import Floats
 from gridcls.store import activations, versions
 from gridcls.store.database import Store
@@ -22,7 +22,7 @@ Result = Literal["promoted", "held", "refused", "insufficient"]
 
 
 @dataclass(frozen=True)
-class Outcome:
+class TrainingResult:
     result: Result  # `held`: it passed, and waits for an operator
     version: str | None  # None if nothing was fitted
     reason: str
@@ -50,10 +50,14 @@ def answers(
     classifier: "ExTPACLClassifier", windows: Sequence[Floats], settings: Settings
 ) -> list[str | None]:
     """What serving would say of each window."""
-    return spoken(classifier.assess(np.stack(windows)), classifier.classes_, settings) if windows else []
+    return (
+        confident_classes(classifier.assess(np.stack(windows)), classifier.classes_, settings)
+        if windows
+        else []
+    )
 
 
-def submit(store: Store, draft: versions.Draft) -> Outcome:
+def submit(store: Store, draft: versions.Draft) -> TrainingResult:
     """Keeps a judged candidate. One that passed comes as `held`, and is promoted if nothing forbids it."""
     result: Result = "refused" if draft.status == "refused" else "insufficient"
     obstacle = _obstacle(store, draft) if draft.status == "held" else None
@@ -68,7 +72,7 @@ def submit(store: Store, draft: versions.Draft) -> Outcome:
                 activations.promote(store, version_id)
                 result = "promoted"
     versions.prune(store)
-    return Outcome(result, version_id, draft.reason)
+    return TrainingResult(result, version_id, draft.reason)
 
 
 def _obstacle(store: Store, draft: versions.Draft) -> str | None:

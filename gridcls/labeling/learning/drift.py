@@ -12,9 +12,9 @@ import numpy as np
 
 from gridcls.config.learning import Drift
 from gridcls.labeling.learning import operating_point
-from gridcls.labeling.learning.shift_detector import Gauge
+from gridcls.labeling.learning.shift_detector import ShiftDetector
 from gridcls.model.assessment import Assessment
-from gridcls.records import Guess, Sample
+from gridcls.records import Guess, QuietWindow
 from gridcls.signals.samples import SECOND, Floats
 from gridcls.signals.signal import Signal
 
@@ -27,10 +27,10 @@ REFERENCE_WINDOWS = 60
 
 
 @dataclass
-class _Source:
+class _SourceLevels:
     last_ns: int = 0
     first: dict[str, complex] = field(default_factory=dict)  # what later readings are scaled by
-    gauges: dict[str, Gauge] = field(default_factory=dict)
+    detectors: dict[str, ShiftDetector] = field(default_factory=dict)
 
 
 class SourceWatch:
@@ -38,9 +38,9 @@ class SourceWatch:
 
     def __init__(self, signal: Signal, settings: Drift) -> None:
         self._signal, self._settings = signal, settings
-        self._sources: dict[str, _Source] = {}  # the one heard longest ago first
+        self._sources: dict[str, _SourceLevels] = {}  # the one heard longest ago first
 
-    def update(self, sample: Sample) -> str | None:
+    def update(self, sample: QuietWindow) -> str | None:
         source = self._sources.pop(sample.source, None) or self._place(sample.end_ns)
         if source is None:
             return None
@@ -48,19 +48,19 @@ class SourceWatch:
         source.last_ns = sample.end_ns
         found = None
         for name, value, least in self._readings(sample.window, source.first):
-            if name not in source.gauges:
-                source.gauges[name] = Gauge(least, self._settings.delta, recent=10, follows=True)
-            if beyond := source.gauges[name].update(value):
+            if name not in source.detectors:
+                source.detectors[name] = ShiftDetector(least, self._settings.delta, recent=10, follows=True)
+            if beyond := source.detectors[name].update(value):
                 found = found or f"the {name} at {sample.source} has {'risen' if beyond > 0 else 'fallen'}"
         return found and f"{found} to a level not seen before"
 
-    def _place(self, now_ns: int) -> _Source | None:
+    def _place(self, now_ns: int) -> _SourceLevels | None:
         if len(self._sources) >= MAX_SOURCES:
             name, stalest = next(iter(self._sources.items()))
             if now_ns - stalest.last_ns < SILENT_NS:
                 return None
             del self._sources[name]
-        return _Source()
+        return _SourceLevels()
 
     def _readings(self, window: Floats, first: dict[str, complex]) -> Iterator[tuple[str, float, float]]:
         """Each quantity's name, its value free of units, and the least change that counts."""
@@ -84,12 +84,14 @@ class ModelWatch:
     """How one trained model takes the data, against how it took it at first. Slow change shows here."""
 
     def __init__(self, settings: Drift) -> None:
-        def gauge(least: float) -> Gauge:
-            return Gauge(least, settings.delta, recent=30, follows=False)
+        def detector(least: float) -> ShiftDetector:
+            return ShiftDetector(least, settings.delta, recent=30, follows=False)
 
-        self._confidence = {kind: gauge(settings.confidence_change) for kind in ("events", "quiet windows")}
-        self._novelty = {kind: gauge(NOVELTY_CHANGE) for kind in self._confidence}
-        self._distance = gauge(math.log(EMBEDDING_RATIO))
+        self._confidence = {
+            kind: detector(settings.confidence_change) for kind in ("events", "quiet windows")
+        }
+        self._novelty = {kind: detector(NOVELTY_CHANGE) for kind in self._confidence}
+        self._distance = detector(math.log(EMBEDDING_RATIO))
         self._reference: list[Floats] = []
 
     def event(self, guess: Guess) -> str | None:

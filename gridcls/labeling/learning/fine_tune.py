@@ -16,9 +16,9 @@ import numpy as np
 from gridcls.config.settings import Settings
 from gridcls.errors import UserError
 from gridcls.labeling.learning import dataset, promotion, scores
-from gridcls.labeling.learning.candidates import Outcome, answers, submit, training_lock
+from gridcls.labeling.learning.candidates import TrainingResult, answers, submit, training_lock
 from gridcls.labeling.learning.dataset import Dataset, Row
-from gridcls.labeling.learning.scores import Case
+from gridcls.labeling.learning.scores import JudgedIncident
 from gridcls.signals.signal import Signal
 from gridcls.store import versions
 from gridcls.store.database import Store
@@ -27,7 +27,7 @@ from gridcls.store.labels import Example
 if TYPE_CHECKING:
     from gridcls.model.estimator import ExTPACLClassifier
 
-__all__ = ["Outcome", "train"]
+__all__ = ["TrainingResult", "train"]
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +35,7 @@ Progress = Callable[[str, float], None]
 _OPENING = {"passed": "Passed", "refused": "Refused", "insufficient": "Not enough evidence"}
 
 
-def train(store: Store, progress: Progress | None = None) -> Outcome:
+def train(store: Store, progress: Progress | None = None) -> TrainingResult:
     """`progress` is told the stage, and the share of the whole that is done."""
     with training_lock(store):
         data = dataset.gather(store)
@@ -47,7 +47,7 @@ def train(store: Store, progress: Progress | None = None) -> Outcome:
     return outcome
 
 
-def _train(store: Store, data: Dataset, progress: Progress) -> Outcome:
+def _train(store: Store, data: Dataset, progress: Progress) -> TrainingResult:
     settings, limits = store.settings, store.settings.learning.gate
     parent = versions.active(store)
     active = _usable(store, parent.id) if parent else None
@@ -56,8 +56,8 @@ def _train(store: Store, data: Dataset, progress: Progress) -> Outcome:
     earlier = [example for example in data.examples if example.label.seq <= learned]
     labelled = scores.incidents_by_class(data.examples)
     if lack := promotion.lacking(new, labelled, limits):
-        return Outcome(
-            "insufficient", None, f"{_OPENING['insufficient']}: {lack}. {promotion.advice(labelled)}"
+        return TrainingResult(
+            "insufficient", None, f"{_OPENING['insufficient']}: {lack}. {promotion.latest(labelled)}"
         )
 
     from gridcls.model.saved import from_bytes, to_bytes  # imports torch
@@ -73,7 +73,7 @@ def _train(store: Store, data: Dataset, progress: Progress) -> Outcome:
 
     quiet = answers(candidate, data.quiet, settings)
     checks = [promotion.beats_guessing(held_out, labelled, limits)]
-    before: list[Case] = []
+    before: list[JudgedIncident] = []
     if active is None:
         checks.append(promotion.quiet_windows(quiet, None, limits))
     else:
@@ -90,7 +90,7 @@ def _train(store: Store, data: Dataset, progress: Progress) -> Outcome:
     if state == "refused":
         reason += " Check the new labels with `gridcls label export`."
     if state != "passed":
-        reason += f" {promotion.advice(labelled, held_out)}"
+        reason += f" {promotion.latest(labelled, held_out)}"
     report = {
         "checks": [asdict(check) for check in checks],
         "confusion": scores.confusion(held_out),
@@ -124,7 +124,9 @@ def _usable(store: Store, version_id: str) -> "ExTPACLClassifier | None":
         return None
 
 
-def score(classifier: "ExTPACLClassifier", examples: list[Example], settings: Settings) -> list[Case]:
+def score(
+    classifier: "ExTPACLClassifier", examples: list[Example], settings: Settings
+) -> list[JudgedIncident]:
     return scores.cases(examples, answers(classifier, [example.window for example in examples], settings))
 
 
@@ -168,7 +170,9 @@ class _Fitter:
         return fitted
 
 
-def _cross_validate(fitter: _Fitter, data: Dataset, new: list[Example], folds: list[set[str]]) -> list[Case]:
+def _cross_validate(
+    fitter: _Fitter, data: Dataset, new: list[Example], folds: list[set[str]]
+) -> list[JudgedIncident]:
     held_out = []
     for number, fold in enumerate(folds, 1):
         examples = [example for example in new if example.group in fold]

@@ -7,12 +7,12 @@ from collections import deque
 
 import numpy as np
 
-from gridcls.labeling.child_process import Job, Trainer
+from gridcls.labeling.child_process import ChildProcess, Job
 from gridcls.labeling.learning.drift import ModelWatch, SourceWatch
 from gridcls.labeling.learning.pool import admit
 from gridcls.labeling.learning.schedule import Schedule
 from gridcls.model.version import ModelVersion
-from gridcls.records import Finding, Sample
+from gridcls.records import Finding, QuietWindow
 from gridcls.signals.samples import SECOND
 from gridcls.signals.signal import Signal
 from gridcls.store.database import Store
@@ -32,8 +32,8 @@ class Learner:
         self.last_failed = False
         self.drifting = self._drift_is_recorded()
         self._schedule = Schedule(store)
-        self._trainer: Trainer | None = None
-        self._waiting: list[Sample] = []
+        self._trainer: ChildProcess | None = None
+        self._waiting: list[QuietWindow] = []
         self._drawn_ns = 0
         self._sources = SourceWatch(Signal.of(store.settings), self._settings.drift)
         self._model = ModelWatch(self._settings.drift)
@@ -44,7 +44,9 @@ class Learner:
     def training(self) -> bool:
         return self._trainer is not None
 
-    def observe(self, findings: list[Finding], samples: list[Sample], model: ModelVersion | None) -> None:
+    def observe(
+        self, findings: list[Finding], samples: list[QuietWindow], model: ModelVersion | None
+    ) -> None:
         """Takes each closed event and each sample once, after it is stored."""
         quiet = [sample for sample in samples if sample.kind == "quiet"]
         drawn = self._draw(quiet)
@@ -59,7 +61,7 @@ class Learner:
             self._collect(self._trainer, now)
         elif job := self._schedule.due(now):
             try:
-                self._trainer = Trainer(job, self._store.settings, now)
+                self._trainer = ChildProcess(job, self._store.settings, now)
             except OSError as error:
                 self._record(job, "failed", f"The trainer could not be started: {error}", now)
         self.drifting = self._drift_is_recorded()
@@ -69,7 +71,7 @@ class Learner:
             self._trainer.stop()
             self._trainer = None
 
-    def _draw(self, quiet: list[Sample]) -> list[Sample]:
+    def _draw(self, quiet: list[QuietWindow]) -> list[QuietWindow]:
         """Now and then, a few of the quiet windows since the last time. Ids are hashes, so it is fair."""
         self._waiting = heapq.nsmallest(DRAW_SIZE, self._waiting + quiet, key=lambda sample: sample.id)
         if not quiet or abs(quiet[-1].end_ns - self._drawn_ns) < DRAW_GAP_NS:
@@ -78,7 +80,11 @@ class Learner:
         return drawn
 
     def _watch(
-        self, findings: list[Finding], quiet: list[Sample], drawn: list[Sample], model: ModelVersion | None
+        self,
+        findings: list[Finding],
+        quiet: list[QuietWindow],
+        drawn: list[QuietWindow],
+        model: ModelVersion | None,
     ) -> None:
         # Levels are followed before there is a model too, so that those it was trained on are known.
         found = [self._sources.update(sample) for sample in quiet]
@@ -114,7 +120,7 @@ class Learner:
     def _drift_is_recorded(self) -> bool:
         return self._settings.drift.enabled and self._store.fact("drift") is not None
 
-    def _collect(self, trainer: Trainer, now: float) -> None:
+    def _collect(self, trainer: ChildProcess, now: float) -> None:
         outcome = trainer.outcome()
         if outcome is None and now - trainer.started_at > self._settings.timeout_s:
             trainer.stop()

@@ -9,18 +9,20 @@ from dataclasses import asdict, replace
 import numpy as np
 
 from gridcls.labeling.learning import dataset, promotion
-from gridcls.labeling.learning.candidates import Outcome, answers, submit, training_lock
+from gridcls.labeling.learning.candidates import TrainingResult, answers, submit, training_lock
 from gridcls.labeling.learning.fine_tune import score
 from gridcls.model.version import ModelVersion
-from gridcls.records import Event, Finding, Sample
+from gridcls.records import Event, Finding, QuietWindow
 from gridcls.signals.samples import NORMAL
 from gridcls.store import pool, versions
 from gridcls.store.database import Store
 
 
-def admit(store: Store, model: ModelVersion, findings: list[Finding], samples: list[Sample]) -> int:
+def admit(store: Store, model: ModelVersion, findings: list[Finding], samples: list[QuietWindow]) -> int:
     """Adds the windows that the model is sure of, and names alike in a weak and a strong view."""
-    offered: list[tuple[Event | Sample, Finding | Sample]] = [(found.event, found) for found in findings]
+    offered: list[tuple[Event | QuietWindow, Finding | QuietWindow]] = [
+        (found.event, found) for found in findings
+    ]
     offered += [(s, s) for s in samples if s.kind == "quiet" and not dataset.is_held_out(s.id)]
     if not offered or pool.is_frozen(store):
         return 0
@@ -29,10 +31,10 @@ def admit(store: Store, model: ModelVersion, findings: list[Finding], samples: l
     sure = []
     for (item, holder), proba, unknown in zip(offered, assessment.proba, assessment.unknown, strict=True):
         name, confidence = str(classifier.classes_[proba.argmax()]), float(proba.max())
-        fits = (name == NORMAL) == isinstance(item, Sample)
+        fits = (name == NORMAL) == isinstance(item, QuietWindow)
         if fits and not unknown and confidence >= store.settings.learning.pool.confidence:
             where = item.source, item.start_ns, item.end_ns
-            sure.append(pool.Entry(item.id, name, *where, confidence, model.id, holder.window))
+            sure.append(pool.PoolWindow(item.id, name, *where, confidence, model.id, holder.window))
     if not sure:
         return 0
     agreed = classifier.agrees(np.stack([entry.window for entry in sure]))
@@ -42,15 +44,15 @@ def admit(store: Store, model: ModelVersion, findings: list[Finding], samples: l
     return len(admitted)
 
 
-def update_prototypes(store: Store) -> Outcome:
+def update_prototypes(store: Store) -> TrainingResult:
     """Moves the active version's prototypes toward the pool, and checks the result like any candidate."""
     with training_lock(store):
         parent, settings = versions.active(store), store.settings
         if parent is None or pool.is_frozen(store):
-            return Outcome("insufficient", None, "No model is active, or the pool is frozen.")
+            return TrainingResult("insufficient", None, "No model is active, or the pool is frozen.")
         entries = [entry for entry in pool.entries(store) if entry.name in parent.manifest.classes]
         if not entries or entries[-1].seq <= parent.pool_seq:
-            return Outcome("insufficient", None, "The pool holds nothing new.")
+            return TrainingResult("insufficient", None, "The pool holds nothing new.")
 
         from gridcls.model.saved import from_bytes, to_bytes  # imports torch
 

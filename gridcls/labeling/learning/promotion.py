@@ -11,7 +11,7 @@ from typing import Literal
 
 from gridcls.config.learning import Gate
 from gridcls.labeling.learning import scores
-from gridcls.labeling.learning.scores import Case
+from gridcls.labeling.learning.scores import JudgedIncident
 from gridcls.signals.samples import NORMAL
 from gridcls.store.labels import Example
 
@@ -50,7 +50,7 @@ def lacking(new: Sequence[Example], labelled: Counter[str], limits: Gate) -> str
     return None
 
 
-def beats_guessing(held_out: Sequence[Case], labelled: Counter[str], limits: Gate) -> Check:
+def beats_guessing(held_out: Sequence[JudgedIncident], labelled: Counter[str], limits: Gate) -> Check:
     chance = scores.chance(held_out, labelled)
     failed: State = "refused" if len(held_out) >= ENOUGH_TO_REFUSE else "insufficient"
     return Check(
@@ -61,7 +61,7 @@ def beats_guessing(held_out: Sequence[Case], labelled: Counter[str], limits: Gat
     )
 
 
-def new_labels(candidate: Sequence[Case], active: Sequence[Case], limits: Gate) -> Check:
+def new_labels(candidate: Sequence[JudgedIncident], active: Sequence[JudgedIncident], limits: Gate) -> Check:
     lost = (scores.right(active) - scores.right(candidate)) / len(candidate)
     return Check(
         "new labels",
@@ -71,7 +71,9 @@ def new_labels(candidate: Sequence[Case], active: Sequence[Case], limits: Gate) 
     )
 
 
-def earlier_labels(candidate: Sequence[Case], rival: Sequence[Case], limits: Gate) -> Check:
+def earlier_labels(
+    candidate: Sequence[JudgedIncident], rival: Sequence[JudgedIncident], limits: Gate
+) -> Check:
     if not candidate:
         return Check("earlier labels", "not measured", "none of the earlier labels still holds")
     own, other = scores.mean_recall(candidate), scores.mean_recall(rival)
@@ -107,7 +109,7 @@ def verdict(checks: Sequence[Check]) -> tuple[Literal["passed", "refused", "insu
     return "passed", checks[0].detail
 
 
-def advice(labelled: Counter[str], held_out: Sequence[Case] = ()) -> str:
+def latest(labelled: Counter[str], held_out: Sequence[JudgedIncident] = ()) -> str:
     """What to label next."""
     events = {name: count for name, count in labelled.items() if name != NORMAL}
     if len(events) < 2:
@@ -118,5 +120,5 @@ def advice(labelled: Counter[str], held_out: Sequence[Case] = ()) -> str:
     return f"Label more incidents with `gridcls label`, above all of {listed}."
 
 
-def _count(scored: Sequence[Case]) -> str:
+def _count(scored: Sequence[JudgedIncident]) -> str:
     return f"{round(scores.right(scored), 1):g} of {len(scored)}"

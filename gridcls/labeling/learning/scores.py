@@ -18,7 +18,7 @@ DRAWS = 5000
 
 
 @dataclass(frozen=True)
-class Case:
+class JudgedIncident:
     """One labelled incident, and the share of its windows that got each answer."""
 
     name: str
@@ -29,12 +29,12 @@ class Case:
         return self.answers.get(self.name, 0.0)
 
 
-def cases(examples: Sequence[Example], answers: Sequence[str | None]) -> list[Case]:
+def cases(examples: Sequence[Example], answers: Sequence[str | None]) -> list[JudgedIncident]:
     given: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
     for example, answer in zip(examples, answers, strict=True):
         given[example.group, example.name][answer or NORMAL] += 1
     return [
-        Case(name, {answer: count / counts.total() for answer, count in counts.items()})
+        JudgedIncident(name, {answer: count / counts.total() for answer, count in counts.items()})
         for (_, name), counts in sorted(given.items())
     ]
 
@@ -43,18 +43,18 @@ def incidents_by_class(examples: Sequence[Example]) -> Counter[str]:
     return Counter(name for name, _ in sorted({(example.name, example.group) for example in examples}))
 
 
-def right(scored: Sequence[Case]) -> float:
+def right(scored: Sequence[JudgedIncident]) -> float:
     return sum(case.right for case in scored)
 
 
-def mean_recall(scored: Sequence[Case]) -> float:
+def mean_recall(scored: Sequence[JudgedIncident]) -> float:
     by_class = defaultdict(list)
     for case in scored:
         by_class[case.name].append(case.right)
     return float(np.mean([np.mean(rights) for rights in by_class.values()]))
 
 
-def confusion(scored: Sequence[Case]) -> dict[str, dict[str, float]]:
+def confusion(scored: Sequence[JudgedIncident]) -> dict[str, dict[str, float]]:
     """Incidents by label, then by answer."""
     table: dict[str, dict[str, float]] = {}
     for case in scored:
@@ -64,7 +64,7 @@ def confusion(scored: Sequence[Case]) -> dict[str, dict[str, float]]:
     return table
 
 
-def chance(scored: Sequence[Case], labelled: Counter[str]) -> float:
+def chance(scored: Sequence[JudgedIncident], labelled: Counter[str]) -> float:
     """How often these answers would be as right, were the site's labels dealt out at random.
 
     A model that always gives the commonest class, or always keeps silent, therefore proves nothing.

@@ -14,7 +14,7 @@ from river.drift import ADWIN
 _SCALE = 5.0
 
 
-class Gauge:
+class ShiftDetector:
     """Compares the mean of the `recent` newest values with the range of levels known so far.
 
     The first `2 * recent` values set that range. With `follows` it then takes in every level that is

@@ -11,11 +11,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from gridcls.labeling.review import ranking
-from gridcls.labeling.review.signatures import sketches
+from gridcls.labeling.review.signatures import signatures
 from gridcls.records import Finding
 from gridcls.store import captures, review
 from gridcls.store.database import Store
-from gridcls.store.review import Advice, Entry
+from gridcls.store.review import LatestGuess, QueueEntry
 
 _NEW_DOUBTS = """FROM samples JOIN captures ON item = id
                  WHERE kind = 'doubt' AND NOT EXISTS (SELECT 1 FROM review WHERE item = id)"""
@@ -36,12 +36,12 @@ def offer(store: Store, findings: list[Finding]) -> None:
     with store.transaction():
         for first in range(0, len(findings), slack):
             batch = findings[first : first + slack]
-            drawn = sketches(np.stack([finding.window for finding in batch]), store.settings)
-            for event, sketch in zip((finding.event for finding in batch), drawn, strict=True):
+            drawn = signatures(np.stack([finding.window for finding in batch]), store.settings)
+            for event, signature in zip((finding.event for finding in batch), drawn, strict=True):
                 incident = store.value("SELECT incident FROM events WHERE id = ?", [event.id]) or event.id
-                review.add(store, event.id, incident, _chance(incident) < share, sketch)
+                review.add(store, event.id, incident, _chance(incident) < share, signature)
                 if event.guess:
-                    review.advise(store, event.id, Advice(event.model, event.guess))
+                    review.rescore(store, event.id, LatestGuess(event.model, event.guess))
             if review.unanswered_events(store) > capacity + slack:
                 _trim(store)
 
@@ -66,7 +66,7 @@ class Queue:
         self.store = store
         self.skipped: set[str] = set()
         self._screen = uuid.uuid4().hex
-        _redraw_old_sketches(store)
+        _redraw_old_signatures(store)
 
     def next(self) -> Pick | None:
         """The best thing to ask now, which is then kept from other operators."""
@@ -80,7 +80,7 @@ class Queue:
         review.claim(self.store, self._screen, pick.incident if pick else None)
 
     def skip(self, pick: Pick, undo: bool = False) -> None:
-        """Not again in this sitting, and later than others in the next."""
+        """Not again in this session, and later than others in the next."""
         review.skip(self.store, pick.incident, -1 if undo else 1)
         (self.skipped.discard if undo else self.skipped.add)(pick.incident)
 
@@ -95,19 +95,19 @@ class Queue:
         if not ranked:
             return None
         # What was skipped, or is on another screen, stands for its twins just as a label does.
-        seen = [(answer.name, answer.sketch) for answer in review.answered(self.store)]
-        seen += [(None, entry.sketch) for entry in entries if entry.incident in taken]
-        width = len(ranked[0].sketch) // 4
+        seen = [(answer.name, answer.signature) for answer in review.answered(self.store)]
+        seen += [(None, entry.signature) for entry in entries if entry.incident in taken]
+        width = len(ranked[0].signature) // 4
         at, reason = ranking.best(
             ranked,
-            review.stack([entry.sketch for entry in ranked], width),
-            review.stack([sketch for _, sketch in seen], width),
+            review.stack([entry.signature for entry in ranked], width),
+            review.stack([signature for _, signature in seen], width),
             [name for name, _ in seen],
         )
         return Pick(ranked[at].item, ranked[at].incident, reason)
 
     def _blind_is_due(self) -> bool:
-        """Counted over all sittings, or an operator who gives five labels a day would never get one."""
+        """Counted over all sessions, or an operator who gives five labels a day would never get one."""
         blind, total = self.store.rows(
             "SELECT total(how = 'blind'), count(*) FROM labels WHERE seq IN "
             "(SELECT seq FROM current_labels WHERE how IN ('screen', 'blind') ORDER BY seq DESC LIMIT 99)"
@@ -118,16 +118,16 @@ class Queue:
 def _admit_doubts(store: Store) -> None:
     if rows := store.rows(f"SELECT id, window {_NEW_DOUBTS}"):
         windows = np.stack([captures.from_blob(store, row["window"]) for row in rows])
-        for row, sketch in zip(rows, sketches(windows, store.settings), strict=True):
-            review.add(store, row["id"], row["id"], False, sketch)
+        for row, signature in zip(rows, signatures(windows, store.settings), strict=True):
+            review.add(store, row["id"], row["id"], False, signature)
 
 
-def _redraw_old_sketches(store: Store) -> None:
-    """Another release of gridcls may have had other features, and its sketches cannot be compared."""
+def _redraw_old_signatures(store: Store) -> None:
+    """Another release of gridcls may have had other features, and its signatures cannot be compared."""
     settings = store.settings
     blank = np.zeros((1, settings.window_samples, len(settings.signal.channels)), np.float32)
     sql = "SELECT item, incident, blind FROM review WHERE length(sketch) != ?"
-    if rows := store.rows(sql, [sketches(blank, settings).nbytes]):
+    if rows := store.rows(sql, [signatures(blank, settings).nbytes]):
         with store.transaction():
             for item, incident, blind in rows:
                 window = captures.window(store, item)
@@ -136,20 +136,20 @@ def _redraw_old_sketches(store: Store) -> None:
                     item,
                     incident,
                     blind,
-                    sketches(blank if window is None else window[None], settings)[0],
+                    signatures(blank if window is None else window[None], settings)[0],
                 )
 
 
 def _trim(store: Store) -> None:
     """Doubtful windows are left alone: their own stock is bounded."""
     review.remove_settled(store)
-    _redraw_old_sketches(store)
+    _redraw_old_signatures(store)
     settings = store.settings.review
     doubts = {row[0] for row in store.rows("SELECT id FROM samples WHERE kind = 'doubt'")}
     entries = [entry for entry in review.waiting(store) if entry.item not in doubts]
 
     # The random share is cut by age and chance alone, to one event for each of the newest incidents.
-    drawn: dict[str, Entry] = {}
+    drawn: dict[str, QueueEntry] = {}
     for entry in entries:
         if entry.blind and _chance(entry.item) <= _chance(drawn.get(entry.incident, entry).item):
             drawn[entry.incident] = entry
@@ -159,7 +159,7 @@ def _trim(store: Store) -> None:
 
     ranked = [entry for entry in entries if not entry.blind]
     if (surplus := len(ranked) + len(kept) - settings.capacity) > 0:
-        stacked = review.stack([entry.sketch for entry in ranked], len(ranked[0].sketch) // 4)
+        stacked = review.stack([entry.signature for entry in ranked], len(ranked[0].signature) // 4)
         review.remove(store, [ranked[row].item for row in ranking.redundant(stacked, surplus)])
 
 

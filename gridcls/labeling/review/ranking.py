@@ -2,7 +2,7 @@
 
 Worth is a product, so an item must have something of each: distance from all that is answered, doubt about
 its class, and a class with few labels. The twin of an answered item is worth nothing, whatever the model
-says of it. Shapes: N waiting, M seen, D numbers in a sketch.
+says of it. Shapes: N waiting, M seen, D numbers in a signature.
 """
 
 from collections import Counter
@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from gridcls.signals.samples import Floats, Ints
-from gridcls.store.review import Entry
+from gridcls.store.review import QueueEntry
 
 TINY = 1e-9
 SKIP_PENALTY = 0.25
@@ -19,7 +19,7 @@ UNSURE_MARGIN = 0.3
 
 
 def best(
-    entries: Sequence[Entry], waiting: Floats, seen: Floats, seen_classes: Sequence[str | None]
+    entries: Sequence[QueueEntry], waiting: Floats, seen: Floats, seen_classes: Sequence[str | None]
 ) -> tuple[int, str]:
     """The entry to ask about, and the chief reason. `waiting` is (N, D); `seen` (M, D) needs no new label."""
     points = _directions(np.concatenate([waiting, seen]))
@@ -66,10 +66,10 @@ def nearest(one: Floats, others: Floats) -> Ints:
     return np.asarray(_squared_distances(points[:1], points[1:])[0].argsort())
 
 
-def _directions(sketches: Floats) -> Floats:
+def _directions(signatures: Floats) -> Floats:
     """Of length one: a deep and a shallow fault of a kind are alike, and wild values cannot take over."""
-    spread = sketches.std(0)
-    scaled = sketches / (spread + 0.1 * np.median(spread) + 1e-3 * spread.mean() + 1e-6)
+    spread = signatures.std(0)
+    scaled = signatures / (spread + 0.1 * np.median(spread) + 1e-3 * spread.mean() + 1e-6)
     scaled /= np.sqrt(np.einsum("nd,nd->n", scaled, scaled))[:, None] + TINY
     return np.asarray(scaled)
 

@@ -17,18 +17,18 @@ from gridcls.model.version import ModelVersion
 from gridcls.records import Guess
 from gridcls.store import captures, review, versions
 from gridcls.store.database import Store
-from gridcls.store.review import Advice
+from gridcls.store.review import LatestGuess
 
 BATCH = 128
 NEAREST = 3
 REST_S = 60.0  # before the same model is loaded again for events that have come since
 
 
-def advise(store: Store, version: ModelVersion, examples: list[str]) -> None:
+def rescore(store: Store, version: ModelVersion, examples: list[str]) -> None:
     """`examples` names the item of each row that the version was fitted on."""
     classifier = version.classifier
     names = [str(name) for name in classifier.classes_]
-    items = review.unadvised(store, version.id)
+    items = review.unscored(store, version.id)
     for first in range(0, len(items), BATCH):
         loaded = {item: captures.window(store, item) for item in items[first : first + BATCH]}
         windows = {item: window for item, window in loaded.items() if window is not None}
@@ -45,11 +45,11 @@ def advise(store: Store, version: ModelVersion, examples: list[str]) -> None:
                     dict(zip(classifier.expert_names, seen.expert_weights[row].tolist(), strict=True)),
                 )
                 alike = [examples[at] for at in nearest[row] if at < len(examples)]
-                review.advise(store, item, Advice(version.id, guess, alike))
+                review.rescore(store, item, LatestGuess(version.id, guess, alike))
 
 
-class Adviser:
-    """Does `advise` in a child whenever there is need."""
+class Rescorer:
+    """Does `rescore` in a child whenever there is need."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -58,10 +58,10 @@ class Adviser:
         self._again_at = 0.0
 
     def tick(self, model: str | None) -> bool:
-        """Whether new advice has just come. Raises UserError, once for a model, if that cannot be run."""
+        """Whether new guesses have just come. Raises UserError, once for a model, if that cannot be run."""
         if self.child is None:
             due = model != self._model or time.monotonic() >= self._again_at
-            if model and due and review.unadvised(self._store, model):
+            if model and due and review.unscored(self._store, model):
                 self._model, self.child = model, self._start()
             return False
         if self.child.poll() is None:
@@ -95,7 +95,7 @@ def _main(settings_json: str) -> int:
     try:
         with Store(Settings.model_validate_json(settings_json)) as store:
             if active := versions.active_id(store):
-                advise(store, versions.load(store, active), versions.examples_of(store, active))
+                rescore(store, versions.load(store, active), versions.examples_of(store, active))
     except UserError as error:
         print(error)
         return 1

@@ -11,7 +11,7 @@ from gridcls.signals.signal import Signal
 PARTS = 4
 
 
-def sketches(windows: Floats, settings: Settings) -> Floats:
+def signatures(windows: Floats, settings: Settings) -> Floats:
     """(N, T, C) windows to (N, D): the level and the spread of each track, in each part of the window."""
     with np.errstate(all="ignore"):
         if settings.signal.kind == "generic":

@@ -1,4 +1,4 @@
-"""Joins keys to a sitting, and the sitting to the terminal."""
+"""Joins keys to a session, and the session to the terminal."""
 
 import contextlib
 import sqlite3
@@ -16,9 +16,9 @@ from textual.widget import Widget
 from gridcls.config.review import MAX_CLASS_LENGTH
 from gridcls.errors import UserError
 from gridcls.labeling import labels
-from gridcls.labeling.review.rescoring import Adviser
+from gridcls.labeling.review.rescoring import Rescorer
 from gridcls.labeling.screen import page
-from gridcls.labeling.screen.session import Sitting
+from gridcls.labeling.screen.session import ReviewSession
 from gridcls.store import review
 from gridcls.store.database import Store
 
@@ -34,9 +34,9 @@ class Page(Widget, can_focus=True):
 
     DEFAULT_CSS = "Page { height: 100%; }"
 
-    def __init__(self, sitting: Sitting) -> None:
+    def __init__(self, session: ReviewSession) -> None:
         super().__init__()
-        self.sitting, self.view = sitting, page.View()
+        self.session, self.view = session, page.View()
         self.strips: list[Strip] = []
 
     def render_line(self, y: int) -> Strip:
@@ -46,7 +46,7 @@ class Page(Widget, can_focus=True):
         if not self.size:  # not laid out yet
             return
         (width, height), base = self.size, self.rich_style
-        lines = page.page(self.sitting, self.view, width, height)
+        lines = page.page(self.session, self.view, width, height)
         self.strips = [_strip(line, base, width) for line in lines]
         self.refresh()
 
@@ -83,29 +83,29 @@ class Page(Widget, can_focus=True):
             self.attempt(action)
 
     def _actions(self) -> dict[str, Callable[[], str | None]]:
-        sitting = self.sitting
-        words = dict(zip(page.CLASS_KEYS, sitting.classes, strict=False))
+        session = self.session
+        words = dict(zip(page.CLASS_KEYS, session.classes, strict=False))
         words |= {"x": labels.UNSURE, "b": labels.BAD_DATA}
         return {
-            **{key: partial(sitting.answer, word) for key, word in words.items()},
-            "enter": sitting.accept,
-            "a": sitting.accept,
-            "s": sitting.skip,
-            "u": sitting.undo,
-            "n": partial(self._ask, page.Prompt("New class", "", MAX_CLASS_LENGTH, sitting.answer)),
+            **{key: partial(session.answer, word) for key, word in words.items()},
+            "enter": session.accept,
+            "a": session.accept,
+            "s": session.skip,
+            "u": session.undo,
+            "n": partial(self._ask, page.Prompt("New class", "", MAX_CLASS_LENGTH, session.answer)),
             "t": partial(
-                self._ask, page.Prompt("Note", sitting.note, labels.MAX_NOTE_LENGTH, sitting.keep_note)
+                self._ask, page.Prompt("Note", session.note, labels.MAX_NOTE_LENGTH, session.keep_note)
             ),
-            "i": sitting.switch_scope,
-            "tab": partial(sitting.reload, 1),
-            "shift+tab": partial(sitting.reload, -1),
+            "i": session.switch_scope,
+            "tab": partial(session.reload, 1),
+            "shift+tab": partial(session.reload, -1),
             "z": self.view.next_zoom,
             "c": self.view.next_sheet,
             "?": self._help,
         }
 
     def _ask(self, prompt: page.Prompt) -> None:
-        self.view.prompt = prompt if self.sitting.case else None
+        self.view.prompt = prompt if self.session.case else None
 
     def _edit(self, prompt: page.Prompt, key: str) -> str | None:
         if len(key) == 1:
@@ -120,7 +120,7 @@ class Page(Widget, can_focus=True):
     def _help(self) -> None:
         from gridcls.labeling.screen.help import Help  # its widgets would delay the first page
 
-        self.app.push_screen(Help(self.sitting.classes))
+        self.app.push_screen(Help(self.session.classes))
 
 
 class ReviewApp(App[None]):
@@ -128,38 +128,38 @@ class ReviewApp(App[None]):
 
     def __init__(self, store: Store, who: str | None = None) -> None:
         super().__init__()
-        self.sitting = Sitting(store, who)
-        self.page = Page(self.sitting)
-        self.adviser = Adviser(store)
+        self.session = ReviewSession(store, who)
+        self.page = Page(self.session)
+        self.rescorer = Rescorer(store)
 
     def compose(self) -> ComposeResult:
         yield self.page
 
     def on_mount(self) -> None:
-        self.page.attempt(self.sitting.advance)
+        self.page.attempt(self.session.advance)
         self.set_interval(POLL_S, self.poll)
 
     def on_unmount(self) -> None:
-        self.adviser.stop()
+        self.rescorer.stop()
         with contextlib.suppress(sqlite3.OperationalError):  # the claim then lapses by itself
-            self.sitting.close()
+            self.session.close()
 
     def poll(self) -> None:
         """Follows the daemon: new events, a new model, drift."""
-        sitting, view = self.sitting, self.page.view
-        shown, before = sitting.case, (sitting.standing, len(sitting.classes), view.message)
+        session, view = self.session, self.page.view
+        shown, before = session.case, (session.standing, len(session.classes), view.message)
         try:
-            if sitting.take_stock().waiting and not shown:
-                sitting.advance()
-            if self.adviser.tick(sitting.standing.model) and shown:
-                fresh = review.advice(sitting.store, shown.subject.id)
+            if session.take_stock().waiting and not shown:
+                session.advance()
+            if self.rescorer.tick(session.standing.model) and shown:
+                fresh = review.latest(session.store, shown.subject.id)
                 if fresh and fresh.guess.best == shown.suggestion:  # what enter accepts never changes
-                    sitting.reload()
+                    session.reload()
         except UserError as error:
             view.message, view.warning = str(error), True
         except sqlite3.OperationalError:
             return  # the next poll tries again
-        if shown is not sitting.case or before != (sitting.standing, len(sitting.classes), view.message):
+        if shown is not session.case or before != (session.standing, len(session.classes), view.message):
             self.page.redraw()
 
 

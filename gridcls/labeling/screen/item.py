@@ -7,24 +7,24 @@ from gridcls.labeling.review import ranking
 from gridcls.labeling.review.queue import Pick
 from gridcls.labeling.review.rescoring import NEAREST
 from gridcls.records import Capture, Event
-from gridcls.reports.channel_groups import Panel, panels
+from gridcls.reports.channel_groups import ChannelGroup, channel_groups
 from gridcls.store import captures, events, review
 from gridcls.store.database import Store
 from gridcls.store.labels import Label
-from gridcls.store.review import Advice
+from gridcls.store.review import LatestGuess
 
 MOST_SOURCES = 200  # of one incident, to step through
 
 
 @dataclass(frozen=True)
-class Example:
+class NearestExample:
     label: Label
     capture: Capture | None
 
 
 @dataclass(frozen=True)
-class Case:
-    """In a blind case, `advice` and `alike` are empty, and the page shows no event's class."""
+class ReviewItem:
+    """In a blind case, `latest` and `alike` are empty, and the page shows no event's class."""
 
     pick: Pick
     subject: labels.Subject  # the picked item, or another event of its incident
@@ -32,59 +32,59 @@ class Case:
     incident: list[Event]  # in order of onset
     incident_size: int
     capture: Capture | None
-    panels: list[Panel]
-    advice: Advice | None
-    alike: list[Example]
-    alike_by_model: bool  # else by their sketches
+    channel_groups: list[ChannelGroup]
+    latest: LatestGuess | None
+    alike: list[NearestExample]
+    alike_by_model: bool  # else by their signatures
 
     @property
     def suggestion(self) -> str | None:
         """What accepting would say."""
         if self.pick.blind:
             return None
-        if self.advice:
-            return self.advice.guess.best
+        if self.latest:
+            return self.latest.guess.best
         return self.event.name if self.event and self.event.decided_by != "detector" else None
 
 
-def load(store: Store, pick: Pick, item: str | None = None) -> Case | None:
+def load(store: Store, pick: Pick, item: str | None = None) -> ReviewItem | None:
     """None if the item has just been dropped."""
     item = item or pick.item
     event = events.get(store, item)
-    subject = event or labels.stretch(store, item)
+    subject = event or labels.item_span(store, item)
     if subject is None:
         return None
     capture = captures.load(store, item)
-    advice, by_model, alike = None, [], []
+    latest, by_model, alike = None, [], []
     if not pick.blind:
-        advice = review.advice(store, item) or (
-            Advice(event.model, event.guess) if event and event.guess else None
+        latest = review.latest(store, item) or (
+            LatestGuess(event.model, event.guess) if event and event.guess else None
         )
-        by_model = _examples(store, advice.nearest or []) if advice else []
-        alike = by_model or _examples(store, _nearest_sketches(store, item))
-    return Case(
+        by_model = _examples(store, latest.nearest or []) if latest else []
+        alike = by_model or _examples(store, _nearest_signatures(store, item))
+    return ReviewItem(
         pick,
         subject,
         event,
         events.where(store, f"incident = ? ORDER BY start_ns, id LIMIT {MOST_SOURCES}", [pick.incident]),
         store.value("SELECT count(*) FROM events WHERE incident = ?", [pick.incident]),
         capture,
-        panels(capture.values, store.settings.signal) if capture else [],
-        advice,
+        channel_groups(capture.values, store.settings.signal) if capture else [],
+        latest,
         alike,
         bool(by_model),
     )
 
 
-def _examples(store: Store, items: list[str]) -> list[Example]:
+def _examples(store: Store, items: list[str]) -> list[NearestExample]:
     named = [label for item in items if (label := labels.holding(store, item)) and label.name]
-    return [Example(label, captures.load(store, label.item)) for label in named[:NEAREST]]
+    return [NearestExample(label, captures.load(store, label.item)) for label in named[:NEAREST]]
 
 
-def _nearest_sketches(store: Store, item: str) -> list[str]:
-    own = review.sketch_of(store, item)
+def _nearest_signatures(store: Store, item: str) -> list[str]:
+    own = review.signature_of(store, item)
     named = [answer for answer in review.answered(store) if answer.name and answer.item != item]
     if not (own and named):
         return []
-    stacked = review.stack([own, *(answer.sketch for answer in named)], len(own) // 4)
+    stacked = review.stack([own, *(answer.signature for answer in named)], len(own) // 4)
     return [named[at].item for at in ranking.nearest(stacked[0], stacked[1:])[:NEAREST]]

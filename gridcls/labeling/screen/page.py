@@ -1,4 +1,4 @@
-"""Lays a sitting out as lines of text. Names from data and operators are never read as markup."""
+"""Lays a session out as lines of text. Names from data and operators are never read as markup."""
 
 import dataclasses
 import string
@@ -9,11 +9,11 @@ from rich.cells import cell_len
 from rich.text import Text
 
 from gridcls.config.settings import Settings
-from gridcls.labeling.labels import Stretch
-from gridcls.labeling.screen.item import Case
-from gridcls.labeling.screen.session import Sitting
+from gridcls.labeling.labels import ItemSpan
+from gridcls.labeling.screen.item import ReviewItem
+from gridcls.labeling.screen.session import ReviewSession
 from gridcls.reports import event_text, terminal_plot
-from gridcls.reports.channel_groups import panels
+from gridcls.reports.channel_groups import channel_groups
 from gridcls.signals.samples import SECOND
 from gridcls.signals.windows import lead
 from gridcls.text import one_line
@@ -49,7 +49,7 @@ class Prompt:
 @dataclass
 class View:
     zoom: int = 0
-    sheet: int = 0  # which of the panels, where they do not all fit
+    sheet: int = 0  # which of the channel groups, where they do not all fit
     message: str = ""
     warning: bool = False
     prompt: Prompt | None = None
@@ -61,14 +61,14 @@ class View:
         self.sheet += 1
 
 
-def page(sitting: Sitting, view: View, width: int, height: int) -> list[Text]:
+def page(session: ReviewSession, view: View, width: int, height: int) -> list[Text]:
     if width < MIN_WIDTH or height < MIN_HEIGHT:
         return _fitted(
             [Text("The terminal is too small."), Text(f"It needs {MIN_WIDTH}×{MIN_HEIGHT}. q quits.")], width
         )
-    shown = sitting.case
-    top = [_header(sitting)]
-    bottom = [_status(sitting, view), _keys(_ACTIONS.split(","), BAR)]
+    shown = session.case
+    top = [_header(session)]
+    bottom = [_status(session, view), _keys(_ACTIONS.split(","), BAR)]
     if prompt := view.prompt:
         typed = one_line(prompt.text)
         while cell_len(typed) > width - len(prompt.question) - 4:
@@ -79,12 +79,12 @@ def page(sitting: Sitting, view: View, width: int, height: int) -> list[Text]:
         ]
     if shown is None:
         middle = [Text(), Text(" Nothing to review. New events show here as they are stored.")]
-        if skipped := len(sitting.queue.skipped):
+        if skipped := len(session.queue.skipped):
             middle.append(Text(f" The {skipped} that you skipped come back next time."))
     else:
         top.append(_title(shown))
-        bottom = [*_facts(shown, sitting.classes), *_legend(sitting.classes, width, height // 8), *bottom]
-        middle = _plots(shown, sitting.store.settings, view, width, height - len(top) - len(bottom))
+        bottom = [*_facts(shown, session.classes), *_legend(session.classes, width, height // 8), *bottom]
+        middle = _plots(shown, session.store.settings, view, width, height - len(top) - len(bottom))
     filler = [Text() for _ in range(height - len(top) - len(middle) - len(bottom))]
     return _fitted(top + middle + filler + bottom, width)
 
@@ -95,11 +95,11 @@ def _fitted(lines: list[Text], width: int) -> list[Text]:
     return lines
 
 
-def _header(sitting: Sitting) -> Text:
-    now = sitting.standing
+def _header(session: ReviewSession) -> Text:
+    now = session.standing
     parts = [
         f"{now.waiting} waiting",
-        f"{sitting.answers} done",
+        f"{session.answers} done",
         f"model {now.model}" if now.model else "no model yet",
     ]
     if now.checked:
@@ -107,7 +107,7 @@ def _header(sitting: Sitting) -> Text:
     return Text.assemble((" gridcls label", "bold"), "  ", " · ".join(parts), style=BAR)
 
 
-def _title(shown: Case) -> Text:
+def _title(shown: ReviewItem) -> Text:
     subject = shown.subject
     source = Text(one_line(subject.source), "bold")
     source.truncate(28, overflow="ellipsis")
@@ -122,7 +122,7 @@ def _title(shown: Case) -> Text:
     )
 
 
-def _facts(shown: Case, classes: list[str]) -> list[Text]:
+def _facts(shown: ReviewItem, classes: list[str]) -> list[Text]:
     event, blind = shown.event, shown.pick.blind
     rule = Text("no event: the model alone had doubts about this window")
     if event:
@@ -137,20 +137,20 @@ def _facts(shown: Case, classes: list[str]) -> list[Text]:
     return [Text.assemble((f"{name:>8} ", "dim"), text) for name, text in rows.items()]
 
 
-def _guess(shown: Case, classes: list[str]) -> Text:
+def _guess(shown: ReviewItem, classes: list[str]) -> Text:
     if not (name := shown.suggestion):
         return Text(
             "hidden, so that your answer measures its accuracy" if shown.pick.blind else "none yet", "dim"
         )
     line = Text.assemble(("enter", KEY), " ", (one_line(name), "bold"))
-    if shown.advice:
-        rest = event_text.guessed(shown.advice.guess).removeprefix(one_line(name))
-        return line.append(rest).append(f" ({shown.advice.model})", "dim")
+    if shown.latest:
+        rest = event_text.guessed(shown.latest.guess).removeprefix(one_line(name))
+        return line.append(rest).append(f" ({shown.latest.model})", "dim")
     new = "" if name.casefold() in map(str.casefold, classes) else ", as a new class"
     return line.append(f"  from the rule{new}", "dim")
 
 
-def _others(shown: Case) -> Text:
+def _others(shown: ReviewItem) -> Text:
     if shown.incident_size <= 1:
         return Text("no other source", "dim")
     line = _keys(["tab next", f"i label all {shown.incident_size}"])[1:].append("  ")
@@ -176,14 +176,14 @@ def _legend(classes: list[str], width: int, most_rows: int) -> list[Text]:
     return lines
 
 
-def _status(sitting: Sitting, view: View) -> Text:
+def _status(session: ReviewSession, view: View) -> Text:
     if view.warning:
         return Text(" " + one_line(view.message), WARNING)
-    if sitting.case and (sitting.whole_incident or sitting.note):
-        scope = f"Your answer goes to all {sitting.case.incident_size} events. " * sitting.whole_incident
-        return Text(f" {scope}{sitting.note and 'Note: '}{one_line(sitting.note)}", WARNING)
+    if session.case and (session.whole_incident or session.note):
+        scope = f"Your answer goes to all {session.case.incident_size} events. " * session.whole_incident
+        return Text(f" {scope}{session.note and 'Note: '}{one_line(session.note)}", WARNING)
     line = Text(view.message and " " + one_line(view.message), "#98c379")
-    return line.append(" The signal has drifted: new labels help." * sitting.standing.drifting, WARNING)
+    return line.append(" The signal has drifted: new labels help." * session.standing.drifting, WARNING)
 
 
 def _keys(entries: list[str], style: str = "") -> Text:
@@ -193,20 +193,20 @@ def _keys(entries: list[str], style: str = "") -> Text:
     )
 
 
-def _plots(shown: Case, settings: Settings, view: View, width: int, height: int) -> list[Text]:
-    if not (shown.capture and shown.panels):
+def _plots(shown: ReviewItem, settings: Settings, view: View, width: int, height: int) -> list[Text]:
+    if not (shown.capture and shown.channel_groups):
         return [Text(), Text(" No samples are stored for this event.", "dim")]
     side = SIDE_WIDTH if width >= SIDE_FROM_WIDTH and shown.alike else 0
     # Voltage and current belong on one page even if it is cramped, and for phasors so does the frequency.
     wanted = 3 if settings.signal.kind == "phasor" else 2
     fit = max((height - 2) // ROOMY_PANEL_ROWS, min(wanted, (height - 2) // CRAMPED_PANEL_ROWS), 1)
-    sheets = -(-len(shown.panels) // fit)
+    sheets = -(-len(shown.channel_groups) // fit)
     sheet = view.sheet % sheets
     timeline = zoomed(
         event_text.whole(shown.subject, shown.capture, settings), view.zoom, settings.window_samples
     )
     lines = terminal_plot.draw(
-        shown.panels[sheet * fit : (sheet + 1) * fit], timeline, width - side - 1, height
+        shown.channel_groups[sheet * fit : (sheet + 1) * fit], timeline, width - side - 1, height
     )
 
     hints = _keys([f"z {ZOOMS[view.zoom]}"] + [f"c plots {sheet + 1}/{sheets}"] * (sheets > 1))
@@ -219,15 +219,19 @@ def _plots(shown: Case, settings: Settings, view: View, width: int, height: int)
     return lines
 
 
-def _examples(shown: Case, settings: Settings, width: int, height: int) -> list[Text]:
+def _examples(shown: ReviewItem, settings: Settings, width: int, height: int) -> list[Text]:
     lines, rows = [], min(height // len(shown.alike), 14) - 1
     for example in shown.alike:
         label = example.label
         about = f"  {one_line(label.source)}  {event_text.moment(label.start_ns)[:10]}"
         lines.append(Text.assemble(("  near ", "dim"), (one_line(label.name), "bold"), (about, "dim")))
-        if example.capture and rows >= 5 and (drawn := panels(example.capture.values, settings.signal)):
+        if (
+            example.capture
+            and rows >= 5
+            and (drawn := channel_groups(example.capture.values, settings.signal))
+        ):
             timeline = zoomed(
-                event_text.whole(Stretch.of(label), example.capture, settings), 1, settings.window_samples
+                event_text.whole(ItemSpan.of(label), example.capture, settings), 1, settings.window_samples
             )
             lines += terminal_plot.draw(drawn[: 1 + (rows >= 10)], timeline, width - 1, rows)
     return lines

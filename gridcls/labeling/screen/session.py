@@ -1,4 +1,4 @@
-"""One operator's sitting: what is in front of them, and what each action does to the store.
+"""One operator's session: what is in front of them, and what each action does to the store.
 
 An answer is committed before the next item is shown. The claim on that item shares its transaction, since
 waiting for the disk is the slowest part of a move.
@@ -9,14 +9,14 @@ from dataclasses import dataclass
 from gridcls.errors import UserError
 from gridcls.labeling import labels
 from gridcls.labeling.review.queue import Pick, Queue, running_accuracy, waiting
-from gridcls.labeling.screen.item import Case, load
+from gridcls.labeling.screen.item import ReviewItem, load
 from gridcls.store import events, review, versions
 from gridcls.store.database import Store
 from gridcls.store.labels import Label
 
 
 @dataclass(frozen=True)
-class Standing:
+class QueueStatus:
     waiting: int
     right: int
     checked: int
@@ -30,12 +30,12 @@ class _Step:
     changes: list[tuple[Label | None, Label]]  # each item's label before and after; empty for a skip
 
 
-class Sitting:
+class ReviewSession:
     def __init__(self, store: Store, who: str | None = None) -> None:
         self.store, self.who = store, who
         store.execute("PRAGMA cache_size = -16000")  # in KiB: every move reads the whole queue
         self.queue = Queue(store)
-        self.case: Case | None = None
+        self.case: ReviewItem | None = None
         self.classes: list[str] = []
         self.answers = 0
         self.note = ""
@@ -43,12 +43,12 @@ class Sitting:
         self._steps: list[_Step] = []
         self.standing = self.take_stock()
 
-    def take_stock(self) -> Standing:
+    def take_stock(self) -> QueueStatus:
         # Only ever appended to, so that no key changes its meaning under the operator's fingers.
         known = {name.casefold() for name in self.classes}
         self.classes += [name for name in labels.classes(self.store) if name.casefold() not in known]
         store = self.store
-        self.standing = Standing(
+        self.standing = QueueStatus(
             waiting(store), *running_accuracy(store), versions.active_id(store), bool(store.fact("drift"))
         )
         return self.standing
@@ -123,7 +123,7 @@ class Sitting:
         step, store, overruled = self._steps[-1], self.store, False
         with store.transaction():
             for before, given in step.changes:
-                now, subject = labels.holding(store, given.item), labels.Stretch.of(given)
+                now, subject = labels.holding(store, given.item), labels.ItemSpan.of(given)
                 if now is None or now.given_at != given.given_at:
                     overruled = True
                 elif before:

@@ -15,7 +15,7 @@ from gridcls.readers.files import table_columns
 from gridcls.readers.mapping import Mapping
 from gridcls.readers.names import source_name
 from gridcls.readers.sample_rates import Rate
-from gridcls.readers.timestamps import END_S, BadTime, Clock
+from gridcls.readers.timestamps import END_S, BadTime, TimeParser
 from gridcls.signals.samples import SECOND, Block
 
 SUFFIXES = (".cfg", ".cff")
@@ -26,7 +26,7 @@ _SECTION = re.compile(rb"(?im)^--- *file type: *(cfg|inf|hdr|dat)[^\n]*---[ \t]*
 _UTC_OFFSET = re.compile(r"([+-]?)(\d\d?)(?:h(\d\d))?", re.I)
 
 
-class Record:
+class ComtradeRecord:
     """Making one reads its description, and no samples."""
 
     def __init__(self, path: Path, encoding: str) -> None:
@@ -141,7 +141,7 @@ class Record:
         if re.match(r"\s*\d+/\d+/\d\d\s*,", line):
             start = start.replace(year=start.year + (1900 if start.year >= 70 else 2000))
         try:
-            clock = Clock(zone=mapping.input.time_zone if offset_s is None else None)
+            clock = TimeParser(zone=mapping.input.time_zone if offset_s is None else None)
             return clock.one(start.isoformat()) - (offset_s or 0) * SECOND
         except BadTime as error:
             raise UserError(

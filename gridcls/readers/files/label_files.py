@@ -16,7 +16,7 @@ from gridcls.readers.timestamps import (
     AmbiguousDate,
     AmbiguousTime,
     BadTime,
-    Clock,
+    TimeParser,
     date_order,
 )
 from gridcls.signals.samples import Span
@@ -46,7 +46,7 @@ def read_spans(
         )
     rows = _rows(sheet, [at for at in (source, start, end, label) if at is not None])
     times = [at for at in (start, end) if at is not None]
-    clock = Clock(zone=zone, order=order or date_order(cells[at] for _, cells in rows for at in times))
+    clock = TimeParser(zone=zone, order=order or date_order(cells[at] for _, cells in rows for at in times))
     clocks = {at: clock_for(sheet, at, clock, "--time-zone") for at in times}
 
     spans = []
@@ -73,7 +73,7 @@ def parse_time(text: str, zone: str | None = None, order: DateOrder | None = Non
     """For a command's option."""
     _check(zone, order, "utf-8")
     try:
-        return Clock(zone=zone, order=order).one(text)
+        return TimeParser(zone=zone, order=order).one(text)
     except BadTime as error:
         raise UserError(f"{shown(text)} {error}. Write it as ISO-8601, as in 2026-03-01T08:00:00Z.") from None
 
@@ -103,7 +103,7 @@ def _check(zone: str | None, order: DateOrder | None, encoding: str) -> None:
         ) from None
 
 
-def _time(text: str, clock: Clock, place: str) -> int:
+def _time(text: str, clock: TimeParser, place: str) -> int:
     try:
         time_ns = clock.one(text)
     except AmbiguousDate as error:

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from gridcls.errors import UserError
-from gridcls.readers.files.parquet_pages import DELTA_BYTE_ARRAY, DELTA_LENGTH_BYTE_ARRAY, Page, pages
+from gridcls.readers.files.parquet_pages import DELTA_BYTE_ARRAY, DELTA_LENGTH_BYTE_ARRAY, PageHeader, pages
 from gridcls.readers.names import shown
 
 MAX_CELL_BYTES = 1000
@@ -92,7 +92,7 @@ def _row_bytes(path: Path, raw: IO[bytes], coded: Any, group: int, leaves: dict[
     return total
 
 
-def _cost(page: Page) -> int:
+def _cost(page: PageHeader) -> int:
     """Bytes of memory while it is read."""
     if page.is_dictionary:
         return 3 * page.size + 8 * page.values  # the decoder keeps copies, and an index

@@ -16,14 +16,14 @@ _BOOLEANS, _INTEGERS, _BINARY, _STRUCT = (1, 2), (4, 5, 6), 8, 12
 _DAMAGED = "a page header is damaged"
 
 
-class Page(NamedTuple):
+class PageHeader(NamedTuple):
     size: int  # in bytes, once unpacked
     values: int
     encoding: int
     is_dictionary: bool
 
 
-def pages(file: IO[bytes], chunk: Any) -> Iterator[Page]:
+def pages(file: IO[bytes], chunk: Any) -> Iterator[PageHeader]:
     """`chunk` is pyarrow's ColumnChunkMetaData. Raises ValueError for a damaged header."""
     at = chunk.data_page_offset
     if chunk.has_dictionary_page and 0 < chunk.dictionary_page_offset < at:
@@ -36,7 +36,7 @@ def pages(file: IO[bytes], chunk: Any) -> Iterator[Page]:
         if len(kinds) != 1 or min(numbers.get((_PACKED_SIZE,), -1), numbers[kinds[0], _VALUES]) < 0:
             raise ValueError(_DAMAGED)
         kind, packed = kinds[0], numbers[_PACKED_SIZE,]
-        page = Page(
+        page = PageHeader(
             max(packed, numbers.get((_UNPACKED_SIZE,), 0)),
             numbers[kind, _VALUES],
             numbers.get((kind, _ENCODING_V2 if kind == _DATA_V2 else _ENCODING), 0),

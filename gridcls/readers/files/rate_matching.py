@@ -21,7 +21,7 @@ _OUTPUT_CELLS = 200_000
 
 
 @dataclass(slots=True)
-class _Source:
+class _SourceRate:
     waiting: list[Block] = field(default_factory=list)
     judged: bool = False
     refused: str = ""  # the reason to count its rows under
@@ -29,13 +29,13 @@ class _Source:
     last: Block | None = None  # its latest row
 
 
-class Retimer:
+class RateMatcher:
     """For one file. `problem` says why rows were refused, in case nothing else is left."""
 
     def __init__(self, settings: Settings, rejected: Counter[str]) -> None:
         self._settings, self._rejected, self._rate_hz = settings, rejected, settings.signal.sample_rate_hz
         self._grid = Slots(self._rate_hz)
-        self._sources: dict[str, _Source] = {}
+        self._sources: dict[str, _SourceRate] = {}
         self.problem = ""
 
     def push(self, block: Block, stated: Rate | None) -> Iterator[Block]:
@@ -43,7 +43,7 @@ class Retimer:
             if len(self._sources) >= self._settings.limits.sources:
                 self._rejected["too_many_sources"] += len(block.time_ns)
                 return
-            source = self._sources[block.source] = _Source()
+            source = self._sources[block.source] = _SourceRate()
         if stated:
             fits = stated.allows(self._rate_hz) and on_grid(block.time_ns, stated, self._rate_hz)
             yield from self._take(source, block, None if fits and not source.resampler else stated)
@@ -61,7 +61,7 @@ class Retimer:
                 yield from self._judge(source, _drain(source.waiting))
             yield from self._close(source)
 
-    def _judge(self, source: _Source, block: Block) -> Iterator[Block]:
+    def _judge(self, source: _SourceRate, block: Block) -> Iterator[Block]:
         first, source.judged, times = not source.judged, True, block.time_ns
         if (first or source.refused == "bad_time") and (problem := stamps_problem(block)):
             source.refused, self.problem = "bad_time", problem
@@ -83,7 +83,7 @@ class Retimer:
                 rate = None
             yield from self._take(source, part, rate)
 
-    def _take(self, source: _Source, block: Block, rate: Rate | None) -> Iterator[Block]:
+    def _take(self, source: _SourceRate, block: Block, rate: Rate | None) -> Iterator[Block]:
         """Resamples from `rate`, or passes the block on if there is none."""
         source.refused = ""
         if rate is None:
@@ -106,7 +106,7 @@ class Retimer:
                 yield from _like(block, *output)
         source.last = replace(block, time_ns=block.time_ns[-1:].copy(), values=block.values[-1:].copy())
 
-    def _restart(self, source: _Source, input_hz: float) -> Iterator[Block]:
+    def _restart(self, source: _SourceRate, input_hz: float) -> Iterator[Block]:
         """The last row at the old rate is also the first at the new, so that no hole opens between them."""
         yield from self._close(source)
         last, after_ns = source.last, None
@@ -116,7 +116,7 @@ class Retimer:
         if last:
             source.resampler.push(last.time_ns, last.values)
 
-    def _close(self, source: _Source) -> Iterator[Block]:
+    def _close(self, source: _SourceRate) -> Iterator[Block]:
         if source.resampler and source.last:
             yield from _like(source.last, *source.resampler.finish())
             if source.resampler.repeats:

@@ -13,7 +13,7 @@ from gridcls.config.settings import Settings
 from gridcls.errors import UserError
 from gridcls.readers.files import comtrade_format
 from gridcls.readers.files.nominal_frequency import other_mains_hz
-from gridcls.readers.files.rate_matching import Retimer
+from gridcls.readers.files.rate_matching import RateMatcher
 from gridcls.readers.files.sheets import PARQUET_SUFFIXES, CsvSheet, ParquetSheet, Sheet
 from gridcls.readers.files.table_columns import OtherFile
 from gridcls.readers.files.tables import Table
@@ -43,7 +43,7 @@ def read_files(
     for path in list(files):
         try:
             opened = open_file(path, settings.input)
-            if isinstance(opened, comtrade_format.Record):
+            if isinstance(opened, comtrade_format.ComtradeRecord):
                 present = set(opened.columns(mapping))
             elif not files[path] and holds_labels(opened):
                 del files[path]
@@ -100,10 +100,10 @@ def recordings(paths: Sequence[Path]) -> dict[Path, bool]:
     return files
 
 
-def open_file(path: Path, given: Input) -> Sheet | comtrade_format.Record:
+def open_file(path: Path, given: Input) -> Sheet | comtrade_format.ComtradeRecord:
     suffix = path.suffix.lower()
     if suffix in comtrade_format.SUFFIXES:
-        return comtrade_format.Record(path, given.encoding)
+        return comtrade_format.ComtradeRecord(path, given.encoding)
     if suffix in PARQUET_SUFFIXES:
         return ParquetSheet(path)
     if suffix in (".xls", ".xlsx", ".ods", ".zip", ".json", ".jsonl", ".mat", ".h5", ".npz"):
@@ -117,13 +117,13 @@ def holds_labels(sheet: Sheet) -> bool:
 
 
 def as_recorded(
-    opened: Table | comtrade_format.Record,
+    opened: Table | comtrade_format.ComtradeRecord,
     mapping: Mapping,
     rejected: Counter[str],
     report: Callable[[float], None],
 ) -> Iterator[tuple[Block, Rate | None]]:
     """Blocks with the file's own stamps, and their rate where the file states it."""
-    if isinstance(opened, comtrade_format.Record):
+    if isinstance(opened, comtrade_format.ComtradeRecord):
         yield from opened.blocks(mapping, rejected)
         return
     try:
@@ -139,19 +139,21 @@ def _retimed(
     path: Path, settings: Settings, mapping: Mapping, rejected: Counter[str], report: Callable[[float], None]
 ) -> Iterator[Block]:
     opened = open_file(path, settings.input)
-    reader = opened if isinstance(opened, comtrade_format.Record) else Table(opened, mapping, rejected)
-    retimer, refused_before, accepted = Retimer(settings, rejected), rejected.total(), False
+    reader = (
+        opened if isinstance(opened, comtrade_format.ComtradeRecord) else Table(opened, mapping, rejected)
+    )
+    matcher, refused_before, accepted = RateMatcher(settings, rejected), rejected.total(), False
     for block, rate in as_recorded(reader, mapping, rejected, report):
-        for output in retimer.push(block, rate):
+        for output in matcher.push(block, rate):
             accepted = True
             yield output
-        if retimer.problem and not accepted and rejected.total() - refused_before > _HOPELESS_ROWS:
+        if matcher.problem and not accepted and rejected.total() - refused_before > _HOPELESS_ROWS:
             break
-    for output in retimer.finish():
+    for output in matcher.finish():
         accepted = True
         yield output
-    if not accepted and retimer.problem:
-        raise UserError(f"{path}: {retimer.problem}.")
+    if not accepted and matcher.problem:
+        raise UserError(f"{path}: {matcher.problem}.")
     if not accepted and rejected.total() > refused_before:
         raise UserError(f"No row of {path} has both a time and a source. Check input.time and input.source.")
     if not accepted:

@@ -22,7 +22,7 @@ from gridcls.readers.names import (
     split_tag,
     split_unit,
 )
-from gridcls.readers.timestamps import Clock
+from gridcls.readers.timestamps import TimeParser
 
 # What exporters add to a device's name: a date and time, a part number, or words such as raw_data.
 _FILE_NAME = r"(?i)^(.+?)(?:[ _-]+(?:raw|data|export|part\d+|\d{4}-?\d\d-?\d\d(?:[T _-]?\d[\d_-]*Z?)?))*$"
@@ -105,7 +105,7 @@ def split_heading(heading: str, given: Input) -> tuple[str, str] | None:
     return None
 
 
-def clock_for(sheet: Sheet, at: int, clock: Clock, zone_option: str) -> Clock:
+def clock_for(sheet: Sheet, at: int, clock: TimeParser, zone_option: str) -> TimeParser:
     """The clock, with what the column's heading says about it."""
     heading = sheet.headings[at]
     note = split_unit(heading)[1]

@@ -14,7 +14,7 @@ import pyarrow as pa
 from gridcls.config.mapping import Input
 from gridcls.readers.mapping import Mapping
 from gridcls.readers.messages.arrow_framing import Outline, outline
-from gridcls.readers.messages.parsed import MARK, Parsed, Record, Refused
+from gridcls.readers.messages.parsed import MARK, KafkaRecord, Parsed, Refused
 from gridcls.readers.names import shown, source_name
 from gridcls.readers.timestamps import BAD, BadTime
 from gridcls.signals.samples import SECOND, Block, Ints
@@ -23,7 +23,7 @@ MAX_COLUMNS = 2048
 _STEPS_TO_JUDGE = 8
 _OPTIONS = pa.ipc.IpcReadOptions(use_threads=False)
 
-Message = tuple[Record, Outline]
+Message = tuple[KafkaRecord, Outline]
 
 
 class ArrowReader:
@@ -31,7 +31,7 @@ class ArrowReader:
         self._mapping, self._native = mapping, Mapping(Input(), mapping.channels)
         self._rate_hz, self._max_bytes = rate_hz, max_bytes
 
-    def read(self, records: Sequence[Record], parsed: Parsed) -> None:
+    def read(self, records: Sequence[KafkaRecord], parsed: Parsed) -> None:
         groups: dict[bytes, list[Message]] = {}
         for record in records:
             try:
@@ -131,7 +131,9 @@ def _times(table: pa.Table, mapping: Mapping) -> Ints:
     return times
 
 
-def _sources(table: pa.Table, given: Input, records: list[Record], owner: Ints) -> tuple[list[str], Ints]:
+def _sources(
+    table: pa.Table, given: Input, records: list[KafkaRecord], owner: Ints
+) -> tuple[list[str], Ints]:
     """The names, and for each row its position among them."""
     at = _position(table, given.source, "source") if given.source_from == "field" else None
     if at is None:

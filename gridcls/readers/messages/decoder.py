@@ -19,10 +19,10 @@ from gridcls.config.settings import Settings
 from gridcls.readers.mapping import Mapping
 from gridcls.readers.messages.arrow_format import ArrowReader
 from gridcls.readers.messages.arrow_framing import CONTINUE
-from gridcls.readers.messages.frame_assembly import Assembler, Frame, Open
+from gridcls.readers.messages.frame_assembly import Assembler, Open, PartialFrame
 from gridcls.readers.messages.json_format import JsonReader
 from gridcls.readers.messages.json_paths import too_deep
-from gridcls.readers.messages.parsed import JSON_MARK, Failure, Parsed, Record, Samples
+from gridcls.readers.messages.parsed import JSON_MARK, Failure, KafkaRecord, Parsed, Samples
 from gridcls.readers.messages.sparse import SMALL_BYTES, refuse_sparse
 from gridcls.signals.checkpointed import Checkpointed
 from gridcls.signals.sample_grid import Slots
@@ -42,15 +42,15 @@ class Decoded:
     failures: list[Failure]
 
 
-class _Held(Checkpointed):
+class _HeldRows(Checkpointed):
     hop: int
     rows: bytearray
 
 
-class _State(Checkpointed):
+class _DecoderState(Checkpointed):
     channels: list[str]
     origin: str
-    held: dict[str, _Held]
+    held: dict[str, _HeldRows]
     # Channel bits are text, since they can outgrow msgpack's integers.
     frames: dict[str, tuple[str, bool, list[tuple[int, int, int, str, list[float]]]]]
 
@@ -68,10 +68,10 @@ class Decoder:
         patience = min(max(2, round(settings.quality.lateness_s * rate_hz)), MAX_HELD_ROWS)
         self._assembler = Assembler(len(signal.channels), patience, settings.limits.sources)
         self._row = np.dtype([("time", "<i8"), ("offset", "<i8"), ("values", "<f4", (len(signal.channels),))])
-        self._held: dict[str, _Held] = {}
+        self._held: dict[str, _HeldRows] = {}
         self._origin = ""
 
-    def decode(self, records: Sequence[Record], origin: str) -> Decoded:
+    def decode(self, records: Sequence[KafkaRecord], origin: str) -> Decoded:
         self._origin = origin
         released: Released = {}
         failures: dict[int, Failure] = {}
@@ -82,7 +82,7 @@ class Decoder:
             self._pass_on(parsed, released)
         return Decoded(self._blocks(released), [failures[offset] for offset in sorted(failures)])
 
-    def peek(self, records: Sequence[Record]) -> list[Block] | None:
+    def peek(self, records: Sequence[KafkaRecord]) -> list[Block] | None:
         """Their blocks, or None if they hold single samples. Nothing is kept."""
         parsed = self._parse(records)
         return None if parsed.samples else parsed.blocks
@@ -109,25 +109,26 @@ class Decoder:
             )
             for name, waiting in self._assembler.open.items()
         }
-        return msgspec.msgpack.encode(_State(self._channels, self._origin, self._held, frames))
+        return msgspec.msgpack.encode(_DecoderState(self._channels, self._origin, self._held, frames))
 
     def restore(self, state: bytes) -> None:
         """Raises ValueError if the state is damaged, or was saved with other channels."""
-        saved = msgspec.msgpack.decode(state, type=_State)
+        saved = msgspec.msgpack.decode(state, type=_DecoderState)
         if saved.channels != self._channels:
             raise ValueError(f"the decoder's state has the channels {saved.channels}")
         self._origin, self._held, self._assembler.open = saved.origin, saved.held, {}
         for name, (seen, settled, rows) in saved.frames.items():
             frames = {
-                slot: Frame(at, offset, int(bits, 16), values) for slot, at, offset, bits, values in rows
+                slot: PartialFrame(at, offset, int(bits, 16), values)
+                for slot, at, offset, bits, values in rows
             }
             self._assembler.open[name] = Open(frames, int(seen, 16), settled)
 
     @np.errstate(over="ignore", invalid="ignore")  # a huge value becomes infinite
-    def _parse(self, records: Sequence[Record]) -> Parsed:
+    def _parse(self, records: Sequence[KafkaRecord]) -> Parsed:
         parsed = Parsed()
         texts, values = records, [record.value for record in records]
-        arrows: list[Record] = []
+        arrows: list[KafkaRecord] = []
         size = self._limits.message_bytes
         if not all(values) or max(map(len, values)) > size or max(values) >= CONTINUE:
             texts = []
@@ -189,7 +190,7 @@ class Decoder:
                     for name, other in holding.items():
                         released.setdefault(name, []).append(other.rows)
                     holding.clear()
-                held = holding[source] = _Held(hop, bytearray())
+                held = holding[source] = _HeldRows(hop, bytearray())
             packed = held.rows
             packed += row
             if ends_hop or hop != held.hop or len(packed) >= most:

@@ -10,7 +10,7 @@ from gridcls.signals.samples import Ints
 
 
 @dataclass(slots=True)
-class Frame:
+class PartialFrame:
     time_ns: int
     offset: int
     present: int  # a bit for each channel
@@ -21,7 +21,7 @@ class Frame:
 class Open:
     """One source's unfinished frames, by grid slot, in the order of their first values."""
 
-    frames: dict[int, Frame] = field(default_factory=dict)
+    frames: dict[int, PartialFrame] = field(default_factory=dict)
     seen: int = 0  # a bit for each channel that the source has ever sent
     settled: bool = False  # whether it has had the time to send all that it has
 
@@ -39,7 +39,7 @@ class Assembler:
     def add(self, samples: Samples, slots: Ints) -> Samples:
         assert samples.columns is not None
         everything = 2**self._channels - 1
-        done: list[tuple[str, Frame]] = []
+        done: list[tuple[str, PartialFrame]] = []
         numbers = (slots, samples.time_ns, samples.offsets, samples.values[:, 0])
         for source, column, slot, time_ns, offset, value in zip(
             samples.sources, samples.columns, *(array.tolist() for array in numbers), strict=True
@@ -51,7 +51,7 @@ class Assembler:
                 waiting = self.open[source] = Open()
             frames = waiting.frames
             if (frame := frames.get(slot)) is None:
-                frame = frames[slot] = Frame(time_ns, offset, 0, [math.nan] * self._channels)
+                frame = frames[slot] = PartialFrame(time_ns, offset, 0, [math.nan] * self._channels)
             frame.values[column] = value
             frame.present |= 1 << column
             waiting.seen |= 1 << column
@@ -69,10 +69,10 @@ class Assembler:
     def unfinished(self, sources: list[str]) -> Samples:
         return self._samples(self._unfinished(sources))
 
-    def _unfinished(self, sources: list[str]) -> list[tuple[str, Frame]]:
+    def _unfinished(self, sources: list[str]) -> list[tuple[str, PartialFrame]]:
         return [(name, f) for name in sources if name in self.open for f in self.open[name].frames.values()]
 
-    def _samples(self, frames: list[tuple[str, Frame]]) -> Samples:
+    def _samples(self, frames: list[tuple[str, PartialFrame]]) -> Samples:
         return Samples(
             np.array([frame.offset for _, frame in frames], np.int64),
             [source for source, _ in frames],

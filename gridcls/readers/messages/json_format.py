@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from gridcls.readers.mapping import Feed, Mapping
 from gridcls.readers.messages.json_rows import ABSENT, RATE_FIELD, UNFIT, Row, Rows
-from gridcls.readers.messages.parsed import Parsed, Record, Refused, Samples
+from gridcls.readers.messages.parsed import KafkaRecord, Parsed, Refused, Samples
 from gridcls.readers.names import shown, source_name, split_tag
 from gridcls.readers.timestamps import BAD, END_S, BadTime
 from gridcls.signals.samples import SECOND, Block, Floats, Ints
@@ -22,7 +22,7 @@ _BYTES_AT_ONCE = 2**20  # of blocks, which can expand to many times their size
 _NO_CHANNELS = "it has none of signal.channels: check input.channels"
 
 # A row with arrays: how many samples it has, its message, its heads, and its doubles feed by feed.
-Packed = tuple[int, Record, Row, bytes]
+Packed = tuple[int, KafkaRecord, Row, bytes]
 
 
 class JsonReader:
@@ -33,9 +33,9 @@ class JsonReader:
         self._source_name = lru_cache(maxsize=2**17, typed=True)(source_name)
         self._tag = lru_cache(maxsize=2**17, typed=True)(self._read_tag)
 
-    def read(self, records: Sequence[Record], parsed: Parsed) -> None:
+    def read(self, records: Sequence[KafkaRecord], parsed: Parsed) -> None:
         cells: list[Any] = []
-        owners: list[Record] = []
+        owners: list[KafkaRecord] = []
         packed: list[Packed] = []
         rows, block, size = self._rows, None, 0
         decode, fields = rows.single
@@ -64,7 +64,7 @@ class JsonReader:
         if packed:
             self._blocks(packed, parsed)
 
-    def _walk(self, record: Record, cells: list[Any], owners: list[Record]) -> list[Packed]:
+    def _walk(self, record: KafkaRecord, cells: list[Any], owners: list[KafkaRecord]) -> list[Packed]:
         """Adds single samples to `cells`, and returns blocks."""
         rows = self._rows.walk(record.value)
         # One block makes every item of its batch a block, which keeps them in order.
@@ -75,7 +75,7 @@ class JsonReader:
             owners.append(record)
         return []
 
-    def _samples(self, cells: list[Any], owners: list[Record], parsed: Parsed) -> Samples:
+    def _samples(self, cells: list[Any], owners: list[KafkaRecord], parsed: Parsed) -> Samples:
         width, heads = self._rows.heads + len(self._rows.feeds), []
         for taken in range(self._rows.heads):
             heads.append(cells[:: width - taken])
@@ -116,7 +116,7 @@ class JsonReader:
             sources, columns = list(compress(sources, keep)), columns and list(compress(columns, keep))
         return Samples(offsets, sources, times, values, columns)  # type: ignore[arg-type]
 
-    def _pack(self, record: Record, row: Row) -> Packed:
+    def _pack(self, record: KafkaRecord, row: Row) -> Packed:
         """At once, while its numbers are in the processor's cache."""
         heads, rate_hz = self._rows.heads, row[-1]
         if self._input.tag:
@@ -159,7 +159,7 @@ class JsonReader:
                 except Refused as refusal:
                     parsed.refuse(record, refusal.reason, refusal.detail)
 
-    def _heads(self, columns: list[list[Any]], owners: Sequence[Record]) -> tuple[list[Any], list[Any]]:
+    def _heads(self, columns: list[list[Any]], owners: Sequence[KafkaRecord]) -> tuple[list[Any], list[Any]]:
         """Each row's source and time, as the message gives them."""
         rows = self._rows
         named = _first(columns[: rows.sources]) if rows.sources else [None] * len(owners)
@@ -200,7 +200,7 @@ class JsonReader:
             problem = "is missing: check input.time" if stamp is None else f"{shown(stamp)} {error}"
             raise Refused("bad_time", f"the time {problem}") from None
 
-    def _outside(self, record: Record) -> str | bytes | None:
+    def _outside(self, record: KafkaRecord) -> str | bytes | None:
         return record.topic if self._input.source_from == "topic" else record.key
 
     def _read_tag(self, tag: str | int | None, named: Any) -> tuple[str | None, int, float]:

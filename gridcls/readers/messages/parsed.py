@@ -11,7 +11,7 @@ MARK = "gridcls"
 JSON_MARK = b'{"gridcls":1,'
 
 
-class Record(Protocol):
+class KafkaRecord(Protocol):
     @property
     def topic(self) -> str: ...
     @property
@@ -55,5 +55,5 @@ class Parsed:
     blocks: list[Block] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
 
-    def refuse(self, record: Record, reason: str, detail: str) -> None:
+    def refuse(self, record: KafkaRecord, reason: str, detail: str) -> None:
         self.failures.append(Failure(record.offset, reason, detail))

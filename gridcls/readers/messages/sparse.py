@@ -5,7 +5,7 @@ from itertools import compress
 
 import numpy as np
 
-from gridcls.readers.messages.parsed import Parsed, Record, Samples
+from gridcls.readers.messages.parsed import KafkaRecord, Parsed, Samples
 from gridcls.signals.sample_grid import Slots
 from gridcls.signals.samples import Ints
 
@@ -14,7 +14,7 @@ _HOLE_SAMPLES = 4
 SMALL_BYTES = 4 * MAX_HOLES  # no shorter message has room for so many times
 
 
-def refuse_sparse(records: Sequence[Record], parsed: Parsed, slots: Slots) -> None:
+def refuse_sparse(records: Sequence[KafkaRecord], parsed: Parsed, slots: Slots) -> None:
     large = {record.offset: record for record in records if len(record.value or b"") > SMALL_BYTES}
     if not large:
         return

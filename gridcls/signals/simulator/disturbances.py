@@ -35,7 +35,7 @@ class Term:
 
 
 @dataclass(frozen=True)
-class Disturbance:
+class SimulatedDisturbance:
     length_s: float  # of the part that an operator would mark
     terms: list[Term]
 
@@ -126,7 +126,7 @@ def _fault_currents(kind: str, z1: complex, z0: complex, scene: Scene) -> Comple
     return np.asarray(np.array([0, 1, -(scene.between(0, 0.8) ** 2)]) / (z1 + resistance))
 
 
-def _fault(kind: str, scene: Scene) -> Disturbance:
+def _fault(kind: str, scene: Scene) -> SimulatedDisturbance:
     bus = scene.bus
     z1 = bus.impedance / abs(bus.impedance)
     z0 = z1 * scene.between(0.8, 2.5)
@@ -141,7 +141,7 @@ def _fault(kind: str, scene: Scene) -> Disturbance:
     cycles = scene.between(3, 7 if scene.signal.kind == "waveform" else 14, growth=0.25)
     length_s = cycles / scene.signal.nominal_frequency_hz
     shaken_off = -bus.load * scene.between(0, 0.12) * scene.severity
-    return Disturbance(
+    return SimulatedDisturbance(
         length_s,
         [
             Term(np.ones_like, voltage, current, until_s=length_s),
@@ -152,7 +152,7 @@ def _fault(kind: str, scene: Scene) -> Disturbance:
     )
 
 
-def _line_trip(scene: Scene) -> Disturbance:
+def _line_trip(scene: Scene) -> SimulatedDisturbance:
     """A parallel line opens and this one takes its load, or a line in series opens and this one sheds it."""
     direction = scene.sign(0.6)
     current = direction * scene.bus.load * scene.sized(0.22, 0.6) * np.exp(1j * scene.between(-0.9, 0.6))
@@ -163,16 +163,16 @@ def _line_trip(scene: Scene) -> Disturbance:
     step = Term(np.ones_like, voltage, current)
     # A waveform's event is over in a few cycles, so a change of frequency after it would be a second one.
     sequel = [swing, lost] if scene.signal.kind == "phasor" else scene.offset(_positive(current))
-    return Disturbance(scene.step_length_s, [step, *sequel])
+    return SimulatedDisturbance(scene.step_length_s, [step, *sequel])
 
 
-def _imbalance(direction: int, scene: Scene) -> Disturbance:
+def _imbalance(direction: int, scene: Scene) -> SimulatedDisturbance:
     """Generation (-1) or load (+1) is lost. Inertia slows the frequency until the governors hold it."""
     settle_s = scene.between(0.6, 1.3, growth=-0.5)
     hertz = direction * scene.sized(0.05, 0.16)
     current = -direction * scene.bus.load * min(0.6, scene.between(-0.08, 0.45, growth=0.3))
     voltage = direction * (scene.between(0, 0.02, growth=0.4) + 1j * scene.between(0, 0.03))
-    return Disturbance(
+    return SimulatedDisturbance(
         scene.step_length_s,
         [
             Term(lambda t: 1 - np.exp(-t / settle_s), hertz=hertz),
@@ -182,21 +182,23 @@ def _imbalance(direction: int, scene: Scene) -> Disturbance:
     )
 
 
-def _oscillation(scene: Scene) -> Disturbance:
+def _oscillation(scene: Scene) -> SimulatedDisturbance:
     """A poorly damped swing, set off by a small switching."""
     decay_s, direction = scene.between(1.2, 3.5, growth=-0.4), scene.sign(0.5)
     switching = Term(np.ones_like, current=direction * scene.bus.load * 0.3 * scene.between(0, 1) ** 2)
-    return Disturbance(2 * decay_s, [scene.swing(direction * scene.sized(0.022, 0.06), decay_s), switching])
+    return SimulatedDisturbance(
+        2 * decay_s, [scene.swing(direction * scene.sized(0.022, 0.06), decay_s), switching]
+    )
 
 
-def _motor_start(scene: Scene) -> Disturbance:
+def _motor_start(scene: Scene) -> SimulatedDisturbance:
     """A large lagging current that dies away as the motor gains speed, and a small lasting load."""
     run_up_s = scene.between(1.0, 4.0, growth=-0.35)
     lag = scene.between(0.9, 1.35, growth=-0.25)
     inrush = scene.sized(0.025, 0.12) / abs(scene.bus.impedance) * np.exp(-1j * lag)
     running = 0.15 * abs(inrush) * np.exp(-0.5j)
     seen = scene.between(0.5, 1.0)
-    return Disturbance(
+    return SimulatedDisturbance(
         run_up_s,
         [
             Term(lambda t: np.exp(-((t / run_up_s) ** 1.5)), -scene.bus.impedance * inrush, seen * inrush),
@@ -206,7 +208,7 @@ def _motor_start(scene: Scene) -> Disturbance:
     )
 
 
-def _capacitor_switching(scene: Scene) -> Disturbance:
+def _capacitor_switching(scene: Scene) -> SimulatedDisturbance:
     """A bank closes: the voltage steps up, after ringing with the grid's inductance."""
     leading = 1j * scene.sized(0.025, 0.055) / abs(scene.bus.impedance)
     seen = scene.between(0.1, 0.9)
@@ -214,10 +216,10 @@ def _capacitor_switching(scene: Scene) -> Disturbance:
     collapse = scene.between(0.08, 0.45)
     ring = scene.transient(ring_hz, scene.between(0.003, 0.012), -collapse, _positive(3j * collapse * seen))
     step = Term(np.ones_like, -scene.bus.impedance * leading, seen * leading)
-    return Disturbance(scene.step_length_s, [step, *ring])
+    return SimulatedDisturbance(scene.step_length_s, [step, *ring])
 
 
-BUILDERS: dict[str, Callable[[Scene], Disturbance]] = {
+BUILDERS: dict[str, Callable[[Scene], SimulatedDisturbance]] = {
     **{f"fault_{kind}": partial(_fault, kind) for kind in ("lg", "ll", "llg", "lll")},
     "line_trip": _line_trip,
     "generation_loss": partial(_imbalance, -1),

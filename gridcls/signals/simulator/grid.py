@@ -10,8 +10,8 @@ import numpy as np
 
 from gridcls.signals.samples import Floats
 from gridcls.signals.signal import Signal
-from gridcls.signals.simulator.disturbances import BUILDERS, LIFETIME_S, Disturbance, Scene
-from gridcls.signals.simulator.instruments import State, read_phasors, read_waveforms
+from gridcls.signals.simulator.disturbances import BUILDERS, LIFETIME_S, Scene, SimulatedDisturbance
+from gridcls.signals.simulator.instruments import GridState, read_phasors, read_waveforms
 from gridcls.signals.simulator.sites import Reals, Sites, saturate
 
 # Rows of all sources worked on at once: enough to hide numpy's overhead, few enough to stay in the cache.
@@ -24,7 +24,7 @@ _JUMP_LEAK = 0.3
 class _Running:
     source: int
     onset_s: float
-    disturbance: Disturbance
+    disturbance: SimulatedDisturbance
 
 
 class Grid:
@@ -68,7 +68,7 @@ class Grid:
             change += amounts[:, None] * (time_s >= at_s)
         return saturate(change)
 
-    def _state(self, first: int, stop: int) -> State:
+    def _state(self, first: int, stop: int) -> GridState:
         signal, rate = self._signal, self._signal.sample_rate_hz
         # Two earlier samples, because frequency and its rate of change are differences.
         padded_s = np.arange(first - 2, stop) / rate
@@ -97,7 +97,7 @@ class Grid:
             turns = turns + signal.nominal_frequency_hz * time_s % 1
         measured = hertz[:, 1:] + np.diff(jump) * (_JUMP_LEAK * rate / (2 * np.pi))
         angle = 2 * np.pi * turns + self._sites.angle[:, None]
-        return State(voltage, current, measured[:, 1:], np.diff(measured) * rate, angle)
+        return GridState(voltage, current, measured[:, 1:], np.diff(measured) * rate, angle)
 
     def _rise_s(self, running: _Running) -> float:
         signal = self._signal

@@ -15,7 +15,7 @@ _HARMONICS = (3, 5, 7)
 
 
 @dataclass
-class State:
+class GridState:
     voltage: Complexes  # (S, T, 3) sequence components
     current: Complexes
     hertz: Reals  # (S, T) off nominal
@@ -23,7 +23,7 @@ class State:
     angle: Reals  # (S, T) radians: the phasors' reference, or for waveforms the running phase
 
 
-def read_phasors(signal: Signal, sites: Sites, state: State, noise: Reals) -> Reals:
+def read_phasors(signal: Signal, sites: Sites, state: GridState, noise: Reals) -> Reals:
     """(S, T, C), given unit normal `noise` of that shape."""
     values = np.zeros(noise.shape)
     level = sites.noise[:, None]
@@ -45,7 +45,7 @@ def read_phasors(signal: Signal, sites: Sites, state: State, noise: Reals) -> Re
     return values
 
 
-def read_waveforms(signal: Signal, sites: Sites, state: State, noise: Reals) -> Reals:
+def read_waveforms(signal: Signal, sites: Sites, state: GridState, noise: Reals) -> Reals:
     """(S, T, C), given unit normal `noise` of that shape."""
     carrier = np.exp(1j * state.angle)
     waves = {}
@@ -70,7 +70,7 @@ def read_waveforms(signal: Signal, sites: Sites, state: State, noise: Reals) -> 
     return values
 
 
-def _phasor(state: State, quantity: str, phase: str) -> Complexes:
+def _phasor(state: GridState, quantity: str, phase: str) -> Complexes:
     zero, positive, negative = np.moveaxis(state.voltage if quantity == "v" else state.current, -1, 0)
     if phase == "1":
         return np.asarray(positive)

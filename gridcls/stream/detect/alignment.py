@@ -14,7 +14,7 @@ from msgspec import field
 from gridcls.config.roles import MAX_CHANNELS
 from gridcls.signals.checkpointed import Checkpointed
 from gridcls.signals.samples import Floats, Ints
-from gridcls.stream.detect.parameters import Plan
+from gridcls.stream.detect.parameters import Parameters
 
 _SLICE = 2048
 # A jump of the clock is believed once this many rows agree. Behind, they must also differ from the rows that
@@ -40,7 +40,7 @@ class Run(NamedTuple):
 
 class Aligner(Checkpointed):
     triggered: bool
-    next: int | None = None  # the slot after the last row released; None at the start of a stretch
+    next: int | None = None  # the slot after the last row released; None at the start of a segment
     newest: int | None = None
     shift: float = 0.0
     waiting: dict[int, bytes] = field(default_factory=dict)  # behind a hole
@@ -53,59 +53,59 @@ class Aligner(Checkpointed):
     def expects(self, slot: int) -> bool:
         return slot == self.next and not self.waiting and not self.strays
 
-    def advance(self, digested: bytes, plan: Plan) -> None:
+    def advance(self, digested: bytes, params: Parameters) -> None:
         """Takes consecutive rows from the slot that it expects."""
         assert self.next is not None
         self.next += len(digested) // 2
         self.newest = self.next - 1
-        self._remember(digested, plan)
+        self._remember(digested, params)
 
-    def opens(self, slot: int, time_ns: int, rows: Floats, plan: Plan) -> bool:
+    def opens(self, slot: int, time_ns: int, rows: Floats, params: Parameters) -> bool:
         """Takes the first rows of a source, on consecutive slots, if all must wait, as `push` would."""
-        if self.newest is not None or self.strays or plan.slots.shift(time_ns):
+        if self.newest is not None or self.strays or params.slots.shift(time_ns):
             return False
-        if not _ROWS_TO_BELIEVE <= len(rows) <= plan.lateness:
+        if not _ROWS_TO_BELIEVE <= len(rows) <= params.lateness:
             return False
         self.waiting, self.order, self.following = {slot: rows[0].tobytes()}, [slot], rows[1:].tobytes()
         self.newest = slot + len(rows) - 1
         return True
 
-    def push(self, time_ns: Ints, rows: Floats, plan: Plan, problems: Counter[str]) -> list[Run]:
+    def push(self, time_ns: Ints, rows: Floats, params: Parameters, problems: Counter[str]) -> list[Run]:
         runs: list[Run] = []
         done = 0
         while done < len(rows):
             done += self._push_some(
-                time_ns[done : done + _SLICE], rows[done : done + _SLICE], plan, problems, runs
+                time_ns[done : done + _SLICE], rows[done : done + _SLICE], params, problems, runs
             )
         return runs
 
-    def flush(self, plan: Plan, problems: Counter[str]) -> list[Run]:
-        """Stops waiting: no more rows will come in this stretch."""
+    def flush(self, params: Parameters, problems: Counter[str]) -> list[Run]:
+        """Stops waiting: no more rows will come in this segment."""
         runs: list[Run] = []
         self._list_following()
         if self._stepped_back():
-            self._restart(plan, problems, runs)
-        self._drop_strays(plan, problems)
+            self._restart(params, problems, runs)
+        self._drop_strays(params, problems)
         while self.waiting:
-            self._release(plan, problems, runs)
+            self._release(params, problems, runs)
         return runs
 
     def _push_some(
-        self, time_ns: Ints, rows: Floats, plan: Plan, problems: Counter[str], runs: list[Run]
+        self, time_ns: Ints, rows: Floats, params: Parameters, problems: Counter[str], runs: list[Run]
     ) -> int:
-        """Returns how many rows it took. It stops at a new stretch, whose slots may be shifted."""
-        on_grid = plan.slots.of(time_ns, self.shift)
+        """Returns how many rows it took. It stops at a new segment, whose slots may be shifted."""
+        on_grid = params.slots.of(time_ns, self.shift)
         slots, index = on_grid.tolist(), 0
         for end in [*(np.flatnonzero(np.diff(on_grid) != 1) + 1).tolist(), len(rows)]:
             while index < end:
                 slot = slots[index]
                 if self.expects(slot):
-                    self.advance(digests(rows[index:end]), plan)
+                    self.advance(digests(rows[index:end]), params)
                     runs.append(Run(slot, rows[index:end]))
                     index = end
                     continue
                 if self.waiting and not self.strays and self.newest == slot - 1:
-                    count = min(end - index, self.order[0] + plan.lateness - slot)
+                    count = min(end - index, self.order[0] + params.lateness - slot)
                     if count > 0:
                         self.following += rows[index : index + count].tobytes()
                         self.newest, index = slot + count - 1, index + count
@@ -113,14 +113,14 @@ class Aligner(Checkpointed):
                 self._list_following()
                 row, index = rows[index].tobytes(), index + 1
                 conflicts = self._conflicts(slot, row)
-                if not (conflicts or self._is_stray(slot, plan)):
-                    self._drop_strays(plan, problems)
-                    self._place(slot, row, plan, problems, runs)
-                elif self._stepped_back() and not self._follows_strays(slot, plan):
-                    self._restart(plan, problems, runs)
+                if not (conflicts or self._is_stray(slot, params)):
+                    self._drop_strays(params, problems)
+                    self._place(slot, row, params, problems, runs)
+                elif self._stepped_back() and not self._follows_strays(slot, params):
+                    self._restart(params, problems, runs)
                     return index - 1
-                elif self._believes(slot, int(time_ns[index - 1]), row, conflicts, plan, problems):
-                    self._restart(plan, problems, runs)
+                elif self._believes(slot, int(time_ns[index - 1]), row, conflicts, params, problems):
+                    self._restart(params, problems, runs)
                     return index
         return index
 
@@ -136,8 +136,8 @@ class Aligner(Checkpointed):
         self.order += slots  # each is larger than all before it, so the heap stays one
         self.following = b""
 
-    def _remember(self, digested: bytes, plan: Plan) -> None:
-        self.recent = (self.recent + digested)[-2 * (plan.lateness + plan.window + 1) :]
+    def _remember(self, digested: bytes, params: Parameters) -> None:
+        self.recent = (self.recent + digested)[-2 * (params.lateness + params.window + 1) :]
 
     def _conflicts(self, slot: int, row: bytes) -> bool:
         """Whether its slot has had other values."""
@@ -147,39 +147,41 @@ class Aligner(Checkpointed):
             return False
         return self.recent[at : at + 2] not in (_HOLE, digests(np.frombuffer(row, np.float32)[None]))
 
-    def _is_stray(self, slot: int, plan: Plan) -> bool:
-        if self.newest is None or slot > self.newest + max(plan.lateness, plan.max_gap) + 1:
+    def _is_stray(self, slot: int, params: Parameters) -> bool:
+        if self.newest is None or slot > self.newest + max(params.lateness, params.max_gap) + 1:
             return True
-        return slot < self.newest - plan.lateness and (self.next is None or slot < self.next)
+        return slot < self.newest - params.lateness and (self.next is None or slot < self.next)
 
-    def _place(self, slot: int, row: bytes, plan: Plan, problems: Counter[str], runs: list[Run]) -> None:
+    def _place(
+        self, slot: int, row: bytes, params: Parameters, problems: Counter[str], runs: list[Run]
+    ) -> None:
         if slot in self.waiting or (self.next is not None and slot < self.next):
             problems["duplicate"] += 1
             return
         self.waiting[slot] = row
         heapq.heappush(self.order, slot)
         self.newest = slot if self.newest is None else max(slot, self.newest)
-        while self.order and (self.order[0] == self.next or self.newest - self.order[0] >= plan.lateness):
-            self._release(plan, problems, runs)
+        while self.order and (self.order[0] == self.next or self.newest - self.order[0] >= params.lateness):
+            self._release(params, problems, runs)
 
-    def _release(self, plan: Plan, problems: Counter[str], runs: list[Run]) -> None:
+    def _release(self, params: Parameters, problems: Counter[str], runs: list[Run]) -> None:
         """Gives up on the first hole, and releases the rows that follow it."""
         first, rows = self.order[0], list[bytes]()
         while self.order and self.order[0] == first + len(rows):
             rows.append(self.waiting.pop(heapq.heappop(self.order)))
         values = np.frombuffer(b"".join(rows), np.float32).reshape(len(rows), -1)
         hole = 0 if self.next is None else first - self.next
-        if hole > plan.max_gap and not self.triggered:
+        if hole > params.max_gap and not self.triggered:
             problems["gap"] += 1
-        elif 0 < hole <= plan.max_gap:
+        elif 0 < hole <= params.max_gap:
             problems["dropped_frame"] += hole
             runs.append(Run(first - hole, np.full((hole, values.shape[1]), np.nan, np.float32)))
-        runs.append(Run(first, values, self.next is None or hole > plan.max_gap))
+        runs.append(Run(first, values, self.next is None or hole > params.max_gap))
         self.next = first + len(rows)
-        self._remember(_HOLE * min(hole, plan.lateness + plan.window) + digests(values), plan)
+        self._remember(_HOLE * min(hole, params.lateness + params.window) + digests(values), params)
 
-    def _follows_strays(self, slot: int, plan: Plan) -> bool:
-        return abs(slot - self.strays[-1][0]) <= max(plan.lateness, plan.max_gap) + 1
+    def _follows_strays(self, slot: int, params: Parameters) -> bool:
+        return abs(slot - self.strays[-1][0]) <= max(params.lateness, params.max_gap) + 1
 
     def _stepped_back(self) -> bool:
         """For strays after which the stream does not go on where it was: they were not merely late."""
@@ -188,34 +190,34 @@ class Aligner(Checkpointed):
         return self.strays[-1][0] < self.newest - len(self.recent) // 2
 
     def _believes(
-        self, slot: int, time_ns: int, row: bytes, conflicts: bool, plan: Plan, problems: Counter[str]
+        self, slot: int, time_ns: int, row: bytes, conflicts: bool, params: Parameters, problems: Counter[str]
     ) -> bool:
-        if self.strays and not self._follows_strays(slot, plan):
-            self._drop_strays(plan, problems)
+        if self.strays and not self._follows_strays(slot, params):
+            self._drop_strays(params, problems)
         if conflicts and self.strays and slot == self.strays[-1][0]:
             problems["duplicate"] += 1  # a clock that stands still has not been set
             return False
         self.strays.append((slot, time_ns, row))
         self.conflicts += conflicts
         behind = self.newest is not None and slot <= self.newest
-        needed = plan.window if behind and self.conflicts < _ROWS_TO_BELIEVE else _ROWS_TO_BELIEVE
+        needed = params.window if behind and self.conflicts < _ROWS_TO_BELIEVE else _ROWS_TO_BELIEVE
         return len(self.strays) >= needed
 
-    def _drop_strays(self, plan: Plan, problems: Counter[str]) -> None:
+    def _drop_strays(self, params: Parameters, problems: Counter[str]) -> None:
         for slot, _, _ in self.strays:
             if self.newest is None or slot > self.newest:
                 problems["clock_jump"] += 1
             else:
-                problems["late" if slot < self.newest - plan.lateness else "duplicate"] += 1
+                problems["late" if slot < self.newest - params.lateness else "duplicate"] += 1
         self.strays, self.conflicts = [], 0
 
-    def _restart(self, plan: Plan, problems: Counter[str], runs: list[Run]) -> None:
+    def _restart(self, params: Parameters, problems: Counter[str], runs: list[Run]) -> None:
         strays, self.strays, self.conflicts = self.strays, [], 0
-        runs += self.flush(plan, problems)
+        runs += self.flush(params, problems)
         # Records of a triggered source may come in any order, with any silence between.
         if self.newest is not None and not self.triggered:
             problems["clock_jump" if strays[0][0] <= self.newest else "gap"] += 1
         times = np.array([time_ns for _, time_ns, _ in strays])
-        self.next, self.newest, self.recent, self.shift = None, None, b"", plan.slots.shift(strays[0][1])
-        for slot, (_, _, row) in zip(plan.slots.of(times, self.shift).tolist(), strays, strict=True):
-            self._place(slot, row, plan, problems, runs)
+        self.next, self.newest, self.recent, self.shift = None, None, b"", params.slots.shift(strays[0][1])
+        for slot, (_, _, row) in zip(params.slots.of(times, self.shift).tolist(), strays, strict=True):
+            self._place(slot, row, params, problems, runs)

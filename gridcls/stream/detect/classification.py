@@ -1,4 +1,4 @@
-"""The model's part in the pipeline: its word on sliding windows, and the names that it gives events."""
+"""The model's part in the engine: its word on sliding windows, and the names that it gives events."""
 
 from dataclasses import dataclass, field, replace
 
@@ -6,14 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridcls.config.settings import Settings
-from gridcls.model.abstention import spoken
+from gridcls.model.abstention import confident_classes
 from gridcls.model.version import ModelVersion
 from gridcls.records import Finding, Guess
 from gridcls.signals.samples import NORMAL, Floats
 from gridcls.stream.detect.disturbance import Disturbance
-from gridcls.stream.detect.model_trigger import Verdict
+from gridcls.stream.detect.model_trigger import WindowScore
 from gridcls.stream.detect.segment import is_whole
-from gridcls.stream.detect.source import Notice
+from gridcls.stream.detect.source import Announcement
 
 
 @dataclass
@@ -24,7 +24,9 @@ class Scores:
     expert_weight: dict[str, float] = field(default_factory=dict)
 
 
-def score_windows(windows: Floats, model: ModelVersion, settings: Settings, scores: Scores) -> list[Verdict]:
+def score_windows(
+    windows: Floats, model: ModelVersion, settings: Settings, scores: Scores
+) -> list[WindowScore]:
     """One verdict a window; or none at all from a model that has never been shown what is normal."""
     classifier = model.classifier
     assessment = classifier.assess(windows)
@@ -39,12 +41,14 @@ def score_windows(windows: Floats, model: ModelVersion, settings: Settings, scor
         return []
     abnormal = 1 - assessment.proba[:, classes.index(NORMAL)]
     sure = (confidence >= settings.events.open_confidence) & (abnormal > 0.5) & ~assessment.unknown
-    return list(map(Verdict, abnormal.tolist(), sure.tolist()))
+    return list(map(WindowScore, abnormal.tolist(), sure.tolist()))
 
 
-def name_events(notices: list[Notice], model: ModelVersion, settings: Settings, batch: int) -> None:
+def name_events(
+    announcements: list[Announcement], model: ModelVersion, settings: Settings, batch: int
+) -> None:
     """An event is named once, when it is first announced, and keeps that name and model version."""
-    new = [notice.disturbance for notice in notices if notice.first]
+    new = [announcement.disturbance for announcement in announcements if announcement.first]
     for disturbance in new:
         disturbance.model = model.id
     judged = [disturbance for disturbance in new if is_whole(_window(disturbance))]
@@ -52,17 +56,17 @@ def name_events(notices: list[Notice], model: ModelVersion, settings: Settings, 
         _judge(judged[first : first + batch], model, settings)
 
 
-def as_findings(notices: list[Notice], settings: Settings) -> list[Finding]:
+def as_findings(announcements: list[Announcement], settings: Settings) -> list[Finding]:
     findings = []
-    for disturbance, event, capture, first_notice in notices:
+    for disturbance, event, capture, first_announcement in announcements:
         event.model, event.guess = disturbance.model, disturbance.guess
-        if disturbance.spoken and disturbance.guess:
-            event.name, event.decided_by = disturbance.spoken, "model"
-            event.confidence = disturbance.guess.proba[disturbance.spoken]
+        if disturbance.model_class and disturbance.guess:
+            event.name, event.decided_by = disturbance.model_class, "model"
+            event.confidence = disturbance.guess.proba[disturbance.model_class]
         elif not disturbance.peak_steps:
             event.decided_by = "model"  # it opened this one, though it then had no name for it
         event.rate(settings.metrics.severity)
-        if first_notice and event.state != "open":
+        if first_announcement and event.state != "open":
             findings.append(Finding(replace(event, state="open"), _window(disturbance), capture))
         findings.append(Finding(event, _window(disturbance), capture))
     return findings
@@ -72,8 +76,8 @@ def _judge(disturbances: list[Disturbance], model: ModelVersion, settings: Setti
     classifier = model.classifier
     assessment = classifier.assess(np.array([_window(disturbance) for disturbance in disturbances]))
     classes = [str(name) for name in classifier.classes_]
-    for index, name in enumerate(spoken(assessment, classes, settings)):
-        disturbances[index].spoken = name
+    for index, name in enumerate(confident_classes(assessment, classes, settings)):
+        disturbances[index].model_class = name
         disturbances[index].guess = Guess(
             dict(zip(classes, assessment.proba[index].tolist(), strict=True)),
             float(assessment.novelty[index]),

@@ -12,10 +12,10 @@ from gridcls.signals import quality, zero_values
 from gridcls.signals.checkpointed import Checkpointed
 from gridcls.signals.samples import Block, Floats
 from gridcls.stream.detect.alignment import Aligner, Run, digests
-from gridcls.stream.detect.parameters import Plan
+from gridcls.stream.detect.parameters import Parameters
 
 
-class Screened(msgspec.Struct, gc=False):
+class MaskedBlock(msgspec.Struct, gc=False):
     """A block with its stateless masks applied."""
 
     block: Block
@@ -27,8 +27,8 @@ class Screened(msgspec.Struct, gc=False):
     zeros: int  # the magnitudes that are exactly zero in its first row
     digests: bytes
 
-    def pieces(self, most: int) -> Iterator["Screened"]:
-        """For `Intake.push`, which looks only at their rows."""
+    def pieces(self, most: int) -> Iterator["MaskedBlock"]:
+        """For `Cleaner.push`, which looks only at their rows."""
         if len(self.rows) <= most:
             yield self
             return
@@ -40,32 +40,32 @@ class Screened(msgspec.Struct, gc=False):
             )
 
 
-def screen(blocks: list[Block], plan: Plan) -> list[Screened]:
+def mask_blocks(blocks: list[Block], params: Parameters) -> list[MaskedBlock]:
     """All blocks in one pass, since with thousands of sources each block is only a few rows."""
     rows = np.concatenate([block.values for block in blocks], dtype=np.float32)
-    slots = plan.slots.of(np.concatenate([block.time_ns for block in blocks]))
+    slots = params.slots.of(np.concatenate([block.time_ns for block in blocks]))
     ends = np.cumsum([len(block.time_ns) for block in blocks])
     starts = np.concatenate([[0], ends[:-1]])
     missing = np.add.reduceat(np.isnan(rows).ravel(), starts * rows.shape[1], dtype=np.int64)
-    reasons = quality.mask(rows, plan.signal, plan.settings.quality.sentinels)
+    reasons = quality.mask(rows, params.signal, params.settings.quality.sentinels)
 
-    at_zero = zero_values.patterns(rows == 0, plan.signal)
+    at_zero = zero_values.patterns(rows == 0, params.signal)
 
     odd = np.ones(len(rows), bool)
     odd[1:] = (
-        (np.diff(slots) != 1) | (np.diff(at_zero) != 0) | quality.stalled(rows[1:], rows[:-1], plan.signal)
+        (np.diff(slots) != 1) | (np.diff(at_zero) != 0) | quality.stalled(rows[1:], rows[:-1], params.signal)
     )
     # A block's first row follows its own source's last, not the row before it here.
-    odd[starts] = quality.stalled(rows[starts], np.full_like(rows[starts], np.nan), plan.signal)
+    odd[starts] = quality.stalled(rows[starts], np.full_like(rows[starts], np.nan), params.signal)
     plain = ~np.logical_or.reduceat(odd | (reasons != 0), starts)
     spans = list(map(slice, starts.tolist(), ends.tolist()))
     own = map(rows.__getitem__, spans), map(reasons.__getitem__, spans)
     facts = (column.tolist() for column in (slots[starts], plain, missing, at_zero[starts]))
     digested = map(digests(rows).__getitem__, map(slice, (2 * starts).tolist(), (2 * ends).tolist()))
-    return list(map(Screened, blocks, *own, *facts, digested))
+    return list(map(MaskedBlock, blocks, *own, *facts, digested))
 
 
-class Intake(Checkpointed):
+class Cleaner(Checkpointed):
     """One source's share of that."""
 
     aligner: Aligner
@@ -75,29 +75,35 @@ class Intake(Checkpointed):
     last_row: bytes = b""  # to enter the zero filter
     released: int = 0  # the slot after the last row that left the filters
 
-    def passes(self, screened: Screened, plan: Plan) -> bool:
+    def passes(self, masked_block: MaskedBlock, params: Parameters) -> bool:
         """Takes a block that needs no more work, as nearly all do, with the same effect as `push`."""
-        aligner, count = self.aligner, len(screened.rows)
-        if not (screened.plain and screened.missing == count * len(self.absent)):
+        aligner, count = self.aligner, len(masked_block.rows)
+        if not (masked_block.plain and masked_block.missing == count * len(self.absent)):
             return False
-        if self.zero_filter.held or screened.zeros != self.zero_filter.believed:
+        if self.zero_filter.held or masked_block.zeros != self.zero_filter.believed:
             return False
-        if aligner.shift or not (aligner.expects(screened.slot) and self.freeze.passes(screened.rows)):
+        if aligner.shift or not (
+            aligner.expects(masked_block.slot) and self.freeze.passes(masked_block.rows)
+        ):
             return False
-        aligner.advance(screened.digests, plan)
+        aligner.advance(masked_block.digests, params)
         self.last_row = self.freeze.last
         self.released += count
         return True
 
-    def push(self, screened: Screened, plan: Plan, problems: Counter[str]) -> list[Run]:
-        block, reasons = screened.block, screened.reasons
-        if screened.plain and not screened.missing:
+    def push(self, masked_block: MaskedBlock, params: Parameters, problems: Counter[str]) -> list[Run]:
+        block, reasons = masked_block.block, masked_block.reasons
+        if masked_block.plain and not masked_block.missing:
             self.absent = []
         else:
             self._count(block, reasons, problems)
-        if screened.plain and self.aligner.opens(screened.slot, block.time_ns.item(0), screened.rows, plan):
+        if masked_block.plain and self.aligner.opens(
+            masked_block.slot, block.time_ns.item(0), masked_block.rows, params
+        ):
             return []
-        return self._filter(self.aligner.push(block.time_ns, screened.rows, plan, problems), plan, problems)
+        return self._filter(
+            self.aligner.push(block.time_ns, masked_block.rows, params, problems), params, problems
+        )
 
     def _count(self, block: Block, reasons: NDArray[np.uint8], problems: Counter[str]) -> None:
         for code, count in enumerate(np.bincount(reasons).tolist()):
@@ -110,29 +116,31 @@ class Intake(Checkpointed):
         if lacking := int((((known & ~sent).any(axis=1) | ~sent.any(axis=1)) & (reasons == 0)).sum()):
             problems["missing"] += lacking
 
-    def flush(self, plan: Plan, problems: Counter[str]) -> list[Run]:
-        runs = self._filter(self.aligner.flush(plan, problems), plan, problems)
-        return [*runs, *self._release(plan, problems)]
+    def flush(self, params: Parameters, problems: Counter[str]) -> list[Run]:
+        runs = self._filter(self.aligner.flush(params, problems), params, problems)
+        return [*runs, *self._release(params, problems)]
 
-    def _filter(self, runs: list[Run], plan: Plan, problems: Counter[str]) -> list[Run]:
+    def _filter(self, runs: list[Run], params: Parameters, problems: Counter[str]) -> list[Run]:
         passed = []
         for run in runs:
             if run.after_break:
-                passed += self._release(plan, problems)
+                passed += self._release(params, problems)
                 self.freeze, self.last_row, self.released = quality.Freeze(), b"", run.slot
-            rows = self._without_zeros(self.freeze.filter(run.rows, plan.signal, problems), plan, problems)
+            rows = self._without_zeros(
+                self.freeze.filter(run.rows, params.signal, problems), params, problems
+            )
             passed.append(self._run(rows, run.after_break))
         return passed
 
-    def _release(self, plan: Plan, problems: Counter[str]) -> list[Run]:
-        thawed = self._without_zeros(self.freeze.release(plan.signal), plan, problems)
-        return [self._run(thawed), self._run(self.zero_filter.release(plan.signal, problems))]
+    def _release(self, params: Parameters, problems: Counter[str]) -> list[Run]:
+        thawed = self._without_zeros(self.freeze.release(params.signal), params, problems)
+        return [self._run(thawed), self._run(self.zero_filter.release(params.signal, problems))]
 
-    def _without_zeros(self, rows: Floats, plan: Plan, problems: Counter[str]) -> Floats:
+    def _without_zeros(self, rows: Floats, params: Parameters, problems: Counter[str]) -> Floats:
         if not len(rows):
             return rows
         before, self.last_row = self.last_row, rows[-1].tobytes()
-        return self.zero_filter.filter(rows, before, plan.signal, problems)
+        return self.zero_filter.filter(rows, before, params.signal, problems)
 
     def _run(self, rows: Floats, after_break: bool = False) -> Run:
         self.released += len(rows)

@@ -13,7 +13,7 @@ from gridcls.signals.readings import Frame
 from gridcls.signals.rules import LOW_VOLTAGE, VOLTAGE_CLASSES, Pickup, category, gravest_first
 from gridcls.signals.samples import UNKNOWN, Floats, stable_id
 from gridcls.signals.severity import Level, severity
-from gridcls.stream.detect.parameters import Plan
+from gridcls.stream.detect.parameters import Parameters
 
 # Within one severity, an event is published again when it has worsened by this much.
 _DEEPER_PU, _FURTHER_HZ = 0.1, 0.2
@@ -70,7 +70,7 @@ class Disturbance(Checkpointed):
     trace: dict[str, Any] = field(default_factory=dict)
     model: str | None = None
     guess: Guess | None = None
-    spoken: str | None = None  # the model's class, where it was sure of one
+    model_class: str | None = None  # the model's class, where it was sure of one
 
     @classmethod
     def at(cls, onset: int, kinds_of_step: int = 0) -> "Disturbance":
@@ -82,20 +82,20 @@ class Disturbance(Checkpointed):
         return self.state in ("open", "capped")
 
     def note(
-        self, end: int, frame: Frame, pickups: dict[str, Pickup], step_limits: list[float], plan: Plan
+        self, end: int, frame: Frame, pickups: dict[str, Pickup], step_limits: list[float], params: Parameters
     ) -> None:
         """Takes in a frame in which a condition was picked up or a step was seen."""
         self.active_until = end
         by_voltage = any(pickup.is_fast_voltage for pickup in pickups.values())
         if by_voltage:
             if self.stage is Stage.PENDING and not self.frames:
-                self.start = end - plan.frame
+                self.start = end - params.frame
             self.voltage_until = end
         # The steps of a recovery keep an event open, but a rule's event ends when its rule does.
         if pickups or not self.frames:
             self.end = end
         if emergency := pickups.get("frequency"):
-            self.waiting_since = min(self.waiting_since, end - (emergency.held_frames + 1) * plan.frame)
+            self.waiting_since = min(self.waiting_since, end - (emergency.held_frames + 1) * params.frame)
         self.elements |= {element: pickup.value for element, pickup in pickups.items()}
         self._measure(pickups.values())
         if not by_voltage:  # the steepest part may pass while a rule's hold still runs
@@ -107,57 +107,57 @@ class Disturbance(Checkpointed):
             if step > step_limits[kind]:
                 self.changed.add(kind)
 
-    def note_standing(self, end: int, pickups: list[Pickup], plan: Plan) -> None:
+    def note_standing(self, end: int, pickups: list[Pickup], params: Parameters) -> None:
         """An event does not span a gap, unless it has worsened since."""
         if not self.is_measured:
             lowest_pu = min((p.value for p in pickups if p.condition in LOW_VOLTAGE), default=math.inf)
             conditions = {*self.frames, *(pickup.condition for pickup in pickups)}
-            now = severity(conditions, min(lowest_pu, self.residual_pu), plan.settings.metrics.severity)
-            if len(conditions) == len(self.frames) and now == self.severity(plan):
+            now = severity(conditions, min(lowest_pu, self.residual_pu), params.settings.metrics.severity)
+            if len(conditions) == len(self.frames) and now == self.severity(params):
                 return
             self.state = "capped"
         if pickups:
             self.end = self.active_until = max(self.end, end)
             self._measure(pickups)
 
-    def severity(self, plan: Plan) -> Level:
-        return severity(self.frames, self.residual_pu, plan.settings.metrics.severity)
+    def severity(self, params: Parameters) -> Level:
+        return severity(self.frames, self.residual_pu, params.settings.metrics.severity)
 
-    def is_worse(self, plan: Plan) -> bool:
+    def is_worse(self, params: Parameters) -> bool:
         last = self.published
         return last is not None and (
             len(self.frames) > last.conditions
-            or self.severity(plan) != last.severity
+            or self.severity(params) != last.severity
             or self.residual_pu < last.residual_pu - _DEEPER_PU
             or ("frequency" in self.elements and abs(self.frequency_hz) > last.frequency_hz + _FURTHER_HZ)
         )
 
-    def publish(self, source: str, plan: Plan) -> Event:
+    def publish(self, source: str, params: Parameters) -> Event:
         """The event as the rules and the detector alone would have it."""
-        level = self.severity(plan)
+        level = self.severity(params)
         self.due = False
         self.published = Published(len(self.frames), level, self.residual_pu, abs(self.frequency_hz))
-        deep = self.residual_pu < plan.settings.metrics.severity.critical_below_pu
+        deep = self.residual_pu < params.settings.metrics.severity.critical_below_pu
         conditions = gravest_first(self.frames, deep)
         decided_by: DecidedBy = "rule" if conditions else "detector"
         return Event(
-            id=self.id(source, plan),
+            id=self.id(source, params),
             source=source,
-            start_ns=plan.slots.time_ns(self.start),
-            end_ns=plan.slots.time_ns(self.end),
+            start_ns=params.slots.time_ns(self.start),
+            end_ns=params.slots.time_ns(self.end),
             state=self.state,
             name=conditions[0] if conditions else UNKNOWN,
             confidence=1.0 if conditions else 0.0,
             decided_by=decided_by,
             rule_class=conditions[0] if conditions else None,
-            measures=self._measures(plan),
+            measures=self._measures(params),
             trace=dict(self.trace),
             conditions=conditions,
             severity=level,
         )
 
-    def id(self, source: str, plan: Plan) -> str:
-        return stable_id("e", source, plan.slots.time_ns(self.onset))
+    def id(self, source: str, params: Parameters) -> str:
+        return stable_id("e", source, params.slots.time_ns(self.onset))
 
     def _measure(self, pickups: Iterable[Pickup]) -> None:
         conditions = set()
@@ -177,15 +177,15 @@ class Disturbance(Checkpointed):
         for condition in sorted(conditions):
             self.frames[condition] = self.frames.get(condition, 0) + 1
 
-    def _measures(self, plan: Plan) -> dict[str, Any]:
-        signal = plan.signal
+    def _measures(self, params: Parameters) -> dict[str, Any]:
+        signal = params.signal
         measures: dict[str, Any] = {}
         if name := next((name for name in VOLTAGE_CLASSES if name in self.frames), None):
-            duration_s = self.frames[name] * plan.frame / signal.sample_rate_hz
+            duration_s = self.frames[name] * params.frame / signal.sample_rate_hz
             measures = {
                 # For a swell, as power-quality meters report it, this is the highest voltage.
                 "residual_pu": self.residual_pu if self.low_phases else self.peak_pu,
-                "phases": [plan.meter.phases[at] for at in sorted(self.low_phases or self.high_phases)],
+                "phases": [params.meter.phases[at] for at in sorted(self.low_phases or self.high_phases)],
                 "duration_s": round(duration_s, 6),
                 "category": category(name, duration_s, signal.nominal_frequency_hz),
             }
@@ -197,5 +197,5 @@ class Disturbance(Checkpointed):
         if by_frequency and self.rocof_hz_per_s:
             measures["rocof_hz_per_s"] = round(self.rocof_hz_per_s, 4)
         if self.changed:
-            measures["changed"] = [plan.meter.step_names[kind] for kind in sorted(self.changed)]
+            measures["changed"] = [params.meter.step_names[kind] for kind in sorted(self.changed)]
         return measures

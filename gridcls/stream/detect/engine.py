@@ -14,15 +14,15 @@ import numpy as np
 from gridcls import wire
 from gridcls.config.settings import Settings
 from gridcls.model.version import ModelVersion
-from gridcls.records import Finding, Health, Sample
-from gridcls.signals.readings import Readings, Summary
+from gridcls.records import Finding, Health, QuietWindow
+from gridcls.signals.readings import HopSummary, Readings
 from gridcls.signals.samples import SECOND, Block
 from gridcls.stream.detect.alignment import Run
 from gridcls.stream.detect.classification import Scores, as_findings, name_events, score_windows
-from gridcls.stream.detect.cleaning import screen
-from gridcls.stream.detect.model_trigger import Verdict
-from gridcls.stream.detect.parameters import Plan
-from gridcls.stream.detect.source import Hop, Notice, Source
+from gridcls.stream.detect.cleaning import mask_blocks
+from gridcls.stream.detect.model_trigger import WindowScore
+from gridcls.stream.detect.parameters import Parameters
+from gridcls.stream.detect.source import Announcement, Hop, Source
 
 _BATCH_HOPS = 512
 _BATCH_VALUES = 2**21
@@ -33,7 +33,7 @@ _EVICT_AFTER_NS = 86_400 * SECOND
 
 # What is known of a hop without its source's state: its summary, its batch's readings with its place in
 # them, whether its window is whole, and the model's word on that.
-Look = tuple[Summary, Readings, int, bool, Verdict | None]
+Look = tuple[HopSummary, Readings, int, bool, WindowScore | None]
 
 
 @dataclass
@@ -41,20 +41,20 @@ class Report:
     """What came of one call."""
 
     findings: list[Finding] = field(default_factory=list)
-    samples: list[Sample] = field(default_factory=list)
+    samples: list[QuietWindow] = field(default_factory=list)
     accepted: int = 0  # good samples
     windows: int = 0
     problems: Counter[str] = field(default_factory=Counter)
     scores: Scores = field(default_factory=Scores)
 
 
-class Pipeline:
+class Engine:
     def __init__(self, settings: Settings, model: ModelVersion | None = None) -> None:
-        self.plan = Plan(settings)
+        self.params = Parameters(settings)
         self.model = model
         self.sources: dict[str, Source] = {}
         self._batch = max(
-            1, min(_BATCH_HOPS, _BATCH_VALUES // (self.plan.window * len(settings.signal.channels)))
+            1, min(_BATCH_HOPS, _BATCH_VALUES // (self.params.window * len(settings.signal.channels)))
         )
 
     def feed(self, blocks: Iterable[Block]) -> Report:
@@ -66,15 +66,15 @@ class Pipeline:
         hops: list[Hop] = []
         for source in self.sources.values():
             before, problems = source.health.samples, Counter[str]()
-            self._extend(source, source.intake.flush(self.plan, problems), problems, hops, report)
-            source.end_stretch(hops, self.plan)
+            self._extend(source, source.cleaner.flush(self.params, problems), problems, hops, report)
+            source.end_segment(hops, self.params)
             report.accepted += source.health.samples - before
         _read_together([(self, hops, report)])
         return report
 
     def preview(self, names: Iterable[str], held: list[Block]) -> tuple[Report, list[Health]]:
         """What these sources would still give if they never sent again. Their state is left as it is."""
-        trial = Pipeline(self.plan.settings, self.model)
+        trial = Engine(self.params.settings, self.model)
         copied = wire.pack(self.state(names))
         trial.sources = wire.unpack(copied, dict[str, Source])
         report, rest = trial.feed(held), trial.finish()
@@ -90,30 +90,30 @@ class Pipeline:
         source = self.sources.get(name)
         if source is None:
             return False
-        return bool(source.events or source.lookout.streak)
+        return bool(source.events or source.model_trigger.streak)
 
     def expects(self, block: Block) -> bool:
         """Whether the block starts right after the last row of its source, which must be known."""
-        aligner = self.sources[block.source].intake.aligner
-        return aligner.expects(self.plan.slots.of(block.time_ns[:1], aligner.shift).item())
+        aligner = self.sources[block.source].cleaner.aligner
+        return aligner.expects(self.params.slots.of(block.time_ns[:1], aligner.shift).item())
 
     def state(self, names: Iterable[str] | None = None) -> dict[str, Source]:
         """These sources, or all, without the room in their buffers, which is not worth saving."""
         known = self.sources
         chosen = known if names is None else {name: known[name] for name in names if name in known}
         for source in chosen.values():
-            if source.stretch:
-                source.stretch.buffer = source.stretch.rows
+            if source.segment:
+                source.segment.buffer = source.segment.rows
         return chosen
 
     def _take(self, blocks: Iterable[Block]) -> tuple[list[Hop], list[Source], Report]:
         """Adds the rows to their sources. Returns the hops that they complete, and those sources."""
-        report, plan = Report(), self.plan
+        report, params = Report(), self.params
         blocks = [block for block in blocks if len(block.time_ns)]
         hops: list[Hop] = []
         touched: dict[str, Source] = {}
-        for screened in screen(blocks, plan) if blocks else ():
-            block = screened.block
+        for masked_block in mask_blocks(blocks, params) if blocks else ():
+            block = masked_block.block
             source = self.sources.get(block.source) or self._admit(block)
             if source is None:
                 report.problems["too_many_sources"] += len(block.time_ns)
@@ -121,12 +121,12 @@ class Pipeline:
             touched[block.source] = source
             source.mark(block)
             before = source.health.samples
-            if source.intake.passes(screened, plan):
-                source.append(screened.rows, hops, plan, flawless=not screened.missing)
+            if source.cleaner.passes(masked_block, params):
+                source.append(masked_block.rows, hops, params, flawless=not masked_block.missing)
             else:
-                for piece in screened.pieces(_ROWS_AT_ONCE):
+                for piece in masked_block.pieces(_ROWS_AT_ONCE):
                     problems: Counter[str] = Counter()
-                    self._extend(source, source.intake.push(piece, plan, problems), problems, hops, report)
+                    self._extend(source, source.cleaner.push(piece, params, problems), problems, hops, report)
                     if problems["dropped_frame"] and len(hops) > _MAX_WAITING_HOPS:
                         self._drain(hops, report)
             report.accepted += source.health.samples - before
@@ -135,92 +135,92 @@ class Pipeline:
     def _drain(self, hops: list[Hop], report: Report) -> None:
         _read_together([(self, hops, report)])
         for source in {id(hop.source): hop.source for hop in hops}.values():
-            source.trim(self.plan)
+            source.trim(self.params)
         hops.clear()
 
     def _admit(self, block: Block) -> Source | None:
-        if len(self.sources) >= self.plan.settings.limits.sources:
+        if len(self.sources) >= self.params.settings.limits.sources:
             # Each in turn is looked at once, so that a flood of new names is refused quickly.
             name = next(iter(self.sources))
             candidate = self.sources.pop(name)
             if block.time_ns.item(0) - candidate.health.last_ns < _EVICT_AFTER_NS:
                 self.sources[name] = candidate
                 return None
-        source = self.sources[block.source] = Source.named(block.source, self.plan)
+        source = self.sources[block.source] = Source.named(block.source, self.params)
         return source
 
     def _extend(
         self, source: Source, runs: list[Run], problems: Counter[str], hops: list[Hop], report: Report
     ) -> None:
         for run in runs:
-            source.extend(run, hops, self.plan)
+            source.extend(run, hops, self.params)
         _count(problems, source, report)
 
-    def _read(self, hops: list[Hop], looks: Iterator[Look], report: Report) -> list[Notice]:
-        plan = self.plan
-        notices: list[Notice] = []
-        crowd, phases = len(self.sources), plan.meter.phases
-        # `looks` may go on with the hops of another pipeline.
-        for hop, (summary, readings, index, whole, verdict) in zip(hops, looks, strict=False):
-            source, stretch = hop.source, hop.stretch
-            if not stretch.begun:
-                source.begin(stretch, plan)
+    def _read(self, hops: list[Hop], looks: Iterator[Look], report: Report) -> list[Announcement]:
+        params = self.params
+        announcements: list[Announcement] = []
+        crowd, phases = len(self.sources), params.meter.phases
+        # `looks` may go on with the hops of another engine.
+        for hop, (summary, readings, index, whole, score) in zip(hops, looks, strict=False):
+            source, segment = hop.source, hop.segment
+            if not segment.begun:
+                source.begin(segment, params)
             tracker = source.tracker
             assert tracker
-            if tracker.hop(hop.end, summary, readings, index, plan):
+            if tracker.hop(hop.end, summary, readings, index, params):
                 _count(Counter(reference_changed=1), source, report)
             if hop.last:
-                source.ended_at = stretch.end
-            if sample := source.look_out(hop, whole, verdict, crowd, notices, plan):
+                source.ended_at = segment.end
+            if sample := source.look_out(hop, whole, score, crowd, announcements, params):
                 report.samples.append(sample)
-            if tracker.lifecycle.events or source.lookout.hunch:
-                source.report(hop, notices, plan)
+            if tracker.lifecycle.events or source.model_trigger.event:
+                source.report(hop, announcements, params)
             source.health.windows += whole
             source.health.de_energised = tracker.voltage.dead
-            source.health.blind_to = source.blindness.watch(summary, tracker.voltage, phases, plan.hop_s)
+            source.health.blind_to = source.blindness.watch(summary, tracker.voltage, phases, params.hop_s)
             report.windows += whole
-        return notices
+        return announcements
 
     def _looks(self, hops: list[Hop], scores: Scores) -> Iterator[Look]:
-        plan = self.plan
+        params = self.params
         for first in range(0, len(hops), self._batch):
             batch = hops[first : first + self._batch]
-            whole = [hop.stretch.has_window(hop.end - plan.window, hop.end) for hop in batch]
+            whole = [hop.segment.has_window(hop.end - params.window, hop.end) for hop in batch]
             model = self.model if any(whole) else None
-            length = max(plan.meter.length, plan.window if model else 0)
-            recent = np.array([hop.stretch.cut(hop.end - length, hop.end) for hop in batch])
-            readings = plan.meter.read(recent[:, -plan.meter.length :])
-            summaries, scored = readings.summaries(), iter(list[Verdict]())
+            length = max(params.meter.length, params.window if model else 0)
+            recent = np.array([hop.segment.cut(hop.end - length, hop.end) for hop in batch])
+            readings = params.meter.read(recent[:, -params.meter.length :])
+            summaries, scored = readings.summaries(), iter(list[WindowScore]())
             if model:
-                windows = recent[:, -plan.window :]
+                windows = recent[:, -params.window :]
                 scored = iter(
-                    score_windows(windows if all(whole) else windows[whole], model, plan.settings, scores)
+                    score_windows(windows if all(whole) else windows[whole], model, params.settings, scores)
                 )
-            verdicts = [next(scored, None) if is_whole else None for is_whole in whole]
-            yield from zip(summaries, repeat(readings), count(), whole, verdicts)
+            window_scores = [next(scored, None) if is_whole else None for is_whole in whole]
+            yield from zip(summaries, repeat(readings), count(), whole, window_scores)
 
 
-def feed_together(feeds: list[tuple[Pipeline, Iterable[Block]]]) -> list[Report]:
-    """Feeds pipelines that share settings and a model. A call of the model costs as much as a dozen windows,
+def feed_together(feeds: list[tuple[Engine, Iterable[Block]]]) -> list[Report]:
+    """Feeds engines that share settings and a model. A call of the model costs as much as a dozen windows,
     so their hops go through it together; the first report has the scores of all.
     """
-    taken = [(pipeline, *pipeline._take(blocks)) for pipeline, blocks in feeds]
+    taken = [(engine, *engine._take(blocks)) for engine, blocks in feeds]
     if taken:
-        _read_together([(pipeline, hops, report) for pipeline, hops, _, report in taken])
-    for pipeline, _, touched, _ in taken:
+        _read_together([(engine, hops, report) for engine, hops, _, report in taken])
+    for engine, _, touched, _ in taken:
         for source in touched:
-            source.trim(pipeline.plan)
+            source.trim(engine.params)
     return [report for *_, report in taken]
 
 
-def _read_together(shares: list[tuple[Pipeline, list[Hop], Report]]) -> None:
+def _read_together(shares: list[tuple[Engine, list[Hop], Report]]) -> None:
     first, _, scored = shares[0]
     looks = first._looks([hop for _, hops, _ in shares for hop in hops], scored.scores)
-    notices = [pipeline._read(hops, looks, report) for pipeline, hops, report in shares]
+    announcements = [engine._read(hops, looks, report) for engine, hops, report in shares]
     if first.model:
-        name_events(list(chain(*notices)), first.model, first.plan.settings, first._batch)
-    for (_, _, report), own in zip(shares, notices, strict=True):
-        report.findings += as_findings(own, first.plan.settings)
+        name_events(list(chain(*announcements)), first.model, first.params.settings, first._batch)
+    for (_, _, report), own in zip(shares, announcements, strict=True):
+        report.findings += as_findings(own, first.params.settings)
 
 
 def _count(problems: Counter[str], source: Source, report: Report) -> None:

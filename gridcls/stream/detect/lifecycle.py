@@ -12,7 +12,7 @@ from gridcls.signals.checkpointed import Checkpointed
 from gridcls.signals.readings import Frame
 from gridcls.signals.rules import LOW_VOLTAGE, OFF_NOMINAL, SLOW_CLASSES, Pickup, Pickups
 from gridcls.stream.detect.disturbance import Disturbance, Stage
-from gridcls.stream.detect.parameters import Plan
+from gridcls.stream.detect.parameters import Parameters
 
 PENDING, BRIEF, CUT, OPEN, STANDING, DONE = Stage
 WINDOW_WHOLE, WORSE, DROPOUT = "window whole", "worse", "dropout"
@@ -64,7 +64,7 @@ class Lifecycle(Checkpointed):
         last = self.events[-1] if self.events else None
         return last if last is not None and last.stage in (PENDING, OPEN) else None
 
-    def stand(self, frame_end: int, pickups: Pickups, plan: Plan) -> tuple[dict[str, Pickup], bool]:
+    def stand(self, frame_end: int, pickups: Pickups, params: Parameters) -> tuple[dict[str, Pickup], bool]:
         """Gives the standing events their share of a frame.
 
         Returns the rest of what is picked up, and whether a voltage that stood has returned.
@@ -74,7 +74,7 @@ class Lifecycle(Checkpointed):
         if not standing:
             return fresh, False
         stood = {element: level for event in standing for element, level in event.elements.items()}
-        fresh = {e: p for e, p in fresh.items() if e not in stood or _has_moved(p, stood[e], plan)}
+        fresh = {e: p for e, p in fresh.items() if e not in stood or _has_moved(p, stood[e], params)}
         if any(pickup.condition == "interruption" for pickup in fresh.values()):
             fresh |= {e: p for e, p in pickups.items() if p and p.condition == "interruption"}
         returned = False
@@ -88,15 +88,15 @@ class Lifecycle(Checkpointed):
                     own.append(pickup)
                     if pickup.condition in LOW_VOLTAGE:  # after a partial return, the next fall is news
                         event.elements[element] = max(event.elements[element], pickup.value)
-            event.note_standing(frame_end, own, plan)
+            event.note_standing(frame_end, own, params)
             if not event.elements:
                 advance(event, DROPOUT)
-            elif event.state == "open" and frame_end - event.onset >= plan.max_event:
+            elif event.state == "open" and frame_end - event.onset >= params.max_event:
                 end(event, "capped")
         return fresh, returned
 
     def pick_up(
-        self, slot: int, first_slot: int, fresh: dict[str, Pickup], kinds_of_step: int, plan: Plan
+        self, slot: int, first_slot: int, fresh: dict[str, Pickup], kinds_of_step: int, params: Parameters
     ) -> Disturbance:
         """The event that a frame with these pickups, or with a step, belongs to.
 
@@ -106,7 +106,7 @@ class Lifecycle(Checkpointed):
         by_voltage = any(pickup.is_fast_voltage for pickup in fresh.values())
         if event := self.active:
             # A fault needs its own onset, however restless the source was before it.
-            if not by_voltage or slot - (event.voltage_until or event.onset) <= plan.lead:
+            if not by_voltage or slot - (event.voltage_until or event.onset) <= params.lead:
                 return event
             event.elements = {e: level for e, level in event.elements.items() if not e.isdigit()}
             if event.stage is PENDING and not event.frames:
@@ -118,51 +118,51 @@ class Lifecycle(Checkpointed):
         held = 0 if by_voltage else max((pickup.held_frames for pickup in fresh.values()), default=0)
         # After a step of the clock, an earlier event may lie ahead.
         earlier = (event.end for event in self.events if not event.elements and event.end <= slot)
-        onset = max([slot - min(held * plan.frame, plan.dated_back), first_slot, *earlier])
+        onset = max([slot - min(held * params.frame, params.dated_back), first_slot, *earlier])
         event = Disturbance.at(onset, kinds_of_step)
         event.overlaps = any(other.elements for other in self.events)
         self.events.append(event)
         return event
 
     def frame_ends(
-        self, frame_end: int, frame: Frame, pickups: Pickups, fresh: dict[str, Pickup], plan: Plan
+        self, frame_end: int, frame: Frame, pickups: Pickups, fresh: dict[str, Pickup], params: Parameters
     ) -> None:
         if not (event := self.active):
             return
         for element in (event.elements.keys() & pickups.keys()) - fresh.keys():
             del event.elements[element]
         masked = all(value != value for value in (*frame.voltage, *frame.steps, frame.frequency))
-        event.masked = event.masked + plan.frame if masked else 0
-        if event.masked > plan.max_gap + (3 * plan.frame if plan.waveform else 0):
-            self._cut_off(event, frame_end - event.masked, plan)
-        elif frame_end - event.active_until >= plan.tail:
+        event.masked = event.masked + params.frame if masked else 0
+        if event.masked > params.max_gap + (3 * params.frame if params.waveform else 0):
+            self._cut_off(event, frame_end - event.masked, params)
+        elif frame_end - event.active_until >= params.tail:
             self._end(event, "closed")
-        elif frame_end - event.onset >= plan.max_event:
+        elif frame_end - event.onset >= params.max_event:
             self._end(event, "capped")
 
-    def samples_stop(self, slot: int, plan: Plan) -> None:
+    def samples_stop(self, slot: int, params: Parameters) -> None:
         for event in self.events:
             if event.stage in (CUT, STANDING):
                 advance(event, CUT_SHORT)
                 event.state = "truncated" if event.state == "open" else event.state
         if active := self.active:
-            self._cut_off(active, slot, plan)
+            self._cut_off(active, slot, params)
 
     def discard(self, event: Disturbance) -> None:
         advance(event, DISCARD)
         self.events = [other for other in self.events if other is not event]
 
-    def unannounced(self, hop_end: int, plan: Plan) -> list[Disturbance]:
+    def unannounced(self, hop_end: int, params: Parameters) -> list[Disturbance]:
         """Those whose window becomes whole with this hop."""
         waiting = (event for event in self.events if event.stage in (PENDING, BRIEF, CUT))
-        return [event for event in waiting if hop_end >= event.waiting_since + plan.tail]
+        return [event for event in waiting if hop_end >= event.waiting_since + params.tail]
 
-    def hop_ends(self, hop_end: int, plan: Plan) -> list[Disturbance]:
+    def hop_ends(self, hop_end: int, params: Parameters) -> list[Disturbance]:
         """Returns the events to publish."""
         for event in self.events:
-            if event.stage in (OPEN, STANDING) and event.is_worse(plan):
+            if event.stage in (OPEN, STANDING) and event.is_worse(params):
                 advance(event, WORSE)
-        for event in self.unannounced(hop_end, plan):
+        for event in self.unannounced(hop_end, params):
             advance(event, WINDOW_WHOLE)
         due = [event for event in self.events if event.due]
         self.events = [event for event in self.events if event.stage is not DONE]
@@ -170,9 +170,9 @@ class Lifecycle(Checkpointed):
             advance(last, RESUME)
         return due
 
-    def _cut_off(self, event: Disturbance, slot: int, plan: Plan) -> None:
+    def _cut_off(self, event: Disturbance, slot: int, params: Parameters) -> None:
         # Had it been over for a while, the silence hides nothing of it.
-        self._end(event, "truncated" if event.active_until + plan.lead > slot else "closed")
+        self._end(event, "truncated" if event.active_until + params.lead > slot else "closed")
 
     def _end(self, event: Disturbance, state: State) -> None:
         for other in self.events:
@@ -183,8 +183,8 @@ class Lifecycle(Checkpointed):
         end(event, state)
 
 
-def _has_moved(pickup: Pickup, stood: float, plan: Plan) -> bool:
-    limits, value = plan.settings.rules, pickup.value
+def _has_moved(pickup: Pickup, stood: float, params: Parameters) -> bool:
+    limits, value = params.settings.rules, pickup.value
     if pickup.condition in OFF_NOMINAL:
         return value * stood < 0 or abs(value) > abs(stood) + limits.frequency_hz
     if pickup.condition in (*SLOW_CLASSES, "rocof"):

@@ -15,7 +15,7 @@ MAX_LATENESS_SAMPLES = 50_000
 DETECTION = {"signal", "window", "input", "quality", "rules", "detector", "events"}
 
 
-class Plan:
+class Parameters:
     """Lengths are in samples unless their names say otherwise."""
 
     def __init__(self, settings: Settings) -> None:

@@ -1,4 +1,4 @@
-"""The recent samples of one unbroken stretch of signal. No window or event spans two stretches."""
+"""The recent samples of one unbroken segment of signal. No window or event spans two segments."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from gridcls.signals.windows import anchored, padded
 MAX_MISSING_SHARE = 0.25
 
 
-class Stretch(Checkpointed):
+class Segment(Checkpointed):
     first: int  # the slot at which it began
     base: int  # the slot of buffer[0]
     end: int  # the slot after the last row

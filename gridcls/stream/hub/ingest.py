@@ -7,7 +7,7 @@ from dataclasses import replace
 from gridcls.labeling.learning.learner import Learner
 from gridcls.labeling.review import queue
 from gridcls.model.version import ModelVersion
-from gridcls.records import Capture, Delivery, Event, Finding, Health, Sample
+from gridcls.records import Capture, Delivery, Event, Finding, Health, QuietWindow
 from gridcls.signals.samples import SECOND, UNKNOWN
 from gridcls.signals.severity import is_graver
 from gridcls.store import captures, events, incidents, paging, quiet_windows, sources
@@ -23,7 +23,7 @@ class Hub:
         self.incidents_opened: Counter[str] = Counter()
         self.changes = 0  # to stored events
         self._unseen_findings: list[Finding] = []
-        self._unseen_samples: list[Sample] = []
+        self._unseen_samples: list[QuietWindow] = []
 
     def take(self, deliveries: list[Delivery]) -> None:
         store = self.store

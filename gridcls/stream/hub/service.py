@@ -17,14 +17,14 @@ from gridcls.stream.active_model import ActiveModel
 from gridcls.stream.hub.ingest import Hub
 from gridcls.stream.kafka import client, hub_topics
 from gridcls.stream.kafka.outbox import Outbox
-from gridcls.stream.metrics.hub_stats import HubWatch
-from gridcls.stream.metrics.snapshot import HubVitals, Vitals
+from gridcls.stream.metrics.hub_stats import HubStatsReader
+from gridcls.stream.metrics.snapshot import HubStats, Snapshot
 
 STATUS_EVERY_S = 5.0
 _TIDY_EVERY_S = 60.0
 
 
-class Keeper:
+class HubService:
     def __init__(self, settings: Settings, model: ActiveModel, closing: ExitStack) -> None:
         self._settings, self._model = settings, model
         self._store = closing.enter_context(Store(settings))
@@ -32,8 +32,8 @@ class Keeper:
         self._hub = Hub(self._store, live=True)
         closing.callback(self._hub.learner.close)
         closing.callback(self._leave, None)
-        self._watch = HubWatch(self._hub)
-        self.vitals: HubVitals | None = None
+        self._watch = HubStatsReader(self._hub)
+        self.snapshot: HubStats | None = None
         self.failing = False
         self._reports: hub_topics.ReportReader | None = None
         self._active_id: str | None = None
@@ -85,18 +85,18 @@ class Keeper:
         with suppress(sqlite3.OperationalError):
             self._look_after(now)
 
-    def leave_status(self, vitals: Vitals) -> None:
+    def leave_status(self, snapshot: Snapshot) -> None:
         """For `gridcls status`, which runs in another process."""
-        if abs(vitals.taken_at - self._status_at) < STATUS_EVERY_S:
+        if abs(snapshot.taken_at - self._status_at) < STATUS_EVERY_S:
             return
-        self._status_at, worker = vitals.taken_at, vitals.worker
+        self._status_at, worker = snapshot.taken_at, snapshot.worker
         self._leave(
             {
-                "at": vitals.taken_at,
-                "broker_up": vitals.broker_up,
+                "at": snapshot.taken_at,
+                "broker_up": snapshot.broker_up,
                 "lag_messages": worker.lag_messages if worker else self._lag,
-                "model": vitals.model,
-                "model_refused": vitals.model_refused,
+                "model": snapshot.model,
+                "model_refused": snapshot.model_refused,
             }
         )
 
@@ -118,7 +118,7 @@ class Keeper:
         self._model.follow(self._manifest, lambda: versions.weights(self._store, active_id or ""))
 
     def _look_after(self, now: float) -> None:
-        self.vitals = self._watch.vitals(self._model.version, self._lag, now)
+        self.snapshot = self._watch.snapshot(self._model.version, self._lag, now)
         self._hub.learn(self._model.version)
         self._hub.learner.tick(now)
         if abs(now - self._tidied_at) >= _TIDY_EVERY_S or self.failing:

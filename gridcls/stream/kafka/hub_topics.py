@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass
-class _Report:
+class _DeliveryMessage:
     shape: dict[str, Any]  # so that a worker with other settings cannot put its windows in the store
     delivery: Delivery
 
@@ -62,7 +62,7 @@ class ReportWriter:
         topics.confirm(self._producer, self._sent)
 
     def _messages(self, delivery: Delivery) -> Iterator[bytes]:
-        message = wire.pack(_Report(self._settings.shape, delivery))
+        message = wire.pack(_DeliveryMessage(self._settings.shape, delivery))
         lists: dict[str, list[Any]] = {
             "findings": delivery.findings,
             "samples": delivery.samples,
@@ -80,7 +80,9 @@ class ReportWriter:
             yield from self._messages(replace(delivery, **rest))
         else:
             findings = [_shortened(finding) for finding in delivery.findings]
-            yield wire.pack(_Report(self._settings.shape, replace(delivery, findings=findings, configs={})))
+            yield wire.pack(
+                _DeliveryMessage(self._settings.shape, replace(delivery, findings=findings, configs={}))
+            )
 
 
 class ReportReader:
@@ -113,7 +115,7 @@ class ReportReader:
         for record in records:
             self.offset = record.offset + 1
             try:
-                report = wire.unpack(record.value or b"", _Report)
+                report = wire.unpack(record.value or b"", _DeliveryMessage)
             except ValueError as error:
                 log.error(
                     "Passed over %s offset %d, which is no report: %r",

@@ -19,14 +19,14 @@ from kafka import KafkaAdminClient, KafkaConsumer, OffsetAndMetadata, TopicParti
 from gridcls.config.settings import Settings
 from gridcls.stream.kafka import admin, topics
 from gridcls.stream.kafka.checkpoints import Checkpoints, Mark, Pointer, Writing
-from gridcls.stream.metrics.worker_metrics import Tally
+from gridcls.stream.metrics.worker_metrics import WorkerMetrics
 from gridcls.stream.worker.partition import Partition
 
 log = logging.getLogger(__name__)
 
 
 @dataclass
-class Held:
+class Assignment:
     """A partition that is assigned to this worker."""
 
     partition: Partition
@@ -47,12 +47,14 @@ class Held:
 @dataclass
 class Recovery:
     settings: Settings
-    tally: Tally
+    metrics: WorkerMetrics
     checkpoints: Checkpoints
     reader: KafkaConsumer
     admin_client: KafkaAdminClient
 
-    def take_up(self, commits: dict[TopicPartition, OffsetAndMetadata | None]) -> dict[TopicPartition, Held]:
+    def take_up(
+        self, commits: dict[TopicPartition, OffsetAndMetadata | None]
+    ) -> dict[TopicPartition, Assignment]:
         if not commits:
             return {}
         ids, taken = self._topic_ids(), {}
@@ -73,7 +75,7 @@ class Recovery:
             held.saved_at = time.time() - early_s
         return taken
 
-    def made_anew(self, assigned: dict[TopicPartition, Held]) -> dict[TopicPartition, Held]:
+    def made_anew(self, assigned: dict[TopicPartition, Assignment]) -> dict[TopicPartition, Assignment]:
         """Replacements for the partitions whose topic has another id by now."""
         try:
             ids = self._topic_ids()
@@ -85,7 +87,9 @@ class Recovery:
             if held.topic_id and ids.get(place.topic, held.topic_id) != held.topic_id
         }
 
-    def out_of_range(self, place: TopicPartition, held: Held, divergent: OffsetAndMetadata | None) -> Held:
+    def out_of_range(
+        self, place: TopicPartition, held: Assignment, divergent: OffsetAndMetadata | None
+    ) -> Assignment:
         """The log has no message to follow the last one read. The broker may have said where it diverges."""
         partition, oldest, topic_id = held.partition, self._oldest(place), self._topic_ids().get(place.topic)
         if held.topic_id and topic_id and topic_id != held.topic_id:
@@ -93,7 +97,7 @@ class Recovery:
         if (lost := oldest - partition.offset) > 0:
             log.error("%d messages of %s were deleted before they were read.", lost, partition.name)
             partition.lose(lost)
-            self.tally.problems["offsets_lost"] += lost
+            self.metrics.problems["offsets_lost"] += lost
             partition.offset, held.leader_epoch = oldest, -1
         elif held.topic_id and held.leader_epoch >= 0:
             end = divergent.offset if divergent else self._end(place)
@@ -110,7 +114,9 @@ class Recovery:
             return self._start_again(place, topic_id, held.side)
         return held
 
-    def _resume(self, place: TopicPartition, commit: OffsetAndMetadata | None, topic_id: str | None) -> Held:
+    def _resume(
+        self, place: TopicPartition, commit: OffsetAndMetadata | None, topic_id: str | None
+    ) -> Assignment:
         if not commit:
             held = self._fresh(place, self._oldest(place), topic_id, 0)
             log.info("%s is new to this group. Starting at offset %d.", held.partition.name, held.rewind)
@@ -137,14 +143,14 @@ class Recovery:
             held.saved = Mark(commit.offset, pointer.topic_id, pointer.leader_epoch)
         return held
 
-    def _start_again(self, place: TopicPartition, topic_id: str | None, side: int) -> Held:
+    def _start_again(self, place: TopicPartition, topic_id: str | None, side: int) -> Assignment:
         """At 0, so that what retention has already taken from the new topic is counted."""
         log.error("%s/%d is not the log that was read before: it was made anew. Starting again.", *place)
         return self._fresh(place, 0, topic_id, side)
 
-    def _fresh(self, place: TopicPartition, offset: int, topic_id: str | None, side: int) -> Held:
+    def _fresh(self, place: TopicPartition, offset: int, topic_id: str | None, side: int) -> Assignment:
         partition = Partition(self.settings, f"{place.topic}/{place.partition}", offset)
-        return Held(partition, topic_id, offset, side=side)
+        return Assignment(partition, topic_id, offset, side=side)
 
     def _topic_ids(self) -> dict[str, str]:
         return admin.topic_ids(self.admin_client, self.settings.kafka.input_topics)

@@ -1,4 +1,4 @@
-"""The latest vitals as Prometheus metrics.
+"""The latest snapshot as Prometheus metrics.
 
 Every label has a bounded number of values. Counters are exported at 0 before their first count, wherever
 their label values can be known, because `increase()` misses a counter that is born at 1.
@@ -21,7 +21,7 @@ from prometheus_client.registry import Collector
 from gridcls.config.settings import Settings
 from gridcls.signals.severity import LEVELS
 from gridcls.stream.metrics.health import is_classifying, why_unready, window_patience_s
-from gridcls.stream.metrics.snapshot import REASONS, Histogram, HubVitals, Vitals, WorkerVitals
+from gridcls.stream.metrics.snapshot import REASONS, Histogram, HubStats, Snapshot, WorkerStats
 
 MAX_CLASSES = 64
 MAX_SOURCES = 100
@@ -31,47 +31,47 @@ OUTCOMES = ("promoted", "held", "refused", "insufficient", "failed")
 OTHER = "other"
 
 
-class VitalsCollector(Collector):
-    """`vitals` is replaced whole by the daemon's thread, and read once by each scrape."""
+class SnapshotCollector(Collector):
+    """`snapshot` is replaced whole by the daemon's thread, and read once by each scrape."""
 
     def __init__(self, settings: Settings) -> None:
-        self.vitals = Vitals(taken_at=time.time(), started_at=time.time())
+        self.snapshot = Snapshot(taken_at=time.time(), started_at=time.time())
         self._patience_s = window_patience_s(settings)
         self._version = version("gridcls")
         # Once a class has a series it keeps it, so that no counter falls when the model changes.
         self._classes: tuple[str, ...] = ()
 
-    def update(self, vitals: Vitals) -> None:
-        if hub := vitals.hub:
+    def update(self, snapshot: Snapshot) -> None:
+        if hub := snapshot.hub:
             names = dict.fromkeys([*self._classes, *hub.classes, *hub.events, *hub.incidents, *hub.pool])
             self._classes = tuple(islice(names, MAX_CLASSES))
-        self.vitals = vitals
+        self.snapshot = snapshot
 
     def collect(self) -> Iterator[Metric]:
-        vitals, now = self.vitals, time.time()
-        yield from self._process(vitals, now)
-        if vitals.worker:
-            yield from self._worker(vitals.worker, now)
-        if hub := vitals.hub:
+        snapshot, now = self.snapshot, time.time()
+        yield from self._process(snapshot, now)
+        if snapshot.worker:
+            yield from self._worker(snapshot.worker, now)
+        if hub := snapshot.hub:
             # A stuck loop must not keep an incident alive for ever.
-            expired = now - vitals.taken_at > INCIDENT_EXPIRY_S
-            yield from self._incidents(HubVitals() if expired else hub)
+            expired = now - snapshot.taken_at > INCIDENT_EXPIRY_S
+            yield from self._incidents(HubStats() if expired else hub)
             yield from self._sources(hub)
             yield from self._hub(hub)
             yield from self._learning(hub)
 
-    def _process(self, vitals: Vitals, now: float) -> Iterator[Metric]:
-        ready = not why_unready(vitals, now, self._patience_s)
+    def _process(self, snapshot: Snapshot, now: float) -> Iterator[Metric]:
+        ready = not why_unready(snapshot, now, self._patience_s)
         yield _gauges("build_info", "The version of gridcls.", "version", {self._version: 1})
-        yield _gauges("model_info", "The model version in use.", "version", {vitals.model or "none": 1})
-        yield _gauge("start_timestamp_seconds", "When the daemon started.", vitals.started_at)
-        yield _gauge("loop_timestamp_seconds", "When the main loop last turned.", vitals.taken_at)
+        yield _gauges("model_info", "The model version in use.", "version", {snapshot.model or "none": 1})
+        yield _gauge("start_timestamp_seconds", "When the daemon started.", snapshot.started_at)
+        yield _gauge("loop_timestamp_seconds", "When the main loop last turned.", snapshot.taken_at)
         yield _gauge("ready", "1 if /readyz answers 200.", ready)
-        yield _gauge("broker_up", "1 if Kafka answers.", vitals.broker_up)
-        yield _gauge("model_refused", "1 if the active version is damaged or unfit.", vitals.model_refused)
-        yield _gauge("store_failing", "1 if the last write to the store failed.", vitals.store_failing)
+        yield _gauge("broker_up", "1 if Kafka answers.", snapshot.broker_up)
+        yield _gauge("model_refused", "1 if the active version is damaged or unfit.", snapshot.model_refused)
+        yield _gauge("store_failing", "1 if the last write to the store failed.", snapshot.store_failing)
 
-    def _worker(self, worker: WorkerVitals, now: float) -> Iterator[Metric]:
+    def _worker(self, worker: WorkerStats, now: float) -> Iterator[Metric]:
         classifying = is_classifying(worker, now, self._patience_s)
         problems = _within(REASONS, worker.problems)
         yield _gauge("classifying", "1 if this worker's input is becoming windows.", classifying)
@@ -95,7 +95,7 @@ class VitalsCollector(Collector):
         yield _histogram("event_latency_seconds", "From a message to the event it decides.", worker.latency)
         yield _histogram("confidence_ratio", "Confidence in each window's best class.", worker.confidence)
 
-    def _incidents(self, hub: HubVitals) -> Iterator[Metric]:
+    def _incidents(self, hub: HubStats) -> Iterator[Metric]:
         counts, shown = _within(LEVELS, hub.active_counts), hub.active_incidents
         yield _gauges(
             "recent_incidents", "Incidents under way, or in the past 5 minutes.", "severity", counts
@@ -112,7 +112,7 @@ class VitalsCollector(Collector):
         yield _gauges("incident_residual_voltage_ratio", "Its lowest voltage, per unit.", "incident", depths)
         yield _gauge("missed_incidents", "Critical incidents found too late to page.", hub.missed_incidents)
 
-    def _sources(self, hub: HubVitals) -> Iterator[Metric]:
+    def _sources(self, hub: HubStats) -> Iterator[Metric]:
         silent = dict(islice(hub.silent.items(), MAX_SOURCES))
         blind = [(name, quantity, 1) for name, quantity in islice(hub.blind.items(), MAX_SOURCES)]
         dead = dict.fromkeys(hub.de_energised[:MAX_SOURCES], 1)
@@ -125,7 +125,7 @@ class VitalsCollector(Collector):
         yield _gauges("source_deenergised", "1 for each of those.", "source", dead)
         yield _gauge("split_sources", "Sources that come on several partitions.", hub.split_sources)
 
-    def _hub(self, hub: HubVitals) -> Iterator[Metric]:
+    def _hub(self, hub: HubStats) -> Iterator[Metric]:
         events, incidents = _within(self._classes, hub.events), _within(self._classes, hub.incidents)
         yield _counters("events", "Events, by their class on opening.", "class", events)
         yield _counters("incidents", "Incidents, by their first event's class.", "class", incidents)
@@ -135,7 +135,7 @@ class VitalsCollector(Collector):
         yield _gauge("disk_cap_bytes", "The size that retention keeps it under.", hub.disk_cap_bytes)
         yield _gauge("disk_free_bytes", "Free space on its file system.", hub.disk_free_bytes)
 
-    def _learning(self, hub: HubVitals) -> Iterator[Metric]:
+    def _learning(self, hub: HubStats) -> Iterator[Metric]:
         pool, outcomes = _within(self._classes, hub.pool), _within(OUTCOMES, hub.fine_tunes)
         yield _gauges("pool_windows", "Windows in the prototype pool.", "class", pool)
         yield _gauge("review_queue_items", "Items waiting for an operator.", hub.review_queue)

@@ -13,9 +13,9 @@ from prometheus_client import CollectorRegistry, ProcessCollector, generate_late
 
 from gridcls.config.settings import Settings
 from gridcls.errors import UserError
-from gridcls.stream.metrics.collector import VitalsCollector
+from gridcls.stream.metrics.collector import SnapshotCollector
 from gridcls.stream.metrics.health import why_unhealthy, why_unready, window_patience_s
-from gridcls.stream.metrics.snapshot import Vitals
+from gridcls.stream.metrics.snapshot import Snapshot
 
 Answer = tuple[HTTPStatus, bytes]
 _CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -26,7 +26,7 @@ class Exporter:
         self.port = settings.metrics.port  # after `start`, the one in use
         self._host = settings.metrics.host
         self._patience_s = window_patience_s(settings)
-        self._collector = VitalsCollector(settings)
+        self._collector = SnapshotCollector(settings)
         self._registry = CollectorRegistry()
         self._registry.register(self._collector)
         ProcessCollector(registry=self._registry)
@@ -43,8 +43,8 @@ class Exporter:
         self.port = self._server.server_address[1]
         threading.Thread(target=self._server.serve_forever, args=(0.1,), name="metrics", daemon=True).start()
 
-    def update(self, vitals: Vitals) -> None:
-        self._collector.update(vitals)
+    def update(self, snapshot: Snapshot) -> None:
+        self._collector.update(snapshot)
 
     def stop(self) -> None:
         if self._server:
@@ -56,13 +56,13 @@ class Exporter:
         if path == "/metrics":
             return HTTPStatus.OK, generate_latest(self._registry)
         if path == "/healthz":
-            return _verdict(why_unhealthy(self._collector.vitals, time.time()))
+            return _score(why_unhealthy(self._collector.snapshot, time.time()))
         if path == "/readyz":
-            return _verdict(why_unready(self._collector.vitals, time.time(), self._patience_s))
+            return _score(why_unready(self._collector.snapshot, time.time(), self._patience_s))
         return HTTPStatus.NOT_FOUND, b"Try /metrics, /healthz or /readyz.\n"
 
 
-def _verdict(reasons: list[str]) -> Answer:
+def _score(reasons: list[str]) -> Answer:
     status = HTTPStatus.SERVICE_UNAVAILABLE if reasons else HTTPStatus.OK
     return status, "".join(f"{line}\n" for line in reasons or ["ok"]).encode()
 

@@ -1,7 +1,7 @@
 """Whether the daemon is alive, and whether it is doing its job. An empty list of reasons means yes."""
 
 from gridcls.config.settings import Settings
-from gridcls.stream.metrics.snapshot import Vitals, WorkerVitals
+from gridcls.stream.metrics.snapshot import Snapshot, WorkerStats
 
 STUCK_AFTER_S = BLOCKED_AFTER_S = 60.0
 
@@ -11,7 +11,7 @@ def window_patience_s(settings: Settings) -> float:
     return 60 + settings.quality.lateness_s + 2 * settings.window_samples / settings.signal.sample_rate_hz
 
 
-def is_classifying(worker: WorkerVitals, now: float, patience_s: float) -> bool:
+def is_classifying(worker: WorkerStats, now: float, patience_s: float) -> bool:
     if not worker.partitions:
         return False
     # Triggered sources may be silent for months, so only a message that led to no window counts against them.
@@ -19,23 +19,23 @@ def is_classifying(worker: WorkerVitals, now: float, patience_s: float) -> bool:
     return expected_at - worker.window_at <= patience_s
 
 
-def why_unhealthy(vitals: Vitals, now: float) -> list[str]:
+def why_unhealthy(snapshot: Snapshot, now: float) -> list[str]:
     """Only what a restart could mend."""
-    still_s = now - vitals.taken_at
+    still_s = now - snapshot.taken_at
     return [f"the main loop has not turned for {still_s:.0f} s"] if still_s > STUCK_AFTER_S else []
 
 
-def why_unready(vitals: Vitals, now: float, patience_s: float) -> list[str]:
-    worker, hub = vitals.worker, vitals.hub
+def why_unready(snapshot: Snapshot, now: float, patience_s: float) -> list[str]:
+    worker, hub = snapshot.worker, snapshot.hub
     checks = {
-        "Kafka does not answer": not vitals.broker_up,
+        "Kafka does not answer": not snapshot.broker_up,
         "still starting": not (worker or hub),
-        "the store cannot be written": vitals.store_failing,
-        "the active model version was refused": vitals.model_refused,
+        "the store cannot be written": snapshot.store_failing,
+        "the active model version was refused": snapshot.model_refused,
         "no partition is assigned": worker and not worker.partitions,
         "an open transaction holds input back": worker
         and any(s > BLOCKED_AFTER_S for *_, s in worker.blocked),
         "nothing is being classified": worker and not is_classifying(worker, now, patience_s),
         "every source is silent": hub and not worker and 0 < hub.sources == len(hub.silent),
     }
-    return why_unhealthy(vitals, now) + [reason for reason, applies in checks.items() if applies]
+    return why_unhealthy(snapshot, now) + [reason for reason, applies in checks.items() if applies]

@@ -1,4 +1,4 @@
-"""Reads the hub's vitals from the store."""
+"""Reads the hub's statistics from the store."""
 
 import logging
 import shutil
@@ -11,7 +11,7 @@ from gridcls.signals import rules
 from gridcls.signals.samples import NORMAL, SECOND, UNKNOWN
 from gridcls.store import paging, pool, retention, sources
 from gridcls.stream.hub.ingest import Hub
-from gridcls.stream.metrics.snapshot import HubVitals
+from gridcls.stream.metrics.snapshot import HubStats
 
 log = logging.getLogger(__name__)
 
@@ -19,26 +19,26 @@ MAX_INCIDENTS = 50
 _SURVEY_EVERY_S = 5.0
 
 
-class HubWatch:
+class HubStatsReader:
     """Counts that take a scan are refreshed every few seconds, and incidents with each change."""
 
     def __init__(self, hub: Hub) -> None:
         self._hub, self._store = hub, hub.store
-        self._vitals, self._surveyed_at = HubVitals(), 0.0
+        self._snapshot, self._surveyed_at = HubStats(), 0.0
         self._changes = -1
         self._split: set[str] = set()
 
-    def vitals(self, model: ModelVersion | None, lag_messages: int, now: float) -> HubVitals:
+    def snapshot(self, model: ModelVersion | None, lag_messages: int, now: float) -> HubStats:
         hub, now_ns = self._hub, round(now * SECOND)
         due = abs(now - self._surveyed_at) >= _SURVEY_EVERY_S
         if due:
-            self._vitals, self._surveyed_at = self._survey(now_ns), now
+            self._snapshot, self._surveyed_at = self._survey(now_ns), now
         if due or hub.changes != self._changes:
             self._changes, (counts, active) = hub.changes, paging.active(self._store, now_ns, MAX_INCIDENTS)
-            self._vitals = replace(self._vitals, active_counts=counts, active_incidents=active)
+            self._snapshot = replace(self._snapshot, active_counts=counts, active_incidents=active)
         learned = [str(name) for name in model.classifier.classes_ if name != NORMAL] if model else []
-        self._vitals = replace(
-            self._vitals,
+        self._snapshot = replace(
+            self._snapshot,
             classes=list(dict.fromkeys([*rules.CLASSES, UNKNOWN, *learned])),
             events=dict(hub.events_opened),
             incidents=dict(hub.incidents_opened),
@@ -48,9 +48,9 @@ class HubWatch:
             fine_tunes=dict(hub.learner.fine_tunes),
             last_fine_tune_failed=hub.learner.last_failed,
         )
-        return self._vitals
+        return self._snapshot
 
-    def _survey(self, now_ns: int) -> HubVitals:
+    def _survey(self, now_ns: int) -> HubStats:
         store, settings = self._store, self._store.settings
         watched = [own for own in sources.live(store, now_ns) if not own.retired]
         watched.sort(key=lambda own: -own.whole_at)
@@ -65,7 +65,7 @@ class HubWatch:
                 ", ".join(split[name]),
             )
         self._split = set(split)
-        return HubVitals(
+        return HubStats(
             missed_incidents=paging.missed(store, now_ns),
             sources=len(watched),
             silent=dict(sorted(silent.items(), key=lambda item: item[1])),

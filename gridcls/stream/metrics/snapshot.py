@@ -1,6 +1,6 @@
 """What the daemon knows about itself, as values for the metrics and health endpoints.
 
-The daemon's loop builds a new `Vitals` about twice a second and hands it to `Exporter.update`.
+The daemon's loop builds a new `Snapshot` about twice a second and hands it to `Exporter.update`.
 Nothing in it changes afterwards. Counts are totals since the process started. Times named `*_at`
 are wall-clock seconds since 1970, and 0 means never.
 """
@@ -29,7 +29,7 @@ class Histogram:
 
 
 @dataclass
-class WorkerVitals:
+class WorkerStats:
     partitions: int = 0  # assigned to this worker; a spare worker has none
     lag_messages: int = 0
     lag_s: float = 0.0  # for how long the next message has been seen to wait
@@ -51,7 +51,7 @@ class WorkerVitals:
 
 
 @dataclass
-class HubVitals:
+class HubStats:
     classes: list[str] = field(default_factory=list)  # the rules' and the active model's, and "unknown"
     events: dict[str, int] = field(default_factory=dict)  # by class when they opened, backlog included
     incidents: dict[str, int] = field(default_factory=dict)  # by the class of their first event
@@ -81,12 +81,12 @@ class HubVitals:
 
 
 @dataclass
-class Vitals:
+class Snapshot:
     taken_at: float  # if this grows old, the loop is stuck
     started_at: float
     broker_up: bool = False
     model: str | None = None  # the version in use
     model_refused: bool = False  # the active version is damaged, or is for another signal
     store_failing: bool = False  # the last write failed, as on a full disk
-    worker: WorkerVitals | None = None  # None under --role hub, and until the broker first answers
-    hub: HubVitals | None = None  # None under --role worker, likewise
+    worker: WorkerStats | None = None  # None under --role hub, and until the broker first answers
+    hub: HubStats | None = None  # None under --role worker, likewise

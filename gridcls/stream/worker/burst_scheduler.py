@@ -15,7 +15,7 @@ _ROUND_S = 0.5  # and lasts while it comes fast enough to bring every source in 
 _BURST_POLL_S, _IDLE_POLL_S = 0.05, 0.2
 
 
-class Pace:
+class BurstScheduler:
     def __init__(self) -> None:
         self._came_at = -math.inf
         self._burst_at: float | None = None

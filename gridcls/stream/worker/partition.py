@@ -1,4 +1,4 @@
-"""One input partition: its messages through the decoder and the pipeline, and all of that as a checkpoint.
+"""One input partition: its messages through the decoder and the engine, and all of that as a checkpoint.
 
 Events depend on the messages alone. The wall clock decides only when health is reported, whether an
 event is old news, and when a silent source's unfinished event is reported ahead of its next message.
@@ -17,12 +17,12 @@ from gridcls import wire
 from gridcls.config.settings import Settings
 from gridcls.model.version import ModelVersion
 from gridcls.readers.messages.decoder import Decoder, Failure
-from gridcls.records import Delivery, Finding, Health, Sample
+from gridcls.records import Delivery, Finding, Health, QuietWindow
 from gridcls.signals.checkpointed import Checkpointed
-from gridcls.stream.detect.engine import Pipeline, Report, feed_together
+from gridcls.stream.detect.engine import Engine, Report, feed_together
 from gridcls.stream.detect.source import Source
 from gridcls.stream.worker.backlog import Arrivals, Clocks
-from gridcls.stream.worker.read_queue import Inbox, Taken
+from gridcls.stream.worker.read_queue import ReadQueue, Taken
 
 log = logging.getLogger(__name__)
 
@@ -64,13 +64,13 @@ class Checkpoint(Checkpointed):
 class Partition:
     def __init__(self, settings: Settings, name: str, offset: int) -> None:
         self.name, self.offset = name, offset  # the next one to read
-        self.pipeline = Pipeline(settings)
+        self.engine = Engine(settings)
         self.arrivals, self._clocks = Arrivals(), Clocks()
         self._settings, self._decoder = settings, Decoder(settings)
-        self.inbox = Inbox(name, self._decoder, self.pipeline, self.arrivals, self._clocks)
+        self.read_queue = ReadQueue(name, self._decoder, self.engine, self.arrivals, self._clocks)
         self._run = f"{name}@{offset}"
         self._nameless: Counter[str] = Counter()  # problems that belong to no source
-        self._samples: list[Sample] = []
+        self._samples: list[QuietWindow] = []
         self._heard_at: dict[str, float] = {}  # sources with samples since their last preview
         self._message_at: float | None = None  # None once the silence after it has been dealt with
         self._unreported: set[str] = set()
@@ -79,10 +79,10 @@ class Partition:
         self._strangers: dict[str, float] = {}  # silent since then, with too few samples to count as sources
 
     def checkpoint(self) -> bytes:
-        assert not self.inbox  # its messages lie before the offset, and would be lost
+        assert not self.read_queue  # its messages lie before the offset, and would be lost
         config, sources, ends = (
-            self.pipeline.plan.checkpoint_id,
-            self.pipeline.state(),
+            self.engine.params.checkpoint_id,
+            self.engine.state(),
             self.arrivals.ends[:1],
         )
         state = Checkpoint(config, self._run, self._nameless, self._decoder.state(), sources, ends)
@@ -90,20 +90,20 @@ class Partition:
 
     def restore(self, checkpoint: bytes, now: float) -> None:
         """Raises ValueError if it was made under other settings, or by a version that keeps other state."""
-        envelope, plan = wire.unpack(checkpoint, _Envelope), self.pipeline.plan
+        envelope, params = wire.unpack(checkpoint, _Envelope), self.engine.params
         if envelope.number != CHECKPOINT_FORMAT:
             raise ValueError(f"its format is {envelope.number}, and this gridcls reads {CHECKPOINT_FORMAT}")
         saved = wire.unpack(envelope.state, Checkpoint)
-        if saved.config != plan.checkpoint_id:
+        if saved.config != params.checkpoint_id:
             raise ValueError("the settings have changed")
         self._decoder.restore(saved.decoder)
-        self._run, self._nameless, self.pipeline.sources = saved.run, Counter(saved.nameless), saved.sources
+        self._run, self._nameless, self.engine.sources = saved.run, Counter(saved.nameless), saved.sources
         self._heard_at, self._message_at = dict.fromkeys(saved.sources, now), now
         self.arrivals.ends = saved.ends
         for name, source in saved.sources.items():
-            if not source.fits(plan):
+            if not source.fits(params):
                 log.info("The settings of %r have changed, so it starts afresh.", name)
-                saved.sources[name] = Source.named(name, plan)
+                saved.sources[name] = Source.named(name, params)
                 saved.sources[name].health = source.health
 
     def lose(self, count: int) -> None:
@@ -113,7 +113,7 @@ class Partition:
     def add(self, records: Sequence[Any], in_burst: bool, now: float) -> bool:
         """The records of one poll, which then wait for `read`. Says whether they brought work."""
         self.offset, self._message_at = records[-1].offset + 1, now
-        return self.inbox.add(records, in_burst, now)
+        return self.read_queue.add(records, in_burst, now)
 
     @staticmethod
     def read(
@@ -121,12 +121,12 @@ class Partition:
     ) -> list[Read]:
         """Reads the blocks that may decide an event, and of the rest the oldest, about `most` in all."""
         shares = []
-        for partition in sorted(partitions, key=lambda partition: partition.inbox.since):
-            taken = partition.inbox.take(most, now)
+        for partition in sorted(partitions, key=lambda partition: partition.read_queue.since):
+            taken = partition.read_queue.take(most, now)
             if taken.blocks or taken.failures:
                 shares.append((partition, taken))
-                partition.pipeline.model, most = model, most - len(taken.blocks)
-        reports = feed_together([(partition.pipeline, taken.blocks) for partition, taken in shares])
+                partition.engine.model, most = model, most - len(taken.blocks)
+        reports = feed_together([(partition.engine, taken.blocks) for partition, taken in shares])
         return [
             partition._note(taken, report, now)
             for (partition, taken), report in zip(shares, reports, strict=True)
@@ -135,7 +135,7 @@ class Partition:
     def _note(self, taken: Taken, report: Report, now: float) -> Read:
         heard = dict.fromkeys(taken.arrived_at, now)
         if refused := report.problems["too_many_sources"]:
-            for name in heard.keys() - self.pipeline.sources.keys():
+            for name in heard.keys() - self.engine.sources.keys():
                 del heard[name]
                 self._clocks.forget(name)
             self._nameless["too_many_sources"] += refused
@@ -145,7 +145,7 @@ class Partition:
         self._count(taken.failures, report)
         self._date(report.findings, now)
         self._samples += report.samples
-        samples: list[Sample] = []
+        samples: list[QuietWindow] = []
         if len(self._samples) > _SAMPLES_AT_ONCE:
             samples, self._samples = self._samples, []
         return Read(
@@ -157,7 +157,7 @@ class Partition:
     def settle(self, model: ModelVersion | None, now: float) -> tuple[Report, Delivery] | None:
         """Reads to the end of what silent sources have sent. Call it only when no message is waiting."""
         self._forget_strangers(now)
-        is_triggered, patience_s = self._settings.is_triggered, SILENT_AFTER_S + 2 * self.pipeline.plan.hop_s
+        is_triggered, patience_s = self._settings.is_triggered, SILENT_AFTER_S + 2 * self.engine.params.hop_s
         ended = (
             name
             for name, at in self._heard_at.items()
@@ -176,14 +176,14 @@ class Partition:
             else:
                 self._strangers[name] = now
             del self._heard_at[name]
-        self.pipeline.model = model
-        report, health = self.pipeline.preview({*silent, *(block.source for block in held)}, held)
+        self.engine.model = model
+        report, health = self.engine.preview({*silent, *(block.source for block in held)}, held)
         self._date(report.findings, now)
         return report, self._delivery(report.findings, report.samples, [self._dated(h, now) for h in health])
 
     def _forget_strangers(self, now: float) -> None:
         """All that they gave was reported when they fell silent."""
-        sources, least = self.pipeline.sources, _ESTABLISHED_S * self._settings.signal.sample_rate_hz
+        sources, least = self.engine.sources, _ESTABLISHED_S * self._settings.signal.sample_rate_hz
         for name in [name for name, at in self._strangers.items() if now - at >= FORGET_AFTER_S]:
             del self._strangers[name]
             source = sources.get(name)
@@ -198,9 +198,9 @@ class Partition:
         """What has gathered since the last report, if the next is due."""
         if not self._unreported or not (at_once or now - self._reported_at >= HEALTH_EVERY_S):
             return None
-        sources, plan = self.pipeline.sources, self.pipeline.plan
+        sources, params = self.engine.sources, self.engine.params
         health = [
-            self._dated(source.health, now, source.ongoing(plan))
+            self._dated(source.health, now, source.ongoing(params))
             for name in self._unreported
             if (source := sources.get(name))
         ]
@@ -214,10 +214,17 @@ class Partition:
         self._unreported, self._reported_at, self._failures = set(), now, 0
         return self._delivery([], samples, health)
 
-    def _delivery(self, findings: list[Finding], samples: list[Sample], health: list[Health]) -> Delivery:
-        plan = self.pipeline.plan
+    def _delivery(
+        self, findings: list[Finding], samples: list[QuietWindow], health: list[Health]
+    ) -> Delivery:
+        params = self.engine.params
         return Delivery(
-            self._run, self.name, findings, samples, health, {plan.config_id: plan.config} if findings else {}
+            self._run,
+            self.name,
+            findings,
+            samples,
+            health,
+            {params.config_id: params.config} if findings else {},
         )
 
     def _count(self, failures: list[Failure], report: Report) -> None:

@@ -17,9 +17,9 @@ from gridcls.model.version import ModelVersion
 from gridcls.records import Delivery
 from gridcls.stream.kafka import client, fetcher, topics
 from gridcls.stream.kafka.checkpoints import Checkpoints
-from gridcls.stream.kafka.recovery import Held, Recovery
-from gridcls.stream.metrics.worker_metrics import Tally
-from gridcls.stream.worker.burst_scheduler import Pace
+from gridcls.stream.kafka.recovery import Assignment, Recovery
+from gridcls.stream.metrics.worker_metrics import WorkerMetrics
+from gridcls.stream.worker.burst_scheduler import BurstScheduler
 from gridcls.stream.worker.partition import Partition
 
 log = logging.getLogger(__name__)
@@ -55,8 +55,10 @@ class _Listener(ConsumerRebalanceListener):  # type: ignore[misc]
 
 
 class Worker:
-    def __init__(self, settings: Settings, outlet: Outlet, tally: Tally, closing: ExitStack) -> None:
-        self._settings, self._outlet, self._tally = settings, outlet, tally
+    def __init__(
+        self, settings: Settings, outlet: Outlet, metrics: WorkerMetrics, closing: ExitStack
+    ) -> None:
+        self._settings, self._outlet, self._metrics = settings, outlet, metrics
         kafka = settings.kafka
         self._consumer = client.closed_by(
             closing, client.consumer(kafka, kafka.group, settings.limits.message_bytes)
@@ -75,31 +77,31 @@ class Worker:
         )
         admin = client.admin_client(kafka)
         closing.callback(admin.close)
-        self._recovery = Recovery(settings, tally, self._checkpoints, self._reader, admin)
+        self._recovery = Recovery(settings, metrics, self._checkpoints, self._reader, admin)
         self._listener = _Listener()
         self._consumer.subscribe(kafka.input_topics, listener=self._listener)
-        self._held: dict[TopicPartition, Held] = {}
-        self._pace, self._looked_at, self._ids_checked_at = Pace(), 0.0, 0.0
+        self._held: dict[TopicPartition, Assignment] = {}
+        self._scheduler, self._looked_at, self._ids_checked_at = BurstScheduler(), 0.0, 0.0
 
     @property
     def busy(self) -> bool:
         """Blocks are waiting, so chores should too."""
-        return any(held.partition.inbox for held in self._held.values())
+        return any(held.partition.read_queue for held in self._held.values())
 
     def turn(self, model: ModelVersion | None) -> None:
         """One poll, and a share of the work that waits."""
         was_busy, came = self.busy, False
         polled, now = self._poll(was_busy, model), time.time()
-        in_burst = self._pace.expects_burst(time.monotonic())
+        in_burst = self._scheduler.expects_burst(time.monotonic())
         for place, records in polled.items():
             came |= self._held[place].partition.add(records, in_burst, now)
             self._held[place].leader_epoch = records[-1].leader_epoch
-            self._tally.took(len(records), now)
+            self._metrics.took(len(records), now)
         partitions, since_s = [held.partition for held in self._held.values()], now - self._looked_at
-        waiting = sum(len(partition.inbox) for partition in partitions)
-        share = waiting / max(1, sum(len(partition.pipeline.sources) for partition in partitions))
-        size = sum(partition.inbox.size for partition in partitions)
-        most = self._pace.allowance(time.monotonic(), came, share, size)
+        waiting = sum(len(partition.read_queue) for partition in partitions)
+        share = waiting / max(1, sum(len(partition.engine.sources) for partition in partitions))
+        size = sum(partition.read_queue.size for partition in partitions)
+        most = self._scheduler.allowance(time.monotonic(), came, share, size)
         if since_s >= _LOOK_AT_LATEST_S or not self._listener.stable:
             most = math.inf
         if 0 < most < waiting:
@@ -125,13 +127,13 @@ class Worker:
         if deliveries := [read.delivery for read in reads if read.delivery]:
             self._outlet.deliver(deliveries)
         for read in reads:
-            self._tally.read(read, time.time())
+            self._metrics.read(read, time.time())
         if not self.busy:
-            self._tally.read_all()
+            self._metrics.read_all()
 
     def _poll(self, busy: bool, model: ModelVersion | None) -> dict[TopicPartition, list[Any]]:
         listener = self._listener
-        timeout_ms = 1000 * self._pace.timeout_s(busy) if busy or listener.stable else _JOINING_POLL_MS
+        timeout_ms = 1000 * self._scheduler.timeout_s(busy) if busy or listener.stable else _JOINING_POLL_MS
         try:
             polled: dict[TopicPartition, list[Any]] = self._consumer.poll(timeout_ms)
         except errors.NoOffsetForPartitionError:
@@ -160,7 +162,7 @@ class Worker:
         for place in sorted(assigned):
             self._hold(place, known[place])
 
-    def _hold(self, place: TopicPartition, held: Held) -> None:
+    def _hold(self, place: TopicPartition, held: Assignment) -> None:
         self._held[place] = held
         # It may have been revoked meanwhile. The listener will say what comes next.
         with suppress(ValueError, KeyError):
@@ -196,11 +198,11 @@ class Worker:
             if health := partition.health(now):
                 deliveries.append(health)
             if caught_up and (settled := partition.settle(model, now)):
-                self._tally.previewed(settled[0], now)
+                self._metrics.previewed(settled[0], now)
                 deliveries.append(settled[1])
         if deliveries:
             self._outlet.deliver(deliveries)
-        self._tally.holding([held.partition for held in self._held.values()], lag, lag_s)
+        self._metrics.holding([held.partition for held in self._held.values()], lag, lag_s)
         self._commit(wait=False)
         for place, held in self._held.items():
             if not held.writing and now - held.saved_at >= self._settings.kafka.checkpoint_interval_s:
@@ -213,7 +215,7 @@ class Worker:
         except (ValueError, KeyError, errors.KafkaError):  # revoked meanwhile
             return 0
 
-    def _position(self, place: TopicPartition, held: Held) -> int:
+    def _position(self, place: TopicPartition, held: Assignment) -> int:
         """Transaction markers take up offsets too, so the client can be ahead of the last message."""
         try:
             position = self._consumer.position(place, timeout_ms=0) if self._listener.stable else None
@@ -221,7 +223,7 @@ class Worker:
             position = None
         return max(position or 0, held.partition.offset)
 
-    def _save(self, place: TopicPartition, held: Held, now: float) -> None:
+    def _save(self, place: TopicPartition, held: Assignment, now: float) -> None:
         partition, held.saved_at = held.partition, now
         if held.mark == held.saved:
             return

@@ -1,4 +1,4 @@
-"""One partition's messages between the poll and the pipeline. Those that may decide an event go first.
+"""One partition's messages between the poll and the engine. Those that may decide an event go first.
 
 PMUs keep time together, so a whole fleet's hops end at once, and the model needs a good part of a second
 for them. Sources are independent: reading some early changes when their events are reported, not what.
@@ -14,7 +14,7 @@ import msgspec
 
 from gridcls.readers.messages.decoder import Decoder, Failure
 from gridcls.signals.samples import Block
-from gridcls.stream.detect.engine import Pipeline
+from gridcls.stream.detect.engine import Engine
 from gridcls.stream.worker.backlog import Arrivals, Clocks
 
 _WORTH_PUTTING_OFF_BYTES = 1000
@@ -33,12 +33,12 @@ class _Waiting(msgspec.Struct, gc=False):
     blocks: list[Block]
 
 
-class Inbox:
+class ReadQueue:
     def __init__(
-        self, name: str, decoder: Decoder, pipeline: Pipeline, arrivals: Arrivals, clocks: Clocks
+        self, name: str, decoder: Decoder, engine: Engine, arrivals: Arrivals, clocks: Clocks
     ) -> None:
         self._arrivals, self._clocks = arrivals, clocks
-        self._name, self._decoder, self._pipeline = name, decoder, pipeline
+        self._name, self._decoder, self._engine = name, decoder, engine
         self._undecoded: list[Any] = []
         self._sources: dict[str, _Waiting] = {}  # the longest waiting first
         self._urgent: list[str] = []
@@ -64,7 +64,7 @@ class Inbox:
         if in_burst and self._are_keyed_blocks(records):
             urgent, quiet = list[Any](), list[Any]()
             for record in records:
-                (urgent if self._pipeline.is_disturbed(_named(record)) else quiet).append(record)
+                (urgent if self._engine.is_disturbed(_named(record)) else quiet).append(record)
             if self._may_overtake(urgent):
                 self._undecoded += quiet
                 self._undecoded_bytes += sum([len(record.value) for record in quiet])
@@ -91,14 +91,14 @@ class Inbox:
 
     def _are_keyed_blocks(self, records: Sequence[Any]) -> bool:
         """Whether all are slow to decode, and have keys that name known sources."""
-        known = self._pipeline.sources
+        known = self._engine.sources
         return all(len(r.value or b"") >= _WORTH_PUTTING_OFF_BYTES and _named(r) in known for r in records)
 
     def _may_overtake(self, records: Sequence[Any]) -> bool:
         """A key can mislead. But rows that follow straight on pass no earlier ones of their source."""
         blocks = self._decoder.peek(records) if records else []
         return blocks is not None and all(
-            self._pipeline.is_disturbed(block.source) and self._pipeline.expects(block) for block in blocks
+            self._engine.is_disturbed(block.source) and self._engine.expects(block) for block in blocks
         )
 
     def _release(self) -> list[Any]:
@@ -110,21 +110,21 @@ class Inbox:
             return False
         decoded = self._decoder.decode(records, self._name)
         self._failures += decoded.failures
-        pipeline, plan = self._pipeline, self._pipeline.plan
+        engine, params = self._engine, self._engine.params
         for block in decoded.blocks:
             self._sources.setdefault(
                 block.source, _Waiting(now, self._hear(block, records, now), [])
             ).blocks.append(block)
             self._bytes += block.values.nbytes
             # A long block can hold a whole event. New sources keep their order, since their room is limited.
-            is_long = len(block.time_ns) + plan.hop > plan.tail and block.source in pipeline.sources
-            if is_long or pipeline.is_disturbed(block.source):
+            is_long = len(block.time_ns) + params.hop > params.tail and block.source in engine.sources
+            if is_long or engine.is_disturbed(block.source):
                 self._urgent.append(block.source)
         return bool(decoded.blocks)
 
     def _hear(self, block: Block, records: Sequence[Any], now: float) -> float:
         """Sets the block's timestamps against the arrival of its own messages, and returns the last."""
-        triggered = self._pipeline.plan.settings.is_triggered(block.source)
+        triggered = self._engine.params.settings.is_triggered(block.source)
         for row, offset in ((0, block.first_offset), (-1, block.last_offset))[not triggered :]:
             # Rows that were held over from an earlier poll are dated by this one.
             record = records[min(bisect_left(records, offset, key=_OFFSET), len(records) - 1)]

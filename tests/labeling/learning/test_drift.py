@@ -10,9 +10,9 @@ from gridcls.config.learning import Drift
 from gridcls.labeling.learning import drift
 from gridcls.labeling.learning.drift import ModelWatch, SourceWatch
 from gridcls.labeling.learning.learner import Learner
-from gridcls.labeling.learning.shift_detector import Gauge
+from gridcls.labeling.learning.shift_detector import ShiftDetector
 from gridcls.model.assessment import Assessment
-from gridcls.records import Guess, Sample
+from gridcls.records import Guess, QuietWindow
 from gridcls.signals.signal import Signal
 from gridcls.signals.simulator.fleet import Fleet, default_signal
 from gridcls.store import versions
@@ -20,9 +20,9 @@ from tests.labeling.learning.trained import active, trained_site
 
 
 def alarms(values):
-    gauge = Gauge(least=1.0, delta=0.002, recent=10, follows=True)
+    detector = ShiftDetector(least=1.0, delta=0.002, recent=10, follows=True)
     noise = np.random.default_rng(0).normal(0, 0.2, len(values))
-    return [index for index, value in enumerate(values + noise) if gauge.update(value)]
+    return [index for index, value in enumerate(values + noise) if detector.update(value)]
 
 
 def level(*steps):
@@ -61,7 +61,9 @@ def test_a_step_in_the_operating_point_is_found_and_placed(kind):
 
     def found(count):
         blocks = fleet.blocks(count * window_s, window_s)
-        return {watch.update(Sample("", b.source, 0, int(b.time_ns[-1]), b.values, "quiet")) for b in blocks}
+        return {
+            watch.update(QuietWindow("", b.source, 0, int(b.time_ns[-1]), b.values, "quiet")) for b in blocks
+        }
 
     assert found(60) == {None}
     fleet.shift(1.0, sources=fleet.sources[1:])
@@ -88,7 +90,7 @@ def test_the_sources_watched_are_bounded(monkeypatch):
     window = np.arange(8, dtype=np.float32)[:, None]
 
     def steps(source, at_ns):
-        sample = Sample("", source, at_ns, at_ns, window, "quiet")
+        sample = QuietWindow("", source, at_ns, at_ns, window, "quiet")
         return any(watch.update(replace(sample, window=window + 99 * (n > 40))) for n in range(70))
 
     assert [steps(source, 0) for source in "abc"] == [True, True, False]

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from benchmarks.simulated_site import settings_values
-from gridcls.labeling.child_process import Trainer
+from gridcls.labeling.child_process import ChildProcess
 from gridcls.labeling.learning.candidates import BusyError, training_lock
 from gridcls.labeling.learning.fine_tune import train
 from gridcls.labeling.learning.learner import Learner
@@ -73,7 +73,7 @@ def test_a_trainer_killed_in_mid_run_leaves_the_active_version_whole(tmp_path):
     windows = np.stack([finding.window for finding in findings])
     before = active(site).classifier.predict_proba(windows)
     site.label(findings)
-    trainer = Trainer("fine_tune", site.store.settings, time.time())
+    trainer = ChildProcess("fine_tune", site.store.settings, time.time())
     wait_for(lambda: has_locked(trainer.process.pid))
     trainer.process.send_signal(signal.SIGKILL)
     trainer.process.wait()

@@ -6,13 +6,15 @@ from gridcls.labeling.learning import dataset
 from gridcls.labeling.learning.learner import Learner
 from gridcls.labeling.learning.pool import admit, update_prototypes
 from gridcls.model.estimator import ExTPACLClassifier
-from gridcls.records import Sample
+from gridcls.records import QuietWindow
 from gridcls.store import activations, pool, versions
 from tests.labeling.learning.trained import active, fill_pool, move_prototypes, new_site, trained_site
 
 
 def entry(number, name, source):
-    return pool.Entry(f"{name}{source}{number}", name, source, number, number, 0.9, "v1", np.zeros((2, 14)))
+    return pool.PoolWindow(
+        f"{name}{source}{number}", name, source, number, number, 0.9, "v1", np.zeros((2, 14))
+    )
 
 
 def test_the_pool_is_bounded_by_class_and_source_and_outlasts_a_restart(tmp_path):
@@ -108,7 +110,8 @@ def test_a_flood_of_quiet_windows_evicts_no_event(tmp_path):
     for turn in range(1, 21):
         at_ns = site.fleet.now_ns + turn * 60 * 10**9
         flood = [
-            Sample(f"{n}-{turn}", f"s{n}", at_ns, at_ns, quiet[n % 50].window, "quiet") for n in range(500)
+            QuietWindow(f"{n}-{turn}", f"s{n}", at_ns, at_ns, quiet[n % 50].window, "quiet")
+            for n in range(500)
         ]
         learner.observe([], flood, model)
     assert pool.counts(site.store)["normal"] == 10

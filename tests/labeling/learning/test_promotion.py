@@ -7,7 +7,7 @@ from scipy import stats
 from gridcls.config.learning import Gate
 from gridcls.config.load import validate
 from gridcls.labeling.learning import promotion, scores
-from gridcls.model.abstention import spoken
+from gridcls.model.abstention import confident_classes
 from gridcls.model.assessment import Assessment
 from gridcls.store.labels import Example
 
@@ -117,8 +117,8 @@ def test_what_cannot_be_measured_says_so_and_a_refusal_outranks_doubt():
 
 
 def test_advice_names_the_missed_classes_first():
-    advice = promotion.advice(Counter("aaabbbccczzz"), scored("abcz", "abc-"))
-    assert advice.index("z (3") < advice.index("a (3")
+    latest = promotion.latest(Counter("aaabbbccczzz"), scored("abcz", "abc-"))
+    assert latest.index("z (3") < latest.index("a (3")
 
 
 def test_intervals_agree_with_scipy():
@@ -133,4 +133,4 @@ def test_the_model_is_silent_when_it_says_normal_is_unsure_or_finds_a_window_nov
     proba = np.array([[0.9, 0.1], [0.1, 0.9], [0.55, 0.45], [0.9, 0.1]])
     novelty = np.array([0, 0, 0, 2], np.float32)
     assessment = Assessment(proba, novelty, novelty > 1, proba, proba)
-    assert spoken(assessment, np.array(["sag", "normal"]), settings) == ["sag", None, None, None]
+    assert confident_classes(assessment, np.array(["sag", "normal"]), settings) == ["sag", None, None, None]

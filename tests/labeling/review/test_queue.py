@@ -5,8 +5,8 @@ from gridcls.labeling.labels import give, withdraw
 from gridcls.labeling.review import queue
 from gridcls.labeling.review.blind_accuracy import blind_score
 from gridcls.labeling.review.queue import Queue
-from gridcls.labeling.screen.session import Sitting
-from gridcls.records import Guess, Sample
+from gridcls.labeling.screen.session import ReviewSession
+from gridcls.records import Guess, QuietWindow
 from gridcls.signals.samples import SECOND
 from gridcls.store import events, quiet_windows, review
 from tests.labeling.stocked import WINDOW, add_event, add_events, open_store, recorded, said
@@ -20,13 +20,13 @@ def store(tmp_path):
         yield opened
 
 
-def play(sitting, truth, answers):
+def play(session, truth, answers):
     """The picks that an operator who knows the truth was shown."""
-    sitting.advance()
+    session.advance()
     picks = []
     for _ in range(answers):
-        picks.append(sitting.case.pick)
-        sitting.answer(truth[picks[-1].item])
+        picks.append(session.case.pick)
+        session.answer(truth[picks[-1].item])
     return picks
 
 
@@ -34,7 +34,7 @@ def test_with_no_model_a_few_answers_find_every_rare_class(store):
     truths = ["fault_lg"] * 100 + RARE + ["fault_lg"] * 100
     with store.transaction():
         truth = {add_event(store, at, name, seed=at).id: name for at, name in enumerate(truths)}
-    play(Sitting(store), truth, 10)
+    play(ReviewSession(store), truth, 10)
     assert set(said(store).values()) == {"fault_lg", *RARE}
 
 
@@ -106,9 +106,11 @@ def test_a_skipped_incident_returns_in_the_next_sitting_but_not_first(store):
 
 def test_a_doubtful_window_can_be_reviewed_and_a_quiet_one_is_not(store):
     window = recorded("oscillation", 0)[:WINDOW]
-    quiet_windows.add(store, [Sample(kind, "a", 0, 4 * SECOND, window, kind) for kind in ("doubt", "quiet")])
+    quiet_windows.add(
+        store, [QuietWindow(kind, "a", 0, 4 * SECOND, window, kind) for kind in ("doubt", "quiet")]
+    )
     assert queue.waiting(store) == 1
-    play(Sitting(store), {"doubt": "oscillation"}, 1)
+    play(ReviewSession(store), {"doubt": "oscillation"}, 1)
     assert (said(store), queue.waiting(store)) == ({"doubt": "oscillation"}, 0)
 
 
@@ -117,15 +119,15 @@ def test_windows_without_good_samples_do_not_upset_the_ranking(store):
     add_event(store, 1, values=np.zeros_like(recorded("fault_lg", 0)))
     add_event(store, 2)
     truth = {entry.item: f"class {at}" for at, entry in enumerate(review.waiting(store))}
-    play(Sitting(store), truth, 3)
+    play(ReviewSession(store), truth, 3)
     assert said(store) == truth
 
 
 def test_sketches_from_a_release_with_other_features_are_drawn_again(store):
     old, _ = add_events(store, ["fault_lg"] * 2)
-    sketch = review.sketch_of(store, old.id)
+    signature = review.signature_of(store, old.id)
     store.execute("UPDATE review SET sketch = substr(sketch, 1, 40) WHERE item = ?", [old.id])
-    assert Queue(store).next() and review.sketch_of(store, old.id) == sketch
+    assert Queue(store).next() and review.signature_of(store, old.id) == signature
 
 
 def test_the_blind_share_measures_accuracy_where_ranked_answers_would_not(tmp_path):
@@ -137,7 +139,7 @@ def test_the_blind_share_measures_accuracy_where_ranked_answers_would_not(tmp_pa
                 wrong = at % 5 == 0
                 guess = Guess({"a": 0.51, "b": 0.49} if wrong else {"a": 1.0, "b": 0.0}, 0.5, {})
                 truth[add_event(store, at, seed=at % 200, name="a", model="v1", guess=guess).id] = "ab"[wrong]
-            picks = play(Sitting(store), truth, 80)
+            picks = play(ReviewSession(store), truth, 80)
         assert [pick.blind for pick in picks] == [False, True] * 40
         assert np.mean([truth[pick.item] == "a" for pick in picks if not pick.blind]) < 0.5
 
@@ -153,7 +155,7 @@ def test_a_blind_answer_is_scored_against_what_was_said_before_it(tmp_path):
     with open_store(tmp_path, review__random_share=1) as store:
         event = add_event(store, 0, name="LL", model="v1")
         before_any_model = add_event(store, 1, name="sag")
-        play(Sitting(store), {event.id: "LG", before_any_model.id: "LG"}, 2)
+        play(ReviewSession(store), {event.id: "LG", before_any_model.id: "LG"}, 2)
         add_event(store, 0, name="LG", model="v2")  # replayed under a model that has learnt the label
         assert queue.running_accuracy(store) == (0, 1)
         withdraw(store, event, "set")
@@ -163,5 +165,5 @@ def test_a_blind_answer_is_scored_against_what_was_said_before_it(tmp_path):
 def test_short_sittings_still_get_their_blind_share(tmp_path):
     with open_store(tmp_path, review__random_share=0.1) as store, store.transaction():
         truth = {event.id: "LG" for event in add_events(store, ["fault_lg"] * 80)}
-        picks = [pick for _ in range(7) for pick in play(Sitting(store), truth, 3)]
+        picks = [pick for _ in range(7) for pick in play(ReviewSession(store), truth, 3)]
         assert sum(pick.blind for pick in picks) == 2

@@ -40,11 +40,11 @@ class Operator:
 
     @property
     def item(self):
-        return self.app.sitting.case.subject.id
+        return self.app.session.case.subject.id
 
 
 @contextlib.asynccontextmanager
-async def sitting_at(store, size=(80, 24), who="day shift"):
+async def session_at(store, size=(80, 24), who="day shift"):
     """On a connection of its own, so that `store` sees only what is committed."""
     with Store(store.settings) as own:
         async with ReviewApp(own, who).run_test(size=size) as pilot:
@@ -57,7 +57,7 @@ async def test_the_page_shows_all_that_a_decision_needs(store, size):
     give(store, add_event(store, 9, source="pmu-09"), "LL", "set")
     for source in ("pmu-01", "pmu-02"):
         add_event(store, 0, source=source, **GUESSED)
-    async with sitting_at(store, size) as operator:
+    async with session_at(store, size) as operator:
         page = operator.sees
     wanted = ["voltage", "current", "frequency, Hz", "━", "down to 0.62 pu", "LG 70%, LL 30%", "LL at pmu-09"]
     wanted += ["pmu-01", "pmu-02", "1 normal", "2 LG", "3 LL", "1 waiting", "? help", "q quit"]
@@ -67,7 +67,7 @@ async def test_the_page_shows_all_that_a_decision_needs(store, size):
 
 async def test_each_key_commits_its_answer_and_moves_on(store):
     add_events(store, ["fault_lg"] * 5, **GUESSED)
-    async with sitting_at(store) as operator:
+    async with session_at(store) as operator:
         for key, meaning in {"3": "LL", "1": "normal", "enter": "LG", "x": "unsure", "b": "bad_data"}.items():
             item = operator.item
             assert item not in said(store) and item in operator.sees
@@ -80,7 +80,7 @@ async def test_each_key_commits_its_answer_and_moves_on(store):
 
 async def test_undo_steps_back_through_answers_and_skips(store):
     add_events(store, ["fault_lg"] * 3)
-    async with sitting_at(store) as operator:
+    async with session_at(store) as operator:
         first = operator.item
         await operator.press("2")
         second = operator.item
@@ -97,7 +97,7 @@ async def test_undo_steps_back_through_answers_and_skips(store):
 
 async def test_a_new_class_gets_a_key_and_a_note_goes_with_its_answer(store):
     add_events(store, ["fault_lg"] * 3)
-    async with sitting_at(store) as operator:
+    async with session_at(store) as operator:
         await operator.press("n", "q", "escape", "n", *"-1", "enter")
         assert "That is no class" in operator.sees and not said(store)
         await operator.press("t", *"s 2", "enter", "n", *"arc", "enter")
@@ -109,8 +109,8 @@ async def test_a_new_class_gets_a_key_and_a_note_goes_with_its_answer(store):
 async def test_keys_that_arrive_in_one_burst_keep_their_order(store):
     seen = [add_event(store, 0, source=source) for source in "ab"]
     add_event(store, 5)
-    async with sitting_at(store) as operator:
-        while operator.app.sitting.case.incident_size < 2:
+    async with session_at(store) as operator:
+        while operator.app.session.case.incident_size < 2:
             await operator.press("s")
         for key in [*"inbixx", "backspace", "backspace", *"rd", "enter"]:
             operator.app.post_message(Key(key, key if len(key) == 1 else None))
@@ -123,19 +123,19 @@ async def test_a_damaged_model_is_reported_and_labelling_goes_on(store):
     versions.add(store, versions.Draft(b"weights", ["LG"], "first"))
     store.execute("INSERT INTO activations VALUES (1, 'v1', 'promote', '', 0)")
     (store.path / "models" / "v1.safetensors").write_bytes(b"flipped")
-    async with sitting_at(store) as operator:
+    async with session_at(store) as operator:
         operator.app.poll()
-        await asyncio.to_thread(operator.app.adviser.child.wait)
+        await asyncio.to_thread(operator.app.rescorer.child.wait)
         for _ in range(2):
             operator.app.poll()
-        assert "v1 is damaged" in operator.sees and operator.app.adviser.child is None
+        assert "v1 is damaged" in operator.sees and operator.app.rescorer.child is None
         await operator.press("2")
     assert said(store) == {event.id: "LG"}
 
 
 async def test_an_answer_goes_to_the_source_shown_or_to_the_whole_incident(store):
     seen = [add_event(store, 0, source=source) for source in "abc"]
-    async with sitting_at(store) as operator:
+    async with session_at(store) as operator:
         first = operator.item
         await operator.press("tab")
         second = operator.item
@@ -151,7 +151,7 @@ async def test_a_blind_item_gives_nothing_of_the_guess_away(tmp_path):
     with open_store(tmp_path, review__random_share=1) as store:
         for source in "ab":
             add_event(store, 0, source=source, **GUESSED)
-        async with sitting_at(store, (160, 50)) as operator:
+        async with session_at(store, (160, 50)) as operator:
             for key in ("enter", "tab"):
                 await operator.press(key)
                 assert "hidden" in operator.sees and "LG" not in operator.sees
@@ -162,8 +162,8 @@ async def test_a_blind_item_gives_nothing_of_the_guess_away(tmp_path):
 
 async def test_two_operators_get_different_items_and_undo_only_their_own(store):
     add_events(store, ["fault_lg"] * 4)
-    async with sitting_at(store) as one, sitting_at(store, who="night shift") as other:
-        first = one.app.sitting.case.subject
+    async with session_at(store) as one, session_at(store, who="night shift") as other:
+        first = one.app.session.case.subject
         for _ in range(2):
             assert one.item != other.item
             await one.press("2")
@@ -177,7 +177,7 @@ async def test_two_operators_get_different_items_and_undo_only_their_own(store):
 
 async def test_zoom_other_plots_help_and_quit(store):
     add_event(store, 0)
-    async with sitting_at(store) as operator:
+    async with session_at(store) as operator:
         assert "4 s" in operator.sees
         await operator.press("z", "z")
         assert "4 s" not in operator.sees and "500 ms" in operator.sees
@@ -192,7 +192,7 @@ async def test_zoom_other_plots_help_and_quit(store):
 
 async def test_nothing_is_answered_unseen_in_a_terminal_that_is_too_small(store):
     add_event(store, 0)
-    async with sitting_at(store, (40, 10)) as operator:
+    async with session_at(store, (40, 10)) as operator:
         await operator.press("2")
         assert "too small" in operator.sees and not said(store)
         await operator.pilot.resize_terminal(60, 18)
@@ -203,14 +203,14 @@ async def test_nothing_is_answered_unseen_in_a_terminal_that_is_too_small(store)
 async def test_names_stay_text(store):
     give(store, add_event(store, 5), "[b]x[/]", "set")
     add_event(store, 0, source="[red]a\x1b[2J\nb")
-    async with sitting_at(store) as operator:
+    async with session_at(store) as operator:
         assert r"[red]a\x1b[2J\nb" in operator.sees and "4 [b]x[/]" in operator.sees
 
 
 async def test_a_store_that_cannot_be_written_keeps_the_item_on_the_page(store):
     event = add_event(store, 0)
-    async with sitting_at(store) as operator:
-        operator.app.sitting.store.execute("PRAGMA busy_timeout = 0")
+    async with session_at(store) as operator:
+        operator.app.session.store.execute("PRAGMA busy_timeout = 0")
         with store.transaction():
             await operator.press("2")
         assert "locked" in operator.sees and operator.item == event.id
@@ -219,7 +219,7 @@ async def test_a_store_that_cannot_be_written_keeps_the_item_on_the_page(store):
 
 
 async def test_an_empty_screen_follows_new_events_and_drift(store):
-    async with sitting_at(store) as operator:
+    async with session_at(store) as operator:
         event = add_event(store, 0)
         store.set_fact("drift", {"since_at": 0})
         operator.app.poll()
@@ -240,12 +240,12 @@ async def test_a_new_model_gives_its_guess_and_nearest_examples_to_what_waits(st
     )
     activations.promote(store, versions.add(store, draft))
 
-    async with sitting_at(store, (120, 30)) as operator:
+    async with session_at(store, (120, 30)) as operator:
         operator.app.poll()
-        assert await asyncio.to_thread(operator.app.adviser.child.wait) == 0
+        assert await asyncio.to_thread(operator.app.rescorer.child.wait) == 0
         operator.app.poll()
         assert "enter sag" in operator.sees  # what enter means never changes under the operator's finger
         await operator.press("s")
         assert "enter generation_loss" in operator.sees and "nearest generation_loss at" in operator.sees
         assert "by features" not in operator.sees
-    assert review.unadvised(store, "v1") == []
+    assert review.unscored(store, "v1") == []

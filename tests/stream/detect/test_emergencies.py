@@ -6,7 +6,7 @@ import pytest
 from gridcls.signals.samples import SECOND, Block
 from gridcls.stream.detect import lifecycle
 from gridcls.stream.detect.disturbance import Stage
-from gridcls.stream.detect.engine import Pipeline
+from gridcls.stream.detect.engine import Engine
 from tests.grids import Recording, found, rows, run, seconds, with_sag
 from tests.scenes import play
 
@@ -19,11 +19,11 @@ def recording_of(kind, length_s, **options):
 
 def messages(recording, block=None):
     """Each event as it is published, with the second of data in which that happens."""
-    pipeline, block = Pipeline(recording.settings()), block or recording.block()
+    engine, block = Engine(recording.settings()), block or recording.block()
     return [
         (second + 1, finding.event)
         for second in range(round(recording.seconds[-1]))
-        for finding in pipeline.feed([rows(block, recording.at(second, second + 1))]).findings
+        for finding in engine.feed([rows(block, recording.at(second, second + 1))]).findings
     ]
 
 
@@ -309,20 +309,20 @@ def test_angles_without_a_good_time_are_masked(stat):
 )
 def test_a_quantity_that_cannot_be_seen_is_named_until_it_is_back(columns, from_s, blind_to):
     recording = Recording(40)
-    block, pipeline = recording.block(), Pipeline(recording.settings())
+    block, engine = recording.block(), Engine(recording.settings())
     block.values[recording.at(from_s, 30), columns] = np.nan
     for span, expected in ((recording.at(0, 30), blind_to), (recording.at(30, 40), [])):
-        pipeline.feed([rows(block, span)])
-        assert pipeline.sources["elm"].health.blind_to == expected
+        engine.feed([rows(block, span)])
+        assert engine.sources["elm"].health.blind_to == expected
 
 
 def test_rows_far_apart_are_read_a_share_at_a_time():
     recording = with_sag(400, 390, 400, 0.3)
-    block, pipeline, held = recording.block(), Pipeline(recording.settings()), []
+    block, engine, held = recording.block(), Engine(recording.settings()), []
     sparse = Block("elm", block.time_ns[0] + np.arange(12_000) * SECOND, block.values)
-    looks = pipeline._looks
-    pipeline._looks = lambda hops, scores: held.append(len(hops)) or looks(hops, scores)
-    assert pipeline.feed([sparse]).findings[0].event.severity == "critical"
+    looks = engine._looks
+    engine._looks = lambda hops, scores: held.append(len(hops)) or looks(hops, scores)
+    assert engine.feed([sparse]).findings[0].event.severity == "critical"
     assert len(held) > 1 and max(held) < 11_000
 
 

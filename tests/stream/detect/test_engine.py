@@ -1,4 +1,4 @@
-"""The pipeline gives the same answer however it is fed, and the model names events without hiding any."""
+"""The engine gives the same answer however it is fed, and the model names events without hiding any."""
 
 from dataclasses import asdict
 
@@ -14,7 +14,7 @@ from gridcls.model.version import ModelVersion
 from gridcls.reports.evaluation import evaluate
 from gridcls.signals.samples import SECOND
 from gridcls.signals.simulator.fleet import Fleet, default_signal
-from gridcls.stream.detect.engine import Pipeline, feed_together
+from gridcls.stream.detect.engine import Engine, feed_together
 from gridcls.stream.detect.source import Source
 from tests.grids import Recording, Result, rows, run, seconds, with_sag
 
@@ -45,8 +45,8 @@ def dirty_fleet(kind, seed):
 
 
 def in_random_chunks(config, blocks, rng, model=None):
-    """Sources take turns at random, and the pipeline is now and then rebuilt from a checkpoint."""
-    pipeline, result = Pipeline(config, model), Result()
+    """Sources take turns at random, and the engine is now and then rebuilt from a checkpoint."""
+    engine, result = Engine(config, model), Result()
     sizes = [1, 7, 30, 500] if rng.random() < 0.5 else [64, 1000]
     while blocks:
         fed = []
@@ -55,12 +55,12 @@ def in_random_chunks(config, blocks, rng, model=None):
             fed.append(rows(blocks[index], slice(size)))
             blocks[index] = rows(blocks[index], slice(size, None))
         blocks = [block for block in blocks if len(block.time_ns)]
-        result.add(pipeline.feed(fed))
+        result.add(engine.feed(fed))
         if rng.random() < 0.1:
-            pipeline.preview(pipeline.sources, [])
-            saved, pipeline = wire.pack(pipeline.state()), Pipeline(config, model)
-            pipeline.sources = wire.unpack(saved, dict[str, Source])
-    result.add(pipeline.finish())
+            engine.preview(engine.sources, [])
+            saved, engine = wire.pack(engine.state()), Engine(config, model)
+            engine.sources = wire.unpack(saved, dict[str, Source])
+    result.add(engine.finish())
     return result
 
 
@@ -97,9 +97,9 @@ def test_chunking_changes_nothing_under_a_model(phasor_model, seed):
 def test_pipelines_fed_together_find_what_each_would_alone(phasor_model):
     config, blocks = dirty_fleet("phasor", 0)
     shares = [blocks[:1], [], blocks[1:]]
-    together = feed_together([(Pipeline(config, phasor_model), share) for share in shares])
+    together = feed_together([(Engine(config, phasor_model), share) for share in shares])
     for share, report in zip(shares, together, strict=True):
-        alone = Pipeline(config, phasor_model).feed(share)
+        alone = Engine(config, phasor_model).feed(share)
         names = [[(f.event.id, f.event.name) for f in own.findings] for own in (report, alone)]
         assert names[0] == names[1]
         assert bool(names[0]) == bool(share)
@@ -120,16 +120,16 @@ def test_the_model_names_simulated_events_and_leaves_the_rules_findings_alone(ph
 
 def test_memory_stays_bounded_through_a_long_event_and_a_long_calm():
     recording = with_sag(1000, 20, 130)
-    pipeline, block, sizes = Pipeline(recording.settings()), recording.block(), []
+    engine, block, sizes = Engine(recording.settings()), recording.block(), []
     for second in range(1000):
-        pipeline.feed([rows(block, recording.at(second, second + 1))])
-        sizes.append(len(wire.pack(pipeline.state())))
+        engine.feed([rows(block, recording.at(second, second + 1))])
+        sizes.append(len(wire.pack(engine.state())))
     assert max(sizes) < 120_000
     assert sizes[-1] <= 1.05 * sizes[300] < 20_000
 
 
 class Scripted:
-    """A classifier whose answer is a function of the window, to drive the pipeline to each decision."""
+    """A classifier whose answer is a function of the window, to drive the engine to each decision."""
 
     classes_ = np.array(["hum", "normal"])
     expert_names = ("only",)
@@ -186,8 +186,8 @@ def test_a_window_that_the_model_only_doubts_is_kept_for_review():
 
 def test_an_event_keeps_the_version_that_it_opened_under():
     recording = with_sag(60, 10, 30)
-    pipeline = Pipeline(recording.settings(), ModelVersion("v1", Scripted(lambda _: 0.8)))
-    pipeline.feed([rows(recording.block(), recording.at(0, 20))])
-    pipeline.model = ModelVersion("v2", Scripted(lambda _: 0.0))
-    (closed,) = pipeline.feed([rows(recording.block(), recording.at(20, 60))]).findings
+    engine = Engine(recording.settings(), ModelVersion("v1", Scripted(lambda _: 0.8)))
+    engine.feed([rows(recording.block(), recording.at(0, 20))])
+    engine.model = ModelVersion("v2", Scripted(lambda _: 0.0))
+    (closed,) = engine.feed([rows(recording.block(), recording.at(20, 60))]).findings
     assert (closed.event.name, closed.event.model, closed.event.state) == ("hum", "v1", "closed")

@@ -1,4 +1,4 @@
-"""What pages, what gives a ticket and what alerts as blind, from messages to vitals on a pretended clock."""
+"""What pages, what gives a ticket and what alerts as blind, from messages to metrics on a pretended clock."""
 
 import json
 import math
@@ -14,7 +14,7 @@ from gridcls.signals.samples import SECOND, Block
 from gridcls.store import events, sources
 from gridcls.store.database import Store
 from gridcls.stream.hub.ingest import Hub
-from gridcls.stream.metrics.hub_stats import HubWatch
+from gridcls.stream.metrics.hub_stats import HubStatsReader
 from gridcls.stream.worker.partition import FORGET_AFTER_S, Partition
 from tests.grids import EPOCH_NS, Recording, rows, with_sag
 
@@ -31,7 +31,7 @@ class Monitor:
         self.settings = Recording(1).settings(store={"path": folder}, learning={"enabled": False}, **sections)
         self.store = Store(self.settings)
         self.hub = Hub(self.store, live=True)
-        self.partition, self.watch = Partition(self.settings, "in/0", 0), HubWatch(self.hub)
+        self.partition, self.watch = Partition(self.settings, "in/0", 0), HubStatsReader(self.hub)
         self.pages, self.most_missed = [], 0
 
     def send(self, block, slow_s=0, stamp_slow_s=0):
@@ -52,9 +52,9 @@ class Monitor:
         if partition.offset == len(self.log) and (settled := partition.settle(None, now)):
             deliveries.append(settled[1])
         self.hub.take([delivery for delivery in deliveries if delivery])
-        self.vitals = self.watch.vitals(None, 0, now)
-        self.most_missed = max(self.most_missed, self.vitals.missed_incidents)
-        for incident in self.vitals.active_incidents:
+        self.snapshot = self.watch.snapshot(None, 0, now)
+        self.most_missed = max(self.most_missed, self.snapshot.missed_incidents)
+        for incident in self.snapshot.active_incidents:
             page = incident.id, incident.escalation
             if incident.severity == "critical" and page not in [known for known, *_ in self.pages]:
                 self.pages.append((page, incident.name, incident.source, self.now))
@@ -177,7 +177,11 @@ def test_after_an_outage_a_dead_line_pages_and_what_has_ended_gives_one_ticket(m
     grid.pages.clear()
     grid.restart()
     grid.live(blocks, 660, step_s=5, stamp_slow_s=stamp_slow_s)
-    assert (grid.paged, grid.most_missed, grid.vitals.de_energised) == ([("interruption", "elm")], 2, ["elm"])
+    assert (grid.paged, grid.most_missed, grid.snapshot.de_energised) == (
+        [("interruption", "elm")],
+        2,
+        ["elm"],
+    )
 
 
 @pytest.mark.parametrize("triggered", [False, True])
@@ -208,8 +212,8 @@ def test_the_gravest_incident_is_kept_in_a_storm_of_small_ones(monitor):
     )
     blocks = [(shallow if at else deep).block() for at in range(260)]
     grid.live([Block(name, b.time_ns, b.values) for name, b in zip(names, blocks, strict=True)], 9, step_s=3)
-    assert grid.vitals.active_counts == {"critical": 1, "warning": 0, "info": 259}
-    assert [incident.area for incident in grid.vitals.active_incidents[:2]] == ["pmu-0", "pmu-259"]
+    assert grid.snapshot.active_counts == {"critical": 1, "warning": 0, "info": 259}
+    assert [incident.area for incident in grid.snapshot.active_incidents[:2]] == ["pmu-0", "pmu-259"]
 
 
 @pytest.mark.parametrize("max_length_s", [120, 900])
@@ -218,7 +222,7 @@ def test_an_incident_stays_for_as_long_as_its_condition_and_five_minutes(monitor
     block = blackout(1100, 10, 700)
     for until_s in (600, 900, 1100):
         grid.live([block], until_s, step_s=10)
-        shown.append(grid.vitals.active_counts["critical"])
+        shown.append(grid.snapshot.active_counts["critical"])
     assert (shown, len(grid.pages)) == ([1, 1, 0], 1)
 
 
@@ -244,7 +248,7 @@ def test_a_silent_source_alerts_until_it_is_retired_and_again_once_it_has_return
         grid.now = at_s
         sources.forget_old(grid.store, time.time_ns())
         grid.turn()
-        return list(grid.vitals.silent)
+        return list(grid.snapshot.silent)
 
     assert [silent_at(at_s) for at_s in (100, 200, 2 * day_s, 60 * day_s)] == [[], ["elm"], ["elm"], ["elm"]]
     sources.retire(grid.store, ["elm"])
@@ -257,11 +261,11 @@ def test_a_source_without_voltages_alerts_until_it_is_retired(monitor):
     grid, block = monitor(), Recording(60).block()
     block.values[300:, 0:6] = np.nan
     grid.live([block], 30, step_s=5)
-    assert (grid.vitals.blind, grid.vitals.de_energised) == ({"elm": "voltage"}, [])
+    assert (grid.snapshot.blind, grid.snapshot.de_energised) == ({"elm": "voltage"}, [])
     assert status.gather(grid.store)["sources"][0]["state"] == "no voltage"
     sources.retire(grid.store, ["elm"])
     grid.live([block], 60, step_s=5)
-    assert grid.vitals.blind == {}
+    assert grid.snapshot.blind == {}
 
 
 def test_a_change_to_one_sources_settings_drops_nothing_of_the_others(monitor):
@@ -279,7 +283,7 @@ def test_names_that_were_used_once_are_forgotten(monitor):
     for number in range(50):
         grid.send(Block(f"once-{number}", block.time_ns[:30], block.values[:30]))
     grid.live([block], FORGET_AFTER_S + 40, step_s=10)
-    assert list(grid.partition.pipeline.sources) == ["elm"]
+    assert list(grid.partition.engine.sources) == ["elm"]
     grid.send(Block("once-0", block.time_ns[-10:], block.values[-10:]))
     grid.live([], grid.now + 20)
     assert {own.source: own.silent_s < 30 for own in sources.live(grid.store, time.time_ns())}["once-0"]

@@ -12,7 +12,7 @@ from gridcls.errors import UserError
 from gridcls.store.paging import Active
 from gridcls.stream.metrics import Exporter
 from gridcls.stream.metrics.collector import MAX_CLASSES
-from gridcls.stream.metrics.snapshot import REASONS, HubVitals, Vitals, WorkerVitals
+from gridcls.stream.metrics.snapshot import REASONS, HubStats, Snapshot, WorkerStats
 
 SIGNAL = {"kind": "phasor", "sample_rate_hz": 30, "channels": ["va_mag"]}
 
@@ -43,16 +43,16 @@ def incident(id="i1", source="elm"):
 
 def worker(window_age_s=1, message_age_s=1, partitions=1, **fields):
     now = time.time()
-    return WorkerVitals(partitions, window_at=now - window_age_s, message_at=now - message_age_s, **fields)
+    return WorkerStats(partitions, window_at=now - window_age_s, message_at=now - message_age_s, **fields)
 
 
-def vitals(age_s=0, broker_up=True, **fields):
-    return Vitals(time.time() - age_s, time.time() - 9000, broker_up, **fields)
+def snapshot(age_s=0, broker_up=True, **fields):
+    return Snapshot(time.time() - age_s, time.time() - 9000, broker_up, **fields)
 
 
 def test_promtool_accepts_a_scrape_and_the_reference_lists_all_of_it(exporter, program, pytestconfig):
-    hub = HubVitals(["sag"], active_incidents=[incident(source='a"\\\n{{x}}')], silent={"oak": 70})
-    exporter.update(vitals(worker=worker(expert_weight={"0": 2.5}), hub=hub, model="v1"))
+    hub = HubStats(["sag"], active_incidents=[incident(source='a"\\\n{{x}}')], silent={"oak": 70})
+    exporter.update(snapshot(worker=worker(expert_weight={"0": 2.5}), hub=hub, model="v1"))
     text = get(exporter, "/metrics")[1]
     check = subprocess.run(
         [program("promtool"), "check", "metrics"], input=text, capture_output=True, text=True
@@ -64,15 +64,15 @@ def test_promtool_accepts_a_scrape_and_the_reference_lists_all_of_it(exporter, p
 
 
 def test_counters_exist_before_their_first_count_and_outlast_a_model(exporter):
-    exporter.update(vitals(worker=worker(), hub=HubVitals(["sag", "fault"])))
-    exporter.update(vitals(worker=worker(), hub=HubVitals(["sag"])))
+    exporter.update(snapshot(worker=worker(), hub=HubStats(["sag", "fault"])))
+    exporter.update(snapshot(worker=worker(), hub=HubStats(["sag"])))
     assert series(exporter, "gridcls_incidents_total", "class") == {"sag": 0, "fault": 0}
     assert series(exporter, "gridcls_data_problems_total", "reason") == dict.fromkeys(REASONS, 0)
 
 
 def test_label_values_are_bounded_and_nothing_goes_uncounted(exporter):
-    hub = HubVitals(events={f"class {n}": 1 for n in range(500)})
-    exporter.update(vitals(worker=worker(problems={"new": 2, "other": 1}), hub=hub))
+    hub = HubStats(events={f"class {n}": 1 for n in range(500)})
+    exporter.update(snapshot(worker=worker(problems={"new": 2, "other": 1}), hub=hub))
     events = series(exporter, "gridcls_events_total", "class")
     assert (len(events), sum(events.values())) == (MAX_CLASSES + 1, 500)
     assert series(exporter, "gridcls_data_problems_total", "reason")["other"] == 3
@@ -81,21 +81,21 @@ def test_label_values_are_bounded_and_nothing_goes_uncounted(exporter):
 def test_names_stay_text_of_bounded_length(exporter):
     names = ['Süd "A" \\ {{ .x }}', "a\x1b[2J\nb\udc80", "x" * 5000]
     exporter.update(
-        vitals(hub=HubVitals(active_incidents=[incident(name[:1], source=name) for name in names]))
+        snapshot(hub=HubStats(active_incidents=[incident(name[:1], source=name) for name in names]))
     )
     shown = series(exporter, "gridcls_incident_info", "source")
     assert list(shown) == [names[0], "a\ufffd[2J\ufffdb\ufffd", "x" * 100]
 
 
 def test_incidents_expire_even_if_the_loop_is_stuck(exporter):
-    exporter.update(vitals(age_s=400, hub=HubVitals(active_incidents=[incident()])))
+    exporter.update(snapshot(age_s=400, hub=HubStats(active_incidents=[incident()])))
     assert series(exporter, "gridcls_incident_info", "incident") == {}
 
 
 def test_histograms_are_cumulative(exporter):
     busy = worker()
     busy.latency.counts[0], busy.latency.counts[3], busy.latency.counts[-1] = 2, 3, 1
-    exporter.update(vitals(worker=busy))
+    exporter.update(snapshot(worker=busy))
     buckets = series(exporter, "gridcls_event_latency_seconds_bucket", "le")
     assert (buckets["0.1"], buckets["0.25"], buckets["60.0"], buckets["+Inf"]) == (2, 5, 5, 6)
 
@@ -103,23 +103,23 @@ def test_histograms_are_cumulative(exporter):
 @pytest.mark.parametrize(
     ("state", "health", "reason"),
     [
-        (lambda: vitals(worker=worker(), hub=HubVitals()), 200, "ok"),
-        (lambda: vitals(hub=HubVitals(sources=2, silent={"oak": 70})), 200, "ok"),
-        (lambda: vitals(worker=worker(8000, 8000, triggered_only=True)), 200, "ok"),
-        (lambda: vitals(worker=worker(8000, 1, triggered_only=True)), 200, "nothing is being classified"),
-        (lambda: vitals(worker=worker(200)), 200, "nothing is being classified"),
-        (lambda: vitals(worker=worker(blocked=[("in/0", "elm", 90)])), 200, "open transaction"),
-        (lambda: vitals(worker=worker(partitions=0)), 200, "no partition"),
+        (lambda: snapshot(worker=worker(), hub=HubStats()), 200, "ok"),
+        (lambda: snapshot(hub=HubStats(sources=2, silent={"oak": 70})), 200, "ok"),
+        (lambda: snapshot(worker=worker(8000, 8000, triggered_only=True)), 200, "ok"),
+        (lambda: snapshot(worker=worker(8000, 1, triggered_only=True)), 200, "nothing is being classified"),
+        (lambda: snapshot(worker=worker(200)), 200, "nothing is being classified"),
+        (lambda: snapshot(worker=worker(blocked=[("in/0", "elm", 90)])), 200, "open transaction"),
+        (lambda: snapshot(worker=worker(partitions=0)), 200, "no partition"),
         (
-            lambda: vitals(hub=HubVitals(sources=2, silent={"ash": 70, "oak": 70})),
+            lambda: snapshot(hub=HubStats(sources=2, silent={"ash": 70, "oak": 70})),
             200,
             "every source is silent",
         ),
-        (lambda: vitals(worker=worker(), broker_up=False), 200, "Kafka does not answer"),
-        (lambda: vitals(worker=worker(), model_refused=True), 200, "refused"),
-        (lambda: vitals(hub=HubVitals(), store_failing=True), 200, "store"),
-        (lambda: vitals(), 200, "still starting"),
-        (lambda: vitals(age_s=90, worker=worker()), 503, "main loop"),
+        (lambda: snapshot(worker=worker(), broker_up=False), 200, "Kafka does not answer"),
+        (lambda: snapshot(worker=worker(), model_refused=True), 200, "refused"),
+        (lambda: snapshot(hub=HubStats(), store_failing=True), 200, "store"),
+        (lambda: snapshot(), 200, "still starting"),
+        (lambda: snapshot(age_s=90, worker=worker()), 503, "main loop"),
     ],
 )
 def test_probes_tell_the_truth(exporter, state, health, reason):

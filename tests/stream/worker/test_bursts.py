@@ -15,8 +15,8 @@ from gridcls.config.load import validate
 from gridcls.readers.messages.encoder import encode
 from gridcls.signals.samples import SECOND, iso
 from gridcls.signals.simulator.fleet import Fleet, default_signal
-from gridcls.stream.detect.engine import Pipeline
-from gridcls.stream.worker.burst_scheduler import BLOCKS_A_TURN, MAX_WAITING_BYTES, Pace
+from gridcls.stream.detect.engine import Engine
+from gridcls.stream.worker.burst_scheduler import BLOCKS_A_TURN, MAX_WAITING_BYTES, BurstScheduler
 from gridcls.stream.worker.partition import Partition
 from tests.grids import Result, rows, run
 from tests.sites import Site, comparable
@@ -58,9 +58,9 @@ def test_an_event_is_reported_before_any_quiet_source_is_read(form, key):
     partition.add(log.records(fleet.blocks(1), form, key), True, 0.0)
     urgent = read([partition], 0)
     assert {finding.event.source for finding in urgent.findings} == {fleet.sources[-1]}
-    assert (urgent.accepted, len(partition.inbox)) == (30, 9)
+    assert (urgent.accepted, len(partition.read_queue)) == (30, 9)
     assert [read([partition], 4).accepted for _ in range(4)] == [120, 120, 30, 0]
-    assert partition.inbox.size == 0
+    assert partition.read_queue.size == 0
 
 
 def test_a_block_that_can_hold_a_whole_event_does_not_wait():
@@ -75,7 +75,7 @@ def test_new_sources_are_admitted_in_the_order_that_they_came():
     partition.add(Log().records([rows(early, slice(30)), late]), False, 0.0)
     read([partition], 0)
     read([partition], math.inf)
-    assert list(partition.pipeline.sources) == [early.source, late.source]
+    assert list(partition.engine.sources) == [early.source, late.source]
 
 
 def test_no_partition_waits_for_ever_behind_another():
@@ -83,7 +83,7 @@ def test_no_partition_waits_for_ever_behind_another():
     for now, partition in enumerate(reversed(partitions)):
         partition.add(Log().records(fleet.blocks(1)), False, now)
     read(partitions, 5)
-    assert [len(partition.inbox) for partition in partitions] == [3, 0]
+    assert [len(partition.read_queue) for partition in partitions] == [3, 0]
 
 
 def test_a_bad_message_that_was_put_off_is_counted():
@@ -109,39 +109,37 @@ def test_any_pace_gives_the_same_events(seed):
         partition.add(records[:count], rng.random() < 0.8, 0.0)
         findings += read([partition], rng.choice([0, 0, 0, 2, math.inf])).findings
         del records[:count]
-    findings += read([partition], math.inf).findings + partition.pipeline.finish().findings
+    findings += read([partition], math.inf).findings + partition.engine.finish().findings
     expected = run(CONFIG, *blocks)
-    assert expected.events and not any(
-        source.health.problems for source in partition.pipeline.sources.values()
-    )
+    assert expected.events and not any(source.health.problems for source in partition.engine.sources.values())
     assert comparable(Result(findings).objects) == comparable(expected.objects)
 
 
 def test_a_burst_is_gathered_until_it_pauses_or_is_whole():
     for came, share in ((False, 0.6), (True, 1.0)):
-        pace = Pace()
-        assert [pace.allowance(at, True, part, 0) for at, part in ((1, 0.02), (1.05, 0.1), (1.2, 0.6))] == [
-            0
-        ] * 3
-        assert pace.timeout_s(busy=True) > 0
-        assert pace.allowance(1.25, came, share, 0) == BLOCKS_A_TURN
-        assert pace.timeout_s(busy=True) == 0
+        scheduler = BurstScheduler()
+        assert [
+            scheduler.allowance(at, True, part, 0) for at, part in ((1, 0.02), (1.05, 0.1), (1.2, 0.6))
+        ] == [0] * 3
+        assert scheduler.timeout_s(busy=True) > 0
+        assert scheduler.allowance(1.25, came, share, 0) == BLOCKS_A_TURN
+        assert scheduler.timeout_s(busy=True) == 0
 
 
 def test_sources_that_send_in_turn_are_not_kept_waiting():
-    pace, times = Pace(), np.arange(0, 3, 0.02)
-    allowed = [pace.allowance(at, True, min(at, 0.1), 0) for at in times]
+    scheduler, times = BurstScheduler(), np.arange(0, 3, 0.02)
+    allowed = [scheduler.allowance(at, True, min(at, 0.1), 0) for at in times]
     assert set(np.array(allowed)[times > 0.11]) == {BLOCKS_A_TURN}
-    assert not pace.expects_burst(3.0) and pace.expects_burst(3.5)
+    assert not scheduler.expects_burst(3.0) and scheduler.expects_burst(3.5)
 
 
 def test_a_backlog_is_read_whole():
-    assert Pace().allowance(0, True, 0.1, MAX_WAITING_BYTES + 1) == math.inf
+    assert BurstScheduler().allowance(0, True, 0.1, MAX_WAITING_BYTES + 1) == math.inf
 
 
 def test_a_crowds_quiet_windows_do_not_come_in_waves():
     fleet = Fleet(sources=200, interval_s=None)
-    samples = Pipeline(CONFIG).feed(fleet.blocks(125, 125)).samples
+    samples = Engine(CONFIG).feed(fleet.blocks(125, 125)).samples
     each_second = Counter((sample.start_ns - fleet.start_ns) // SECOND for sample in samples)
     assert each_second.pop(0) == 200  # a short recording gives one of each source
     assert max(each_second.values()) < 10 and 40 < each_second.total() < 160
