@@ -29,7 +29,7 @@ class RehearsalSet:
         return RehearsalSet(training_set.windows[rows], codes[rows], training_set.weights[rows])
 
     def added_to(self, training_set: TrainingSet, classes: NDArray[Any]) -> TrainingSet:
-        """Tops up each class that has few labels in the training set, whose label for a window replaces the old."""
+        """Tops up each class that has few labels in the training set, whose labels replace the old."""
         if len(training_set.labels) and (training_set.labels.dtype.kind == "U") != (
             classes.dtype.kind == "U"
         ):

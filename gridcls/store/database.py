@@ -10,7 +10,7 @@ import logging
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from importlib import resources
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from gridcls.config.settings import Settings
 from gridcls.errors import UserError
@@ -79,6 +79,9 @@ class Store:
         with contextlib.closing(self._db.execute(sql, parameters)) as cursor:
             row = cursor.fetchone()
         return row[0] if row else None
+
+    def count(self, table: Literal["events", "incidents", "outbox", "current_labels"]) -> int:
+        return int(self.value(f"SELECT count(*) FROM {table}"))
 
     def fact(self, key: str) -> Any:
         """A small JSON value kept under a name, or None."""

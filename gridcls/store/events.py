@@ -83,6 +83,20 @@ def same_disturbance(store: Store, event: Event) -> Event | None:
     return next((stored for stored in earlier if stored.end_ns > event.start_ns), None)
 
 
+def is_provisional(store: Store, event_id: str) -> bool:
+    return bool(store.value("SELECT provisional FROM events WHERE id = ?", [event_id]))
+
+
+def left_open(store: Store, overdue_ns: int) -> list[Event]:
+    """Open events whose source has sent samples this long after their start."""
+    passed = "(SELECT max(last_ns) FROM sources WHERE source = events.source) > start_ns + ?"
+    return where(store, f"state = 'open' AND {passed}", [overdue_ns])
+
+
+def keep_configs(store: Store, configs: dict[str, str]) -> None:
+    store.execute_many("INSERT OR IGNORE INTO configs VALUES (?, ?)", configs.items())
+
+
 def find(store: Store, start_of_id: str) -> Event:
     """The event that a user means by an id, or by the start of one."""
     found = where(store, "id >= ? AND id < ? LIMIT 2", [start_of_id, start_of_id + "~"])

@@ -30,3 +30,7 @@ def join(store: Store, source: str, onset_ns: int) -> str:
         values | {"id": incident},
     )
     return incident
+
+
+def is_empty(store: Store, incident: str) -> bool:
+    return not store.value("SELECT 1 FROM events WHERE incident = ?", [incident])

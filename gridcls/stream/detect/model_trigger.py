@@ -36,7 +36,7 @@ class ModelTrigger(Checkpointed):
     sample_gap: int = 0
 
     def disturbed(self, onset: int | None) -> Disturbance | None:
-        """Stands back for another event, a dead line or bad data. Returns an event of its own that this ends."""
+        """Stands back for another event, a dead line or bad data. Returns its event, if this ends one."""
         self.armed, self.streak = False, 0
         ended, self.event = self.event, None
         if ended:
@@ -45,7 +45,7 @@ class ModelTrigger(Checkpointed):
         return ended
 
     def watch(self, end: int, score: WindowScore | None, params: Parameters) -> Disturbance | None:
-        """Takes the clear window that ends before `end`. Returns an event of its own that has opened or ended with it."""
+        """Takes the clear window that ends before `end`. Returns its event, if that opens or ends."""
         abnormal = score is not None and score.abnormal >= CLOSE_BELOW
         if event := self.event:
             if abnormal and end - event.onset < params.max_event:

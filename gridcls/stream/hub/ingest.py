@@ -10,7 +10,7 @@ from gridcls.model.version import ModelVersion
 from gridcls.records import Capture, Delivery, Event, Finding, Health, QuietWindow
 from gridcls.signals.samples import SECOND, UNKNOWN
 from gridcls.signals.severity import is_graver
-from gridcls.store import captures, events, incidents, paging, quiet_windows, sources
+from gridcls.store import captures, events, incidents, outbox, paging, quiet_windows, sources
 from gridcls.store.database import Store
 
 
@@ -40,7 +40,7 @@ class Hub:
                 for health in delivery.health:
                     if health.ongoing or health.news_since_ns:
                         self._bring_up_to_date(health)
-                store.execute_many("INSERT OR IGNORE INTO configs VALUES (?, ?)", delivery.configs.items())
+                events.keep_configs(store, delivery.configs)
         for event, first_of_incident in opened:
             self.events_opened[event.name] += 1
             self.incidents_opened[event.name] += first_of_incident
@@ -60,8 +60,7 @@ class Hub:
         overdue_s = (
             settings.events.max_length_s + 2 * settings.window_samples / settings.signal.sample_rate_hz
         )
-        passed = "(SELECT max(last_ns) FROM sources WHERE source = events.source) > start_ns + ?"
-        for event in events.where(self.store, f"state = 'open' AND {passed}", [round(overdue_s * SECOND)]):
+        for event in events.left_open(self.store, round(overdue_s * SECOND)):
             with self.store.transaction():
                 self._put(replace(event, state="truncated"), event, provisional=True)
 
@@ -72,9 +71,7 @@ class Hub:
         stored = events.get(store, event.id) or events.same_disturbance(store, event)
         if stored is None:
             event.incident = incidents.join(store, event.source, event.start_ns)
-            opened.append(
-                (event, not store.value("SELECT 1 FROM events WHERE incident = ?", [event.incident]))
-            )
+            opened.append((event, incidents.is_empty(store, event.incident)))
         else:
             event = replace(event, id=stored.id, incident=stored.incident, label=stored.label)
             if self._live:
@@ -105,7 +102,7 @@ class Hub:
             return False
         if not self._live or (event.state == "capped" and event.end_ns > stored.end_ns):
             return True
-        return bool(self.store.value("SELECT provisional FROM events WHERE id = ?", [stored.id]))
+        return events.is_provisional(self.store, stored.id)
 
     def _bring_up_to_date(self, health: Health) -> None:
         """What holds now is news, however late it was found. So is what only a slow clock made look old."""
@@ -117,8 +114,7 @@ class Hub:
             )
             late += [event for event in found if event.id not in health.ongoing]
         for event in late:
-            provisional = store.value("SELECT provisional FROM events WHERE id = ?", [event.id])
-            self._put(replace(event, backlog=False), event, bool(provisional))
+            self._put(replace(event, backlog=False), event, events.is_provisional(store, event.id))
         for one in health.ongoing:
             paging.keep_active(store, one)
 
@@ -130,7 +126,7 @@ class Hub:
         if changed:
             self.changes += 1
             paging.escalate(self.store, event, before)
-            self.store.execute("INSERT INTO outbox (key, body) VALUES (?, ?)", [event.id, json.dumps(body)])
+            outbox.add(self.store, event.id, json.dumps(body))
 
 
 def _under_its_first_model(event: Event, stored: Event) -> Event:

@@ -4,6 +4,7 @@ from typing import Any
 
 from kafka import KafkaProducer
 
+from gridcls.store import outbox
 from gridcls.store.database import Store
 from gridcls.stream.kafka import topics
 
@@ -17,8 +18,7 @@ class Outbox:
         self._sent_seq = 0
 
     def send(self) -> None:
-        sql = "SELECT * FROM outbox WHERE seq > ? ORDER BY seq LIMIT ?"
-        for seq, key, body in self._store.rows(sql, [self._sent_seq, _IN_FLIGHT - len(self._sent)]):
+        for seq, key, body in outbox.after(self._store, self._sent_seq, _IN_FLIGHT - len(self._sent)):
             self._sent.append(
                 self._producer.send(self._store.settings.kafka.events_topic, body.encode(), key.encode())
             )
@@ -29,4 +29,4 @@ class Outbox:
         self.send()
         if self._sent:
             topics.confirm(self._producer, self._sent)
-            self._store.execute("DELETE FROM outbox WHERE seq <= ?", [self._sent_seq])
+            outbox.remove_until(self._store, self._sent_seq)
