@@ -8,7 +8,7 @@ import numpy as np
 
 from gridcls import wire
 from gridcls.signals.samples import SECOND
-from gridcls.stream.detect.engine import Engine
+from gridcls.stream.detect.engine import Engine, compacted
 from gridcls.stream.detect.source import Source
 from tests.grids import Recording, rows
 
@@ -158,7 +158,7 @@ def play(seed):
                 emergency.heard = True
                 emergency.named |= any(CONDITIONS[emergency.kind] & {*event.conditions} for event in told)
         if scene.rng.random() < 0.2:
-            saved, engine = wire.pack(engine.state()), Engine(recording.settings())
+            saved, engine = wire.pack(compacted(engine.sources)), Engine(recording.settings())
             engine.sources = wire.unpack(saved, dict[str, Source])
 
     # A ratio that falls reads as a loss of voltage until it has lasted, which is the safe mistake.

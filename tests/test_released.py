@@ -93,4 +93,4 @@ def test_its_checkpoint_is_refused_by_its_format_number():
     partition = Partition(load(RELEASED / "gridcls.toml"), "pmus/0", 24)
     with pytest.raises(ValueError, match="its format is 1"):
         partition.restore((RELEASED / "checkpoint.bin").read_bytes(), 0)
-    assert not partition.engine.sources
+    assert not partition.sources

@@ -41,6 +41,10 @@ class Stopwatch:
         }
 
 
+def count(counter):
+    return int(counter.collect()[0].samples[0].value)
+
+
 def active_model(settings):
     with Store(settings) as store:
         return versions.load(store, versions.active_id(store))
@@ -61,16 +65,13 @@ def gridcls(settings, form, watch):
     class Stopping(threading.Event):
         def is_set(self):
             """The daemon asks between two polls, when its count of messages matches the time spent."""
-            messages, pages = (
-                daemon.metrics.snapshot().messages,
-                Path("/proc/self/statm").read_text().split()[1],
-            )
+            messages, pages = count(daemon.metrics.messages), Path("/proc/self/statm").read_text().split()[1]
             watch.memory.append((messages, int(pages) * os.sysconf("SC_PAGE_SIZE")))
             return watch.done(messages)
 
     daemon = Daemon(settings.model_copy(update={"kafka": kafka, "store": store}), "all", Stopping())
     daemon.run()
-    return watch.result() | {"windows": daemon.metrics.snapshot().windows}
+    return watch.result() | {"windows": count(daemon.metrics.windows)}
 
 
 def poll_only(settings, form, watch):

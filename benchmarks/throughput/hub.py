@@ -45,7 +45,7 @@ def health_share(settings, model, sources):
                 ]
                 deliveries.append(Delivery(f"in/{first}@0", f"in/{first}", [], quiet, health))
             spent, started = _take(hub, model, deliveries), time.perf_counter()
-            watch.snapshot(model, 0, time.time() + 2 * turn * HEALTH_EVERY_S)
+            watch.read(model, 0, time.time() + 2 * turn * HEALTH_EVERY_S)
             rounds.append(spent + time.perf_counter() - started)
     return sorted(rounds)[len(rounds) // 2] / HEALTH_EVERY_S
 

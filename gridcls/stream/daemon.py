@@ -11,6 +11,7 @@ import sqlite3
 import threading
 import time
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import Literal
 
 from kafka import errors
@@ -22,7 +23,7 @@ from gridcls.stream.active_model import ActiveModel
 from gridcls.stream.hub.service import HubService
 from gridcls.stream.kafka import client, hub_topics, security
 from gridcls.stream.kafka.diagnosis import Unreachable
-from gridcls.stream.metrics import Exporter
+from gridcls.stream.metrics.exporter import Exporter
 from gridcls.stream.metrics.snapshot import Snapshot
 from gridcls.stream.metrics.worker_metrics import WorkerMetrics
 from gridcls.stream.worker.poll_loop import Worker
@@ -51,7 +52,7 @@ class Daemon:
         self._model, self.metrics = ActiveModel(settings), WorkerMetrics(settings)
         Mapping.of(settings)  # a wrong [input] section should show now, and not when a partition comes
         security.options(settings.kafka)  # and so should a missing password
-        self._exporter = Exporter(settings)
+        self._exporter = Exporter(settings, None if role == "hub" else self.metrics.registry)
         self._hub: HubService | None = None
         self._hub_due = self._collected_at = 0.0
         self._snapshot = Snapshot(time.time(), time.time())
@@ -123,7 +124,7 @@ class Daemon:
             elif hub:
                 busy = hub.read_reports()
         if worker:
-            worker.stop(model.version)
+            worker.stop()
         if hub:
             hub.confirm()
         log.info("Stopped")
@@ -136,7 +137,7 @@ class Daemon:
 
     def _fail(self, error: Exception) -> None:
         disk = isinstance(error, sqlite3.OperationalError)
-        self.metrics.holding([], 0, 0.0)
+        self.metrics.holding([], 0, 0.0, 0.0)
         if self._hub:
             self._hub.failing |= disk
             self._hub.carry_on(time.time())
@@ -152,8 +153,8 @@ class Daemon:
             model=version.id if version else None,
             model_refused=self._model.refused,
             store_failing=bool(hub and hub.failing),
-            worker=None if self._role == "hub" else self.metrics.snapshot(),
-            hub=hub.snapshot if hub else None,
+            worker=None if self._role == "hub" else replace(self.metrics.stats),
+            hub=hub.stats if hub else None,
         )
         self._exporter.update(self._snapshot)
         if hub:

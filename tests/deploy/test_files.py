@@ -11,7 +11,7 @@ import yaml
 
 from gridcls.config.load import load
 from gridcls.signals.simulator.fleet import default_signal
-from gridcls.stream.metrics.snapshot import REASONS
+from gridcls.stream.metrics.worker_metrics import REASONS
 from tools import dashboards
 
 ROOT = Path(__file__).parents[2]

@@ -53,6 +53,12 @@ class Aligner(Checkpointed):
     def expects(self, slot: int) -> bool:
         return slot == self.next and not self.waiting and not self.strays
 
+    def expected_ns(self, params: Parameters) -> int | None:
+        """The time of a row that would follow straight on."""
+        if self.next is None or not self.expects(self.next):
+            return None
+        return params.slots.time_ns(self.next) + round(self.shift * params.slots.time_ns(1))
+
     def advance(self, digested: bytes, params: Parameters) -> None:
         """Takes consecutive rows from the slot that it expects."""
         assert self.next is not None

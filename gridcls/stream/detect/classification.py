@@ -1,9 +1,8 @@
-"""The model's part in the engine: its word on sliding windows, and the names that it gives events."""
+"""The model's part in the engine: its scores for sliding windows, and the names that it gives events."""
 
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gridcls.config.settings import Settings
 from gridcls.model.abstention import confident_classes
@@ -20,7 +19,7 @@ from gridcls.stream.detect.source import Announcement
 class Scores:
     """How the model behaved on sliding windows, for the metrics."""
 
-    confidence: list[NDArray[np.float64]] = field(default_factory=list)
+    confidence: list[float] = field(default_factory=list)
     expert_weight: dict[str, float] = field(default_factory=dict)
 
 
@@ -31,7 +30,7 @@ def score_windows(
     classifier = model.classifier
     assessment = classifier.assess(windows)
     confidence = assessment.proba.max(axis=1)
-    scores.confidence.append(confidence)
+    scores.confidence += confidence.tolist()
     for name, weight in zip(
         classifier.expert_names, assessment.expert_weights.sum(axis=0).tolist(), strict=True
     ):

@@ -1,7 +1,7 @@
 """Blocks in, findings out. It touches no file, socket or clock.
 
 The same rows of each source, in the same order and under the same model, give the same events
-however they are batched. All state is in `sources`, so that a checkpoint of those resumes exactly.
+however they are batched. All state is in the sources, so that a checkpoint of those resumes exactly.
 """
 
 from collections import Counter
@@ -31,9 +31,10 @@ _MAX_WAITING_HOPS, _ROWS_AT_ONCE = 8192, 2048
 # When the table of sources is full, one that is this far behind a newcomer makes room for it.
 _EVICT_AFTER_NS = 86_400 * SECOND
 
+Sources = dict[str, Source]  # of one partition, or of one replay
 # What is known of a hop without its source's state: its summary, its batch's readings with its place in
 # them, whether its window is whole, and the model's word on that.
-Look = tuple[HopSummary, Readings, int, bool, WindowScore | None]
+HopReading = tuple[HopSummary, Readings, int, bool, WindowScore | None]
 
 
 @dataclass
@@ -46,75 +47,66 @@ class Report:
     windows: int = 0
     problems: Counter[str] = field(default_factory=Counter)
     scores: Scores = field(default_factory=Scores)
+    # The sources that were fed and have an event under way, each with the time of the row that it expects.
+    disturbed: dict[str, int | None] = field(default_factory=dict)
 
 
 class Engine:
+    """One serves a whole worker, whose partitions each bring their sources. A replay uses `sources`."""
+
     def __init__(self, settings: Settings, model: ModelVersion | None = None) -> None:
-        self.params = Parameters(settings)
-        self.model = model
-        self.sources: dict[str, Source] = {}
-        self._batch = max(
-            1, min(_BATCH_HOPS, _BATCH_VALUES // (self.params.window * len(settings.signal.channels)))
-        )
+        self.params, self.model = Parameters(settings), model
+        self.sources: Sources = {}
+        values = self.params.window * len(settings.signal.channels)
+        self._batch = max(1, min(_BATCH_HOPS, _BATCH_VALUES // values))
 
     def feed(self, blocks: Iterable[Block]) -> Report:
-        return feed_together([(self, blocks)])[0]
+        return self.feed_together([(self.sources, blocks)])[0]
+
+    def feed_together(self, feeds: list[tuple[Sources, Iterable[Block]]]) -> list[Report]:
+        """A call of the model costs as much as a dozen windows, so the hops of all go through it at once.
+
+        The first report has the scores of all.
+        """
+        shares = [(sources, list[Hop](), Report()) for sources, _ in feeds]
+        touched = [self._take(blocks, *share) for (_, blocks), share in zip(feeds, shares, strict=True)]
+        self._read_together(shares)
+        for fed, (_, _, report) in zip(touched, shares, strict=True):
+            for name, source in fed.items():
+                source.trim(self.params)
+                if source.events or source.model_trigger.streak:
+                    report.disturbed[name] = source.cleaner.aligner.expected_ns(self.params)
+        return [report for *_, report in shares]
 
     def finish(self) -> Report:
         """The input has ended: reads what was waiting, and closes what is open."""
-        report = Report()
+        return self._finish(self.sources, Report())
+
+    def preview(self, sources: Sources, held: list[Block]) -> tuple[Report, list[Health]]:
+        """What these sources would still give if they never sent again. Their state is left as it is."""
+        copies = wire.unpack(wire.pack(compacted(sources)), Sources)
+        report = self._finish(copies, self.feed_together([(copies, held)])[0])
+        for finding in report.findings:
+            finding.provisional = True
+        return report, [source.health for source in copies.values()]
+
+    def _finish(self, sources: Sources, report: Report) -> Report:
         hops: list[Hop] = []
-        for source in self.sources.values():
+        for source in sources.values():
             before, problems = source.health.samples, Counter[str]()
             self._extend(source, source.cleaner.flush(self.params, problems), problems, hops, report)
             source.end_segment(hops, self.params)
             report.accepted += source.health.samples - before
-        _read_together([(self, hops, report)])
+        self._read_together([(sources, hops, report)])
         return report
 
-    def preview(self, names: Iterable[str], held: list[Block]) -> tuple[Report, list[Health]]:
-        """What these sources would still give if they never sent again. Their state is left as it is."""
-        trial = Engine(self.params.settings, self.model)
-        copied = wire.pack(self.state(names))
-        trial.sources = wire.unpack(copied, dict[str, Source])
-        report, rest = trial.feed(held), trial.finish()
-        report.findings += rest.findings
-        report.samples += rest.samples
-        report.windows += rest.windows
-        for finding in report.findings:
-            finding.provisional = True
-        return report, [source.health for source in trial.sources.values()]
-
-    def is_disturbed(self, name: str) -> bool:
-        """Whether an event is under way at the source, or the model is about to open one."""
-        source = self.sources.get(name)
-        if source is None:
-            return False
-        return bool(source.events or source.model_trigger.streak)
-
-    def expects(self, block: Block) -> bool:
-        """Whether the block starts right after the last row of its source, which must be known."""
-        aligner = self.sources[block.source].cleaner.aligner
-        return aligner.expects(self.params.slots.of(block.time_ns[:1], aligner.shift).item())
-
-    def state(self, names: Iterable[str] | None = None) -> dict[str, Source]:
-        """These sources, or all, without the room in their buffers, which is not worth saving."""
-        known = self.sources
-        chosen = known if names is None else {name: known[name] for name in names if name in known}
-        for source in chosen.values():
-            if source.segment:
-                source.segment.buffer = source.segment.rows
-        return chosen
-
-    def _take(self, blocks: Iterable[Block]) -> tuple[list[Hop], list[Source], Report]:
-        """Adds the rows to their sources. Returns the hops that they complete, and those sources."""
-        report, params = Report(), self.params
-        blocks = [block for block in blocks if len(block.time_ns)]
-        hops: list[Hop] = []
-        touched: dict[str, Source] = {}
+    def _take(self, blocks: Iterable[Block], sources: Sources, hops: list[Hop], report: Report) -> Sources:
+        """Adds the rows to their sources, which it returns, and the hops that they complete to `hops`."""
+        params, blocks = self.params, [block for block in blocks if len(block.time_ns)]
+        touched: Sources = {}
         for masked_block in mask_blocks(blocks, params) if blocks else ():
             block = masked_block.block
-            source = self.sources.get(block.source) or self._admit(block)
+            source = sources.get(block.source) or self._admit(block, sources)
             if source is None:
                 report.problems["too_many_sources"] += len(block.time_ns)
                 continue
@@ -128,25 +120,22 @@ class Engine:
                     problems: Counter[str] = Counter()
                     self._extend(source, source.cleaner.push(piece, params, problems), problems, hops, report)
                     if problems["dropped_frame"] and len(hops) > _MAX_WAITING_HOPS:
-                        self._drain(hops, report)
+                        self._read_together([(sources, hops, report)])
+                        for waiting in {id(hop.source): hop.source for hop in hops}.values():
+                            waiting.trim(params)
+                        hops.clear()
             report.accepted += source.health.samples - before
-        return hops, list(touched.values()), report
+        return touched
 
-    def _drain(self, hops: list[Hop], report: Report) -> None:
-        _read_together([(self, hops, report)])
-        for source in {id(hop.source): hop.source for hop in hops}.values():
-            source.trim(self.params)
-        hops.clear()
-
-    def _admit(self, block: Block) -> Source | None:
-        if len(self.sources) >= self.params.settings.limits.sources:
+    def _admit(self, block: Block, sources: Sources) -> Source | None:
+        if len(sources) >= self.params.settings.limits.sources:
             # Each in turn is looked at once, so that a flood of new names is refused quickly.
-            name = next(iter(self.sources))
-            candidate = self.sources.pop(name)
+            name = next(iter(sources))
+            candidate = sources.pop(name)
             if block.time_ns.item(0) - candidate.health.last_ns < _EVICT_AFTER_NS:
-                self.sources[name] = candidate
+                sources[name] = candidate
                 return None
-        source = self.sources[block.source] = Source.named(block.source, self.params)
+        source = sources[block.source] = Source.named(block.source, self.params)
         return source
 
     def _extend(
@@ -156,12 +145,23 @@ class Engine:
             source.extend(run, hops, self.params)
         _count(problems, source, report)
 
-    def _read(self, hops: list[Hop], looks: Iterator[Look], report: Report) -> list[Announcement]:
-        params = self.params
-        announcements: list[Announcement] = []
-        crowd, phases = len(self.sources), params.meter.phases
-        # `looks` may go on with the hops of another engine.
-        for hop, (summary, readings, index, whole, score) in zip(hops, looks, strict=False):
+    def _read_together(self, shares: list[tuple[Sources, list[Hop], Report]]) -> None:
+        if not shares:
+            return
+        settings = self.params.settings
+        measured = self._measure([hop for _, hops, _ in shares for hop in hops], shares[0][2].scores)
+        announcements = [self._read(hops, measured, len(sources), report) for sources, hops, report in shares]
+        if self.model:
+            name_events(list(chain(*announcements)), self.model, settings, self._batch)
+        for (_, _, report), own in zip(shares, announcements, strict=True):
+            report.findings += as_findings(own, settings)
+
+    def _read(
+        self, hops: list[Hop], measured: Iterator[HopReading], crowd: int, report: Report
+    ) -> list[Announcement]:
+        params, phases, announcements = self.params, self.params.meter.phases, list[Announcement]()
+        # `measured` goes on with the hops of the next partition.
+        for hop, (summary, readings, index, whole, score) in zip(hops, measured, strict=False):
             source, segment = hop.source, hop.segment
             if not segment.begun:
                 source.begin(segment, params)
@@ -171,7 +171,7 @@ class Engine:
                 _count(Counter(reference_changed=1), source, report)
             if hop.last:
                 source.ended_at = segment.end
-            if sample := source.look_out(hop, whole, score, crowd, announcements, params):
+            if sample := source.watch_window(hop, whole, score, crowd, announcements, params):
                 report.samples.append(sample)
             if tracker.lifecycle.events or source.model_trigger.event:
                 source.report(hop, announcements, params)
@@ -181,7 +181,7 @@ class Engine:
             report.windows += whole
         return announcements
 
-    def _looks(self, hops: list[Hop], scores: Scores) -> Iterator[Look]:
+    def _measure(self, hops: list[Hop], scores: Scores) -> Iterator[HopReading]:
         params = self.params
         for first in range(0, len(hops), self._batch):
             batch = hops[first : first + self._batch]
@@ -200,27 +200,12 @@ class Engine:
             yield from zip(summaries, repeat(readings), count(), whole, window_scores)
 
 
-def feed_together(feeds: list[tuple[Engine, Iterable[Block]]]) -> list[Report]:
-    """Feeds engines that share settings and a model. A call of the model costs as much as a dozen windows,
-    so their hops go through it together; the first report has the scores of all.
-    """
-    taken = [(engine, *engine._take(blocks)) for engine, blocks in feeds]
-    if taken:
-        _read_together([(engine, hops, report) for engine, hops, _, report in taken])
-    for engine, _, touched, _ in taken:
-        for source in touched:
-            source.trim(engine.params)
-    return [report for *_, report in taken]
-
-
-def _read_together(shares: list[tuple[Engine, list[Hop], Report]]) -> None:
-    first, _, scored = shares[0]
-    looks = first._looks([hop for _, hops, _ in shares for hop in hops], scored.scores)
-    announcements = [engine._read(hops, looks, report) for engine, hops, report in shares]
-    if first.model:
-        name_events(list(chain(*announcements)), first.model, first.params.settings, first._batch)
-    for (_, _, report), own in zip(shares, announcements, strict=True):
-        report.findings += as_findings(own, first.params.settings)
+def compacted(sources: Sources) -> Sources:
+    """Drops the room in their buffers, which is not worth saving."""
+    for source in sources.values():
+        if source.segment:
+            source.segment.buffer = source.segment.rows
+    return sources
 
 
 def _count(problems: Counter[str], source: Source, report: Report) -> None:

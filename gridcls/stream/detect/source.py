@@ -128,7 +128,7 @@ class Source(Checkpointed):
             self.repeats_until = self.ended_at if segment.first < self.ended_at else 0
         self.tracker.resume(segment.first, segment.first - self.ended_at, params)
 
-    def look_out(
+    def watch_window(
         self,
         hop: Hop,
         whole: bool,

@@ -32,8 +32,8 @@ class HubService:
         self._hub = Hub(self._store, live=True)
         closing.callback(self._hub.learner.close)
         closing.callback(self._leave, None)
-        self._watch = HubStatsReader(self._hub)
-        self.snapshot: HubStats | None = None
+        self._stats_reader = HubStatsReader(self._hub)
+        self.stats: HubStats | None = None
         self.failing = False
         self._reports: hub_topics.ReportReader | None = None
         self._active_id: str | None = None
@@ -118,7 +118,7 @@ class HubService:
         self._model.follow(self._manifest, lambda: versions.weights(self._store, active_id or ""))
 
     def _look_after(self, now: float) -> None:
-        self.snapshot = self._watch.snapshot(self._model.version, self._lag, now)
+        self.stats = self._stats_reader.read(self._model.version, self._lag, now)
         self._hub.learn(self._model.version)
         self._hub.learner.tick(now)
         if abs(now - self._tidied_at) >= _TIDY_EVERY_S or self.failing:

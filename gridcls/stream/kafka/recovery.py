@@ -97,7 +97,7 @@ class Recovery:
         if (lost := oldest - partition.offset) > 0:
             log.error("%d messages of %s were deleted before they were read.", lost, partition.name)
             partition.lose(lost)
-            self.metrics.problems["offsets_lost"] += lost
+            self.metrics.count_problems({"offsets_lost": lost})
             partition.offset, held.leader_epoch = oldest, -1
         elif held.topic_id and held.leader_epoch >= 0:
             end = divergent.offset if divergent else self._end(place)

@@ -7,21 +7,16 @@ their label values can be known, because `increase()` misses a counter that is b
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from importlib.metadata import version
-from itertools import accumulate, islice
+from itertools import islice
 from typing import Any
 
-from prometheus_client.core import (
-    CounterMetricFamily,
-    GaugeMetricFamily,
-    HistogramMetricFamily,
-    Metric,
-)
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from gridcls.config.settings import Settings
 from gridcls.signals.severity import LEVELS
 from gridcls.stream.metrics.health import is_classifying, why_unready, window_patience_s
-from gridcls.stream.metrics.snapshot import REASONS, Histogram, HubStats, Snapshot, WorkerStats
+from gridcls.stream.metrics.snapshot import HubStats, Snapshot, WorkerStats
 
 MAX_CLASSES = 64
 MAX_SOURCES = 100
@@ -73,7 +68,6 @@ class SnapshotCollector(Collector):
 
     def _worker(self, worker: WorkerStats, now: float) -> Iterator[Metric]:
         classifying = is_classifying(worker, now, self._patience_s)
-        problems = _within(REASONS, worker.problems)
         yield _gauge("classifying", "1 if this worker's input is becoming windows.", classifying)
         yield _gauge("partitions", "Input partitions assigned to this worker.", worker.partitions)
         yield _gauge("worker_sources", "Sources that this worker follows.", worker.sources)
@@ -87,13 +81,6 @@ class SnapshotCollector(Collector):
         )
         yield _gauge("last_message_timestamp_seconds", "When a message last came.", worker.message_at)
         yield _gauge("last_window_timestamp_seconds", "When a window last formed.", worker.window_at)
-        yield CounterMetricFamily("gridcls_messages", "Input messages read.", worker.messages)
-        yield CounterMetricFamily("gridcls_samples", "Samples accepted.", worker.samples)
-        yield CounterMetricFamily("gridcls_windows", "Windows whole enough to classify.", worker.windows)
-        yield _counters("data_problems", "Input masked, dropped or refused.", "reason", problems)
-        yield _counters("expert_weight", "The gate's weights, summed.", "expert", worker.expert_weight)
-        yield _histogram("event_latency_seconds", "From a message to the event it decides.", worker.latency)
-        yield _histogram("confidence_ratio", "Confidence in each window's best class.", worker.confidence)
 
     def _incidents(self, hub: HubStats) -> Iterator[Metric]:
         counts, shown = _within(LEVELS, hub.active_counts), hub.active_incidents
@@ -188,9 +175,3 @@ def _fill(family: GaugeMetricFamily | CounterMetricFamily, values: Mapping[str, 
     for name, value in merged.items():
         family.add_metric([name], value)
     return family
-
-
-def _histogram(name: str, about: str, histogram: Histogram) -> Metric:
-    bounds = [*map(str, histogram.bounds), "+Inf"]
-    buckets = list(zip(bounds, accumulate(histogram.counts), strict=True))
-    return HistogramMetricFamily(f"gridcls_{name}", about, buckets, histogram.total)

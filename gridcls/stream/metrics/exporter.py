@@ -22,13 +22,15 @@ _CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 
 class Exporter:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, worker_metrics: CollectorRegistry | None = None) -> None:
         self.port = settings.metrics.port  # after `start`, the one in use
         self._host = settings.metrics.host
         self._patience_s = window_patience_s(settings)
         self._collector = SnapshotCollector(settings)
         self._registry = CollectorRegistry()
         self._registry.register(self._collector)
+        if worker_metrics:
+            self._registry.register(worker_metrics)
         ProcessCollector(registry=self._registry)
         self._server: _Server | None = None
 

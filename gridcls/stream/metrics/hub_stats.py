@@ -24,21 +24,21 @@ class HubStatsReader:
 
     def __init__(self, hub: Hub) -> None:
         self._hub, self._store = hub, hub.store
-        self._snapshot, self._surveyed_at = HubStats(), 0.0
+        self._stats, self._surveyed_at = HubStats(), 0.0
         self._changes = -1
         self._split: set[str] = set()
 
-    def snapshot(self, model: ModelVersion | None, lag_messages: int, now: float) -> HubStats:
+    def read(self, model: ModelVersion | None, lag_messages: int, now: float) -> HubStats:
         hub, now_ns = self._hub, round(now * SECOND)
         due = abs(now - self._surveyed_at) >= _SURVEY_EVERY_S
         if due:
-            self._snapshot, self._surveyed_at = self._survey(now_ns), now
+            self._stats, self._surveyed_at = self._survey(now_ns), now
         if due or hub.changes != self._changes:
             self._changes, (counts, active) = hub.changes, paging.active(self._store, now_ns, MAX_INCIDENTS)
-            self._snapshot = replace(self._snapshot, active_counts=counts, active_incidents=active)
+            self._stats = replace(self._stats, active_counts=counts, active_incidents=active)
         learned = [str(name) for name in model.classifier.classes_ if name != NORMAL] if model else []
-        self._snapshot = replace(
-            self._snapshot,
+        self._stats = replace(
+            self._stats,
             classes=list(dict.fromkeys([*rules.CLASSES, UNKNOWN, *learned])),
             events=dict(hub.events_opened),
             incidents=dict(hub.incidents_opened),
@@ -48,7 +48,7 @@ class HubStatsReader:
             fine_tunes=dict(hub.learner.fine_tunes),
             last_fine_tune_failed=hub.learner.last_failed,
         )
-        return self._snapshot
+        return self._stats
 
     def _survey(self, now_ns: int) -> HubStats:
         store, settings = self._store, self._store.settings

@@ -9,24 +9,6 @@ from dataclasses import dataclass, field
 
 from gridcls.store.paging import Active
 
-# Every reason for which input is masked, dropped or refused. Anything else is counted as "other".
-REASONS = (
-    "undecodable", "too_large", "too_deep", "bad_time", "bad_source", "bad_value",
-    "no_channels", "wrong_rate",
-    "too_many_sources", "offsets_lost", "missing", "sentinel", "all_zero", "zero_value", "frozen",
-    "reference_changed",
-    "stat_invalid", "sync_lost", "gap", "dropped_frame", "duplicate", "late", "clock_jump", "other",
-)  # fmt: skip
-LATENCY_BOUNDS_S = (0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 60.0)
-CONFIDENCE_BOUNDS = (0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99)
-
-
-@dataclass
-class Histogram:
-    bounds: tuple[float, ...]
-    counts: list[int]  # one for each bound, not cumulative, and a last one for the rest
-    total: float = 0.0
-
 
 @dataclass
 class WorkerStats:
@@ -35,19 +17,10 @@ class WorkerStats:
     lag_s: float = 0.0  # for how long the next message has been seen to wait
     # Behind an open transaction: the partition, one of its sources, and for how many seconds.
     blocked: list[tuple[str, str, float]] = field(default_factory=list)
-    messages: int = 0
-    samples: int = 0  # accepted
-    windows: int = 0  # whole enough to classify, whether or not there is a model
     message_at: float = 0.0
     window_at: float = 0.0
     sources: int = 0
     triggered_only: bool = False  # silence is then no fault
-    problems: dict[str, int] = field(default_factory=dict)  # by REASONS
-    # From a message's arrival to the report of an event that it decided.
-    latency: Histogram = field(default_factory=lambda: Histogram(LATENCY_BOUNDS_S, [0] * 10))
-    # Of the model's best class, on sliding windows.
-    confidence: Histogram = field(default_factory=lambda: Histogram(CONFIDENCE_BOUNDS, [0] * 8))
-    expert_weight: dict[str, float] = field(default_factory=dict)  # the gate's weights, summed over windows
 
 
 @dataclass

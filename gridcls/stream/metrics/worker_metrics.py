@@ -1,75 +1,89 @@
-"""The worker's running totals, which outlast its connections."""
+"""The worker's counters, histograms and current state, which outlast its connections."""
 
-import time
-from collections import Counter
-from dataclasses import replace
+from collections.abc import Mapping
 from itertools import islice
 
-import numpy as np
-from numpy.typing import ArrayLike
+from prometheus_client import CollectorRegistry, Counter, Histogram, disable_created_metrics
 
 from gridcls.config.settings import Settings
 from gridcls.stream.detect.engine import Report
-from gridcls.stream.metrics.snapshot import Histogram, WorkerStats
+from gridcls.stream.metrics.snapshot import WorkerStats
 from gridcls.stream.worker.partition import Partition, Read
 
+# Every reason for which input is masked, dropped or refused. Anything else is counted as "other".
+REASONS = (
+    "undecodable", "too_large", "too_deep", "bad_time", "bad_source", "bad_value", "no_channels",
+    "wrong_rate", "too_many_sources", "offsets_lost", "missing", "sentinel", "all_zero", "zero_value",
+    "frozen", "reference_changed", "stat_invalid", "sync_lost", "gap", "dropped_frame", "duplicate", "late",
+    "clock_jump", "other",
+)  # fmt: skip
+_LATENCY_BOUNDS_S = (0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 60.0)
+_CONFIDENCE_BOUNDS = (0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99)
 _BLOCKED_AFTER_S, _BLOCKED_SOURCES = 10.0, 5
 
 
 class WorkerMetrics:
     def __init__(self, settings: Settings) -> None:
-        self.problems: Counter[str] = Counter()
-        continuous = not settings.signal.triggered or any(
-            s.triggered is False for s in settings.sources.values()
-        )
-        self._snapshot = WorkerStats(triggered_only=not continuous)
-        self._experts: Counter[str] = Counter()
-        self._taken = 0
+        disable_created_metrics()  # type: ignore[no-untyped-call]
+        self.registry = CollectorRegistry()
+        self.messages = self._counter("messages", "Input messages read.")
+        self._samples = self._counter("samples", "Samples accepted.")
+        self.windows = self._counter("windows", "Windows whole enough to classify.")
+        self._problems = self._counter("data_problems", "Input masked, dropped or refused.", "reason")
+        self._experts = self._counter("expert_weight", "The gate's weights, summed.", "expert")
+        about = "From a message to the event it decides.", "Confidence in each window's best class."
+        self._latency = self._histogram("event_latency_seconds", about[0], _LATENCY_BOUNDS_S)
+        self._confidence = self._histogram("confidence_ratio", about[1], _CONFIDENCE_BOUNDS)
+        self.count_problems(dict.fromkeys(REASONS, 0))
+        continuous = any(source.triggered is False for source in settings.sources.values())
+        self.stats = WorkerStats(triggered_only=settings.signal.triggered and not continuous)
+        self._polled = 0
 
-    def took(self, messages: int, now: float) -> None:
-        self._taken += messages
-        self._snapshot.message_at = now
+    def polled(self, messages: int, now: float) -> None:
+        self._polled += messages
+        self.stats.message_at = now
+
+    def count_problems(self, problems: Mapping[str, int]) -> None:
+        for reason, count in problems.items():
+            self._problems.labels(reason if reason in REASONS else "other").inc(count)
 
     def read(self, read: Read, now: float) -> None:
-        snapshot, report = self._snapshot, read.report
-        snapshot.samples += report.accepted
-        snapshot.windows += report.windows
+        report = read.report
+        self._samples.inc(report.accepted)
+        self.windows.inc(report.windows)
         if report.windows:
-            snapshot.window_at = now
-        self.problems.update(report.problems)
-        self._experts.update(report.scores.expert_weight)
+            self.stats.window_at = now
+        self.count_problems(report.problems)
+        for expert, weight in report.scores.expert_weight.items():
+            self._experts.labels(expert).inc(weight)
         for confidence in report.scores.confidence:
-            snapshot.confidence = _with(snapshot.confidence, confidence)
-        if read.arrived_at:
-            snapshot.latency = _with(snapshot.latency, [max(0.0, now - at) for at in read.arrived_at])
+            self._confidence.observe(confidence)
+        for arrived_at in read.arrived_at:
+            self._latency.observe(max(0.0, now - arrived_at))
 
     def read_all(self) -> None:
         """Messages count only now, when nothing of them waits."""
-        self._snapshot.messages += self._taken
-        self._taken = 0
+        self.messages.inc(self._polled)
+        self._polled = 0
 
     def previewed(self, report: Report, now: float) -> None:
         """A triggered record is classified now, and counted when the next one comes."""
-        if report.windows and self._snapshot.triggered_only:
-            self._snapshot.window_at = now
+        if report.windows and self.stats.triggered_only:
+            self.stats.window_at = now
 
-    def holding(self, partitions: list[Partition], lag_messages: int, lag_s: float) -> None:
-        snapshot, now = self._snapshot, time.time()
-        snapshot.partitions, snapshot.lag_messages, snapshot.lag_s = len(partitions), lag_messages, lag_s
-        snapshot.sources = sum(len(partition.engine.sources) for partition in partitions)
-        snapshot.blocked = [
+    def holding(self, partitions: list[Partition], lag_messages: int, lag_s: float, now: float) -> None:
+        stats = self.stats
+        stats.partitions, stats.lag_messages, stats.lag_s = len(partitions), lag_messages, lag_s
+        stats.sources = sum(len(partition.sources) for partition in partitions)
+        stats.blocked = [
             (partition.name, source, seconds)
             for partition in partitions
             if (seconds := partition.arrivals.blocked_s(now)) >= _BLOCKED_AFTER_S
-            for source in list(islice(partition.engine.sources, _BLOCKED_SOURCES)) or [""]
+            for source in list(islice(partition.sources, _BLOCKED_SOURCES)) or [""]
         ]
 
-    def snapshot(self) -> WorkerStats:
-        return replace(self._snapshot, problems=dict(self.problems), expert_weight=dict(self._experts))
+    def _counter(self, name: str, about: str, *labels: str) -> Counter:
+        return Counter(f"gridcls_{name}", about, labels, registry=self.registry)
 
-
-def _with(histogram: Histogram, values: ArrayLike) -> Histogram:
-    added = np.bincount(np.searchsorted(histogram.bounds, values), minlength=len(histogram.counts))
-    return Histogram(
-        histogram.bounds, (added + histogram.counts).tolist(), histogram.total + float(np.sum(values))
-    )
+    def _histogram(self, name: str, about: str, bounds: tuple[float, ...]) -> Histogram:
+        return Histogram(f"gridcls_{name}", about, buckets=bounds, registry=self.registry)

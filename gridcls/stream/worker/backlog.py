@@ -4,11 +4,14 @@ An event is old if it ended over five minutes ago. Its source's clock may be slo
 far the source's own timestamps stay behind the arrival of its own messages. Times are wall-clock seconds.
 """
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
 from dataclasses import dataclass
-from operator import itemgetter
+from operator import attrgetter, itemgetter
+from typing import Any
 
-from gridcls.signals.samples import SECOND
+from gridcls.config.settings import Settings
+from gridcls.signals.samples import SECOND, Block
 
 OLD_AFTER_S = 300.0
 _IN_TIME_S = 30.0
@@ -69,10 +72,21 @@ class _Clock:
 class Clocks:
     """Of those sources whose timestamps are well behind their arrival."""
 
-    def __init__(self) -> None:
+    def __init__(self, settings: Settings, arrivals: Arrivals) -> None:
+        self._is_triggered, self._arrivals = settings.is_triggered, arrivals
         self._clocks: dict[str, _Clock] = {}
 
-    def hear(self, source: str, time_ns: int, arrived_at: float, triggered: bool) -> None:
+    def hear(self, block: Block, records: Sequence[Any], now: float) -> float:
+        """Sets the block's timestamps against the arrival of its own messages, and returns the last."""
+        triggered = self._is_triggered(block.source)
+        for row, offset in ((0, block.first_offset), (-1, block.last_offset))[not triggered :]:
+            # Rows that were held over from an earlier poll are dated by this one.
+            record = records[min(bisect_left(records, offset, key=attrgetter("offset")), len(records) - 1)]
+            arrived_at = self._arrivals.at(offset, record.timestamp, now)
+            self._compare(block.source, block.time_ns.item(row), arrived_at, triggered)
+        return arrived_at
+
+    def _compare(self, source: str, time_ns: int, arrived_at: float, triggered: bool) -> None:
         delay_s = arrived_at - time_ns / SECOND
         if delay_s < _IN_TIME_S:
             self._clocks.pop(source, None)

@@ -15,11 +15,11 @@ import msgspec
 
 from gridcls import wire
 from gridcls.config.settings import Settings
-from gridcls.model.version import ModelVersion
 from gridcls.readers.messages.decoder import Decoder, Failure
 from gridcls.records import Delivery, Finding, Health, QuietWindow
 from gridcls.signals.checkpointed import Checkpointed
-from gridcls.stream.detect.engine import Engine, Report, feed_together
+from gridcls.stream.detect.engine import Engine, Report, Sources, compacted
+from gridcls.stream.detect.parameters import Parameters
 from gridcls.stream.detect.source import Source
 from gridcls.stream.worker.backlog import Arrivals, Clocks
 from gridcls.stream.worker.read_queue import ReadQueue, Taken
@@ -64,10 +64,14 @@ class Checkpoint(Checkpointed):
 class Partition:
     def __init__(self, settings: Settings, name: str, offset: int) -> None:
         self.name, self.offset = name, offset  # the next one to read
-        self.engine = Engine(settings)
-        self.arrivals, self._clocks = Arrivals(), Clocks()
-        self._settings, self._decoder = settings, Decoder(settings)
-        self.read_queue = ReadQueue(name, self._decoder, self.engine, self.arrivals, self._clocks)
+        self.sources: Sources = {}
+        self.arrivals, self._params = Arrivals(), Parameters(settings)
+        self._settings, self._decoder, self._clocks = (
+            settings,
+            Decoder(settings),
+            Clocks(settings, self.arrivals),
+        )
+        self.read_queue = ReadQueue(name, self._decoder, settings, self.sources.keys(), self._clocks)
         self._run = f"{name}@{offset}"
         self._nameless: Counter[str] = Counter()  # problems that belong to no source
         self._samples: list[QuietWindow] = []
@@ -80,31 +84,27 @@ class Partition:
 
     def checkpoint(self) -> bytes:
         assert not self.read_queue  # its messages lie before the offset, and would be lost
-        config, sources, ends = (
-            self.engine.params.checkpoint_id,
-            self.engine.state(),
-            self.arrivals.ends[:1],
-        )
+        config, sources, ends = self._params.checkpoint_id, compacted(self.sources), self.arrivals.ends[:1]
         state = Checkpoint(config, self._run, self._nameless, self._decoder.state(), sources, ends)
         return wire.pack({"format": CHECKPOINT_FORMAT, "state": state})
 
     def restore(self, checkpoint: bytes, now: float) -> None:
         """Raises ValueError if it was made under other settings, or by a version that keeps other state."""
-        envelope, params = wire.unpack(checkpoint, _Envelope), self.engine.params
+        envelope, params = wire.unpack(checkpoint, _Envelope), self._params
         if envelope.number != CHECKPOINT_FORMAT:
             raise ValueError(f"its format is {envelope.number}, and this gridcls reads {CHECKPOINT_FORMAT}")
         saved = wire.unpack(envelope.state, Checkpoint)
         if saved.config != params.checkpoint_id:
             raise ValueError("the settings have changed")
         self._decoder.restore(saved.decoder)
-        self._run, self._nameless, self.engine.sources = saved.run, Counter(saved.nameless), saved.sources
+        self._run, self._nameless = saved.run, Counter(saved.nameless)
         self._heard_at, self._message_at = dict.fromkeys(saved.sources, now), now
         self.arrivals.ends = saved.ends
         for name, source in saved.sources.items():
-            if not source.fits(params):
+            self.sources[name] = source if source.fits(params) else Source.named(name, params)
+            if self.sources[name] is not source:
                 log.info("The settings of %r have changed, so it starts afresh.", name)
-                saved.sources[name] = Source.named(name, params)
-                saved.sources[name].health = source.health
+                self.sources[name].health = source.health
 
     def lose(self, count: int) -> None:
         self._nameless["offsets_lost"] += count
@@ -116,17 +116,15 @@ class Partition:
         return self.read_queue.add(records, in_burst, now)
 
     @staticmethod
-    def read(
-        partitions: Iterable["Partition"], most: float, model: ModelVersion | None, now: float
-    ) -> list[Read]:
+    def read(partitions: Iterable["Partition"], most: float, engine: Engine, now: float) -> list[Read]:
         """Reads the blocks that may decide an event, and of the rest the oldest, about `most` in all."""
         shares = []
         for partition in sorted(partitions, key=lambda partition: partition.read_queue.since):
             taken = partition.read_queue.take(most, now)
             if taken.blocks or taken.failures:
                 shares.append((partition, taken))
-                partition.engine.model, most = model, most - len(taken.blocks)
-        reports = feed_together([(partition.engine, taken.blocks) for partition, taken in shares])
+                most -= len(taken.blocks)
+        reports = engine.feed_together([(partition.sources, taken.blocks) for partition, taken in shares])
         return [
             partition._note(taken, report, now)
             for (partition, taken), report in zip(shares, reports, strict=True)
@@ -135,11 +133,15 @@ class Partition:
     def _note(self, taken: Taken, report: Report, now: float) -> Read:
         heard = dict.fromkeys(taken.arrived_at, now)
         if refused := report.problems["too_many_sources"]:
-            for name in heard.keys() - self.engine.sources.keys():
+            for name in heard.keys() - self.sources.keys():
                 del heard[name]
                 self._clocks.forget(name)
             self._nameless["too_many_sources"] += refused
             self._complain("%d samples in %s are of sources beyond limits.sources", refused, self.name)
+        disturbed = self.read_queue.disturbed
+        for name in heard.keys() & disturbed.keys():
+            del disturbed[name]
+        disturbed |= report.disturbed
         self._heard_at |= heard
         self._unreported.update(heard)
         self._count(taken.failures, report)
@@ -154,10 +156,10 @@ class Partition:
             [taken.arrived_at[found.event.source] for found in report.findings if not found.event.backlog],
         )
 
-    def settle(self, model: ModelVersion | None, now: float) -> tuple[Report, Delivery] | None:
+    def settle(self, engine: Engine, now: float) -> tuple[Report, Delivery] | None:
         """Reads to the end of what silent sources have sent. Call it only when no message is waiting."""
         self._forget_strangers(now)
-        is_triggered, patience_s = self._settings.is_triggered, SILENT_AFTER_S + 2 * self.engine.params.hop_s
+        is_triggered, patience_s = self._settings.is_triggered, SILENT_AFTER_S + 2 * self._params.hop_s
         ended = (
             name
             for name, at in self._heard_at.items()
@@ -176,14 +178,14 @@ class Partition:
             else:
                 self._strangers[name] = now
             del self._heard_at[name]
-        self.engine.model = model
-        report, health = self.engine.preview({*silent, *(block.source for block in held)}, held)
+        names = {*silent, *(block.source for block in held)} & self.sources.keys()
+        report, health = engine.preview({name: self.sources[name] for name in names}, held)
         self._date(report.findings, now)
         return report, self._delivery(report.findings, report.samples, [self._dated(h, now) for h in health])
 
     def _forget_strangers(self, now: float) -> None:
         """All that they gave was reported when they fell silent."""
-        sources, least = self.engine.sources, _ESTABLISHED_S * self._settings.signal.sample_rate_hz
+        sources, least = self.sources, _ESTABLISHED_S * self._settings.signal.sample_rate_hz
         for name in [name for name, at in self._strangers.items() if now - at >= FORGET_AFTER_S]:
             del self._strangers[name]
             source = sources.get(name)
@@ -198,7 +200,7 @@ class Partition:
         """What has gathered since the last report, if the next is due."""
         if not self._unreported or not (at_once or now - self._reported_at >= HEALTH_EVERY_S):
             return None
-        sources, params = self.engine.sources, self.engine.params
+        sources, params = self.sources, self._params
         health = [
             self._dated(source.health, now, source.ongoing(params))
             for name in self._unreported
@@ -217,15 +219,8 @@ class Partition:
     def _delivery(
         self, findings: list[Finding], samples: list[QuietWindow], health: list[Health]
     ) -> Delivery:
-        params = self.engine.params
-        return Delivery(
-            self._run,
-            self.name,
-            findings,
-            samples,
-            health,
-            {params.config_id: params.config} if findings else {},
-        )
+        configs = {self._params.config_id: self._params.config} if findings else {}
+        return Delivery(self._run, self.name, findings, samples, health, configs)
 
     def _count(self, failures: list[Failure], report: Report) -> None:
         for failure in failures:

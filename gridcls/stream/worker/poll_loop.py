@@ -15,6 +15,7 @@ from kafka import ConsumerRebalanceListener, TopicPartition, errors
 from gridcls.config.settings import Settings
 from gridcls.model.version import ModelVersion
 from gridcls.records import Delivery
+from gridcls.stream.detect.engine import Engine
 from gridcls.stream.kafka import client, fetcher, topics
 from gridcls.stream.kafka.checkpoints import Checkpoints
 from gridcls.stream.kafka.recovery import Assignment, Recovery
@@ -78,6 +79,7 @@ class Worker:
         admin = client.admin_client(kafka)
         closing.callback(admin.close)
         self._recovery = Recovery(settings, metrics, self._checkpoints, self._reader, admin)
+        self._engine = Engine(settings)
         self._listener = _Listener()
         self._consumer.subscribe(kafka.input_topics, listener=self._listener)
         self._held: dict[TopicPartition, Assignment] = {}
@@ -90,40 +92,43 @@ class Worker:
 
     def turn(self, model: ModelVersion | None) -> None:
         """One poll, and a share of the work that waits."""
+        self._engine.model = model
         was_busy, came = self.busy, False
-        polled, now = self._poll(was_busy, model), time.time()
+        polled, now = self._poll(was_busy), time.time()
         in_burst = self._scheduler.expects_burst(time.monotonic())
         for place, records in polled.items():
             came |= self._held[place].partition.add(records, in_burst, now)
             self._held[place].leader_epoch = records[-1].leader_epoch
-            self._metrics.took(len(records), now)
+            self._metrics.polled(len(records), now)
         partitions, since_s = [held.partition for held in self._held.values()], now - self._looked_at
         waiting = sum(len(partition.read_queue) for partition in partitions)
-        share = waiting / max(1, sum(len(partition.engine.sources) for partition in partitions))
+        share = waiting / max(1, sum(len(partition.sources) for partition in partitions))
         size = sum(partition.read_queue.size for partition in partitions)
         most = self._scheduler.allowance(time.monotonic(), came, share, size)
         if since_s >= _LOOK_AT_LATEST_S or not self._listener.stable:
             most = math.inf
         if 0 < most < waiting:
-            self._read(0, model)  # so that the urgent ones are reported before a slice is begun
-        self._read(most, model)
+            self._read(0)  # so that the urgent ones are reported before a slice is begun
+        self._read(most)
         # The end of a burst is the best time, since it is furthest from the next.
         if not self.busy and since_s >= _LOOK_EVERY_S * (0.6 if was_busy else 1):
             self._looked_at = now
-            self._look_around(model, now)
+            self._look_around(now)
             self._check_topic_ids(now)
 
-    def stop(self, model: ModelVersion | None) -> None:
+    def stop(self) -> None:
         """Saves everything, so that the next start repeats nothing."""
-        self._read(math.inf, model)
+        self._read(math.inf)
         self._commit(wait=True)
         for place, held in self._held.items():
             self._save(place, held, time.time())
         self._commit(wait=True)
         self._checkpoints.flush()
 
-    def _read(self, most: float, model: ModelVersion | None) -> None:
-        reads = Partition.read([held.partition for held in self._held.values()], most, model, time.time())
+    def _read(self, most: float) -> None:
+        reads = Partition.read(
+            [held.partition for held in self._held.values()], most, self._engine, time.time()
+        )
         if deliveries := [read.delivery for read in reads if read.delivery]:
             self._outlet.deliver(deliveries)
         for read in reads:
@@ -131,7 +136,7 @@ class Worker:
         if not self.busy:
             self._metrics.read_all()
 
-    def _poll(self, busy: bool, model: ModelVersion | None) -> dict[TopicPartition, list[Any]]:
+    def _poll(self, busy: bool) -> dict[TopicPartition, list[Any]]:
         listener = self._listener
         timeout_ms = 1000 * self._scheduler.timeout_s(busy) if busy or listener.stable else _JOINING_POLL_MS
         try:
@@ -140,10 +145,10 @@ class Worker:
             listener.changed, polled = True, {}
         except errors.OffsetOutOfRangeError as error:
             polled = {}
-            self._relocate(dict.fromkeys(error.args[0]), model)
+            self._relocate(dict.fromkeys(error.args[0]))
         except errors.LogTruncationError as error:
             polled = {}
-            self._relocate(error.divergent_offsets, model)
+            self._relocate(error.divergent_offsets)
         if listener.changed or polled.keys() - self._held.keys():
             listener.changed = False
             self._reassign()
@@ -168,10 +173,10 @@ class Worker:
         with suppress(ValueError, KeyError):
             fetcher.seek(self._consumer, place, held.partition.offset, held.leader_epoch)
 
-    def _relocate(self, divergent: dict[TopicPartition, Any], model: ModelVersion | None) -> None:
+    def _relocate(self, divergent: dict[TopicPartition, Any]) -> None:
         if self._listener.changed:
             return  # the positions were the client's, and are about to be replaced
-        self._read(math.inf, model)  # state may be dropped, and messages must not go with it
+        self._read(math.inf)  # state may be dropped, and messages must not go with it
         for place in divergent.keys() & self._held.keys():
             self._hold(place, self._recovery.out_of_range(place, self._held[place], divergent[place]))
 
@@ -182,7 +187,7 @@ class Worker:
             for place, held in self._recovery.made_anew(self._held).items():
                 self._hold(place, held)
 
-    def _look_around(self, model: ModelVersion | None, now: float) -> None:
+    def _look_around(self, now: float) -> None:
         # A dead broker looks like silence, and only a request that must be answered tells them apart.
         places = [*self._held] or [TopicPartition(self._settings.kafka.topic, 0)]
         ends = self._reader.end_offsets(places, topics.TIMEOUT_MS)
@@ -197,12 +202,12 @@ class Worker:
             lag_s = max(lag_s, partition.arrivals.lag_s(position, now))
             if health := partition.health(now):
                 deliveries.append(health)
-            if caught_up and (settled := partition.settle(model, now)):
+            if caught_up and (settled := partition.settle(self._engine, now)):
                 self._metrics.previewed(settled[0], now)
                 deliveries.append(settled[1])
         if deliveries:
             self._outlet.deliver(deliveries)
-        self._metrics.holding([held.partition for held in self._held.values()], lag, lag_s)
+        self._metrics.holding([held.partition for held in self._held.values()], lag, lag_s, now)
         self._commit(wait=False)
         for place, held in self._held.items():
             if not held.writing and now - held.saved_at >= self._settings.kafka.checkpoint_interval_s:

@@ -5,20 +5,18 @@ for them. Sources are independent: reading some early changes when their events 
 """
 
 import math
-from bisect import bisect_left
-from collections.abc import Sequence
-from operator import attrgetter
+from collections.abc import Container, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
 
+from gridcls.config.settings import Settings
 from gridcls.readers.messages.decoder import Decoder, Failure
-from gridcls.signals.samples import Block
-from gridcls.stream.detect.engine import Engine
-from gridcls.stream.worker.backlog import Arrivals, Clocks
+from gridcls.signals.samples import SECOND, Block
+from gridcls.signals.windows import lead
+from gridcls.stream.worker.backlog import Clocks
 
 _WORTH_PUTTING_OFF_BYTES = 1000
-_OFFSET = attrgetter("offset")
 
 
 class Taken(NamedTuple):
@@ -35,10 +33,13 @@ class _Waiting(msgspec.Struct, gc=False):
 
 class ReadQueue:
     def __init__(
-        self, name: str, decoder: Decoder, engine: Engine, arrivals: Arrivals, clocks: Clocks
+        self, name: str, decoder: Decoder, settings: Settings, known: Container[str], clocks: Clocks
     ) -> None:
-        self._arrivals, self._clocks = arrivals, clocks
-        self._name, self._decoder, self._engine = name, decoder, engine
+        """`known` names the sources that have been read before."""
+        self._name, self._decoder, self._known, self._clocks = name, decoder, known, clocks
+        self._half_step_ns = SECOND / settings.signal.sample_rate_hz / 2
+        self._long_rows = settings.window_samples - lead(settings.window_samples) - settings.hop_samples
+        self.disturbed: dict[str, int | None] = {}  # kept up by whoever reads what is taken
         self._undecoded: list[Any] = []
         self._sources: dict[str, _Waiting] = {}  # the longest waiting first
         self._urgent: list[str] = []
@@ -64,7 +65,7 @@ class ReadQueue:
         if in_burst and self._are_keyed_blocks(records):
             urgent, quiet = list[Any](), list[Any]()
             for record in records:
-                (urgent if self._engine.is_disturbed(_named(record)) else quiet).append(record)
+                (urgent if _named(record) in self.disturbed else quiet).append(record)
             if self._may_overtake(urgent):
                 self._undecoded += quiet
                 self._undecoded_bytes += sum([len(record.value) for record in quiet])
@@ -91,14 +92,16 @@ class ReadQueue:
 
     def _are_keyed_blocks(self, records: Sequence[Any]) -> bool:
         """Whether all are slow to decode, and have keys that name known sources."""
-        known = self._engine.sources
+        known = self._known
         return all(len(r.value or b"") >= _WORTH_PUTTING_OFF_BYTES and _named(r) in known for r in records)
 
     def _may_overtake(self, records: Sequence[Any]) -> bool:
         """A key can mislead. But rows that follow straight on pass no earlier ones of their source."""
         blocks = self._decoder.peek(records) if records else []
         return blocks is not None and all(
-            self._engine.is_disturbed(block.source) and self._engine.expects(block) for block in blocks
+            (expected_ns := self.disturbed.get(block.source))
+            and abs(block.time_ns.item(0) - expected_ns) < self._half_step_ns
+            for block in blocks
         )
 
     def _release(self) -> list[Any]:
@@ -110,27 +113,15 @@ class ReadQueue:
             return False
         decoded = self._decoder.decode(records, self._name)
         self._failures += decoded.failures
-        engine, params = self._engine, self._engine.params
         for block in decoded.blocks:
-            self._sources.setdefault(
-                block.source, _Waiting(now, self._hear(block, records, now), [])
-            ).blocks.append(block)
+            arrived_at = self._clocks.hear(block, records, now)
+            self._sources.setdefault(block.source, _Waiting(now, arrived_at, [])).blocks.append(block)
             self._bytes += block.values.nbytes
             # A long block can hold a whole event. New sources keep their order, since their room is limited.
-            is_long = len(block.time_ns) + params.hop > params.tail and block.source in engine.sources
-            if is_long or engine.is_disturbed(block.source):
+            is_long = len(block.time_ns) > self._long_rows and block.source in self._known
+            if is_long or block.source in self.disturbed:
                 self._urgent.append(block.source)
         return bool(decoded.blocks)
-
-    def _hear(self, block: Block, records: Sequence[Any], now: float) -> float:
-        """Sets the block's timestamps against the arrival of its own messages, and returns the last."""
-        triggered = self._engine.params.settings.is_triggered(block.source)
-        for row, offset in ((0, block.first_offset), (-1, block.last_offset))[not triggered :]:
-            # Rows that were held over from an earlier poll are dated by this one.
-            record = records[min(bisect_left(records, offset, key=_OFFSET), len(records) - 1)]
-            arrived_at = self._arrivals.at(offset, record.timestamp, now)
-            self._clocks.hear(block.source, block.time_ns.item(row), arrived_at, triggered)
-        return arrived_at
 
 
 def _named(record: Any) -> str:

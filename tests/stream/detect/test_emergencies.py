@@ -320,8 +320,8 @@ def test_rows_far_apart_are_read_a_share_at_a_time():
     recording = with_sag(400, 390, 400, 0.3)
     block, engine, held = recording.block(), Engine(recording.settings()), []
     sparse = Block("elm", block.time_ns[0] + np.arange(12_000) * SECOND, block.values)
-    looks = engine._looks
-    engine._looks = lambda hops, scores: held.append(len(hops)) or looks(hops, scores)
+    looks = engine._measure
+    engine._measure = lambda hops, scores: held.append(len(hops)) or looks(hops, scores)
     assert engine.feed([sparse]).findings[0].event.severity == "critical"
     assert len(held) > 1 and max(held) < 11_000
 

@@ -14,7 +14,7 @@ from gridcls.model.version import ModelVersion
 from gridcls.reports.evaluation import evaluate
 from gridcls.signals.samples import SECOND
 from gridcls.signals.simulator.fleet import Fleet, default_signal
-from gridcls.stream.detect.engine import Engine, feed_together
+from gridcls.stream.detect.engine import Engine, compacted
 from gridcls.stream.detect.source import Source
 from tests.grids import Recording, Result, rows, run, seconds, with_sag
 
@@ -58,7 +58,7 @@ def in_random_chunks(config, blocks, rng, model=None):
         result.add(engine.feed(fed))
         if rng.random() < 0.1:
             engine.preview(engine.sources, [])
-            saved, engine = wire.pack(engine.state()), Engine(config, model)
+            saved, engine = wire.pack(compacted(engine.sources)), Engine(config, model)
             engine.sources = wire.unpack(saved, dict[str, Source])
     result.add(engine.finish())
     return result
@@ -94,10 +94,10 @@ def test_chunking_changes_nothing_under_a_model(phasor_model, seed):
     assert "model" in {event["decided_by"] for event in whole}
 
 
-def test_pipelines_fed_together_find_what_each_would_alone(phasor_model):
+def test_partitions_fed_together_find_what_each_would_alone(phasor_model):
     config, blocks = dirty_fleet("phasor", 0)
     shares = [blocks[:1], [], blocks[1:]]
-    together = feed_together([(Engine(config, phasor_model), share) for share in shares])
+    together = Engine(config, phasor_model).feed_together([({}, share) for share in shares])
     for share, report in zip(shares, together, strict=True):
         alone = Engine(config, phasor_model).feed(share)
         names = [[(f.event.id, f.event.name) for f in own.findings] for own in (report, alone)]
@@ -123,7 +123,7 @@ def test_memory_stays_bounded_through_a_long_event_and_a_long_calm():
     engine, block, sizes = Engine(recording.settings()), recording.block(), []
     for second in range(1000):
         engine.feed([rows(block, recording.at(second, second + 1))])
-        sizes.append(len(wire.pack(engine.state())))
+        sizes.append(len(wire.pack(compacted(engine.sources))))
     assert max(sizes) < 120_000
     assert sizes[-1] <= 1.05 * sizes[300] < 20_000
 

@@ -13,6 +13,7 @@ from gridcls.reports import status
 from gridcls.signals.samples import SECOND, Block
 from gridcls.store import events, sources
 from gridcls.store.database import Store
+from gridcls.stream.detect.engine import Engine
 from gridcls.stream.hub.ingest import Hub
 from gridcls.stream.metrics.hub_stats import HubStatsReader
 from gridcls.stream.worker.partition import FORGET_AFTER_S, Partition
@@ -29,6 +30,7 @@ class Monitor:
         self.now, self.log, self.open_transaction = 0.0, [], None
         monkeypatch.setattr(time, "time_ns", lambda: EPOCH_NS + round(self.now * SECOND))
         self.settings = Recording(1).settings(store={"path": folder}, learning={"enabled": False}, **sections)
+        self.engine = Engine(self.settings)
         self.store = Store(self.settings)
         self.hub = Hub(self.store, live=True)
         self.partition, self.watch = Partition(self.settings, "in/0", 0), HubStatsReader(self.hub)
@@ -46,15 +48,15 @@ class Monitor:
         readable = len(self.log) if self.open_transaction is None else self.open_transaction
         if records := self.log[partition.offset : readable][:most]:
             partition.add(records, False, now)
-        deliveries = [read.delivery for read in Partition.read([partition], math.inf, None, now)]
+        deliveries = [read.delivery for read in Partition.read([partition], math.inf, self.engine, now)]
         partition.arrivals.look(partition.offset, readable, len(self.log), now)
         deliveries.append(partition.health(now))
-        if partition.offset == len(self.log) and (settled := partition.settle(None, now)):
+        if partition.offset == len(self.log) and (settled := partition.settle(self.engine, now)):
             deliveries.append(settled[1])
         self.hub.take([delivery for delivery in deliveries if delivery])
-        self.snapshot = self.watch.snapshot(None, 0, now)
-        self.most_missed = max(self.most_missed, self.snapshot.missed_incidents)
-        for incident in self.snapshot.active_incidents:
+        self.stats = self.watch.read(None, 0, now)
+        self.most_missed = max(self.most_missed, self.stats.missed_incidents)
+        for incident in self.stats.active_incidents:
             page = incident.id, incident.escalation
             if incident.severity == "critical" and page not in [known for known, *_ in self.pages]:
                 self.pages.append((page, incident.name, incident.source, self.now))
@@ -70,7 +72,8 @@ class Monitor:
 
     def restart(self, **sections):
         saved, offset = self.partition.checkpoint(), self.partition.offset
-        self.partition = Partition(Recording(1).settings(**sections), "in/0", offset)
+        self.engine = Engine(Recording(1).settings(**sections))
+        self.partition = Partition(self.engine.params.settings, "in/0", offset)
         self.partition.restore(saved, EPOCH_S + self.now)
 
     @property
@@ -177,7 +180,7 @@ def test_after_an_outage_a_dead_line_pages_and_what_has_ended_gives_one_ticket(m
     grid.pages.clear()
     grid.restart()
     grid.live(blocks, 660, step_s=5, stamp_slow_s=stamp_slow_s)
-    assert (grid.paged, grid.most_missed, grid.snapshot.de_energised) == (
+    assert (grid.paged, grid.most_missed, grid.stats.de_energised) == (
         [("interruption", "elm")],
         2,
         ["elm"],
@@ -212,8 +215,8 @@ def test_the_gravest_incident_is_kept_in_a_storm_of_small_ones(monitor):
     )
     blocks = [(shallow if at else deep).block() for at in range(260)]
     grid.live([Block(name, b.time_ns, b.values) for name, b in zip(names, blocks, strict=True)], 9, step_s=3)
-    assert grid.snapshot.active_counts == {"critical": 1, "warning": 0, "info": 259}
-    assert [incident.area for incident in grid.snapshot.active_incidents[:2]] == ["pmu-0", "pmu-259"]
+    assert grid.stats.active_counts == {"critical": 1, "warning": 0, "info": 259}
+    assert [incident.area for incident in grid.stats.active_incidents[:2]] == ["pmu-0", "pmu-259"]
 
 
 @pytest.mark.parametrize("max_length_s", [120, 900])
@@ -222,7 +225,7 @@ def test_an_incident_stays_for_as_long_as_its_condition_and_five_minutes(monitor
     block = blackout(1100, 10, 700)
     for until_s in (600, 900, 1100):
         grid.live([block], until_s, step_s=10)
-        shown.append(grid.snapshot.active_counts["critical"])
+        shown.append(grid.stats.active_counts["critical"])
     assert (shown, len(grid.pages)) == ([1, 1, 0], 1)
 
 
@@ -248,7 +251,7 @@ def test_a_silent_source_alerts_until_it_is_retired_and_again_once_it_has_return
         grid.now = at_s
         sources.forget_old(grid.store, time.time_ns())
         grid.turn()
-        return list(grid.snapshot.silent)
+        return list(grid.stats.silent)
 
     assert [silent_at(at_s) for at_s in (100, 200, 2 * day_s, 60 * day_s)] == [[], ["elm"], ["elm"], ["elm"]]
     sources.retire(grid.store, ["elm"])
@@ -261,11 +264,11 @@ def test_a_source_without_voltages_alerts_until_it_is_retired(monitor):
     grid, block = monitor(), Recording(60).block()
     block.values[300:, 0:6] = np.nan
     grid.live([block], 30, step_s=5)
-    assert (grid.snapshot.blind, grid.snapshot.de_energised) == ({"elm": "voltage"}, [])
+    assert (grid.stats.blind, grid.stats.de_energised) == ({"elm": "voltage"}, [])
     assert status.gather(grid.store)["sources"][0]["state"] == "no voltage"
     sources.retire(grid.store, ["elm"])
     grid.live([block], 60, step_s=5)
-    assert grid.snapshot.blind == {}
+    assert grid.stats.blind == {}
 
 
 def test_a_change_to_one_sources_settings_drops_nothing_of_the_others(monitor):
@@ -283,7 +286,7 @@ def test_names_that_were_used_once_are_forgotten(monitor):
     for number in range(50):
         grid.send(Block(f"once-{number}", block.time_ns[:30], block.values[:30]))
     grid.live([block], FORGET_AFTER_S + 40, step_s=10)
-    assert list(grid.partition.engine.sources) == ["elm"]
+    assert list(grid.partition.sources) == ["elm"]
     grid.send(Block("once-0", block.time_ns[-10:], block.values[-10:]))
     grid.live([], grid.now + 20)
     assert {own.source: own.silent_s < 30 for own in sources.live(grid.store, time.time_ns())}["once-0"]

@@ -10,16 +10,24 @@ from prometheus_client.parser import text_string_to_metric_families
 from gridcls.config.load import validate
 from gridcls.errors import UserError
 from gridcls.store.paging import Active
-from gridcls.stream.metrics import Exporter
+from gridcls.stream.detect.engine import Report
 from gridcls.stream.metrics.collector import MAX_CLASSES
-from gridcls.stream.metrics.snapshot import REASONS, HubStats, Snapshot, WorkerStats
+from gridcls.stream.metrics.exporter import Exporter
+from gridcls.stream.metrics.snapshot import HubStats, Snapshot, WorkerStats
+from gridcls.stream.metrics.worker_metrics import REASONS, WorkerMetrics
+from gridcls.stream.worker.partition import Read
 
 SIGNAL = {"kind": "phasor", "sample_rate_hz": 30, "channels": ["va_mag"]}
 
 
 @pytest.fixture
-def exporter():
-    exporter = Exporter(validate({"signal": SIGNAL, "metrics": {"port": 0}}))
+def metrics():
+    return WorkerMetrics(validate({"signal": SIGNAL}))
+
+
+@pytest.fixture
+def exporter(metrics):
+    exporter = Exporter(validate({"signal": SIGNAL, "metrics": {"port": 0}}), metrics.registry)
     exporter.start()
     yield exporter
     exporter.stop()
@@ -52,7 +60,7 @@ def snapshot(age_s=0, broker_up=True, **fields):
 
 def test_promtool_accepts_a_scrape_and_the_reference_lists_all_of_it(exporter, program, pytestconfig):
     hub = HubStats(["sag"], active_incidents=[incident(source='a"\\\n{{x}}')], silent={"oak": 70})
-    exporter.update(snapshot(worker=worker(expert_weight={"0": 2.5}), hub=hub, model="v1"))
+    exporter.update(snapshot(worker=worker(), hub=hub, model="v1"))
     text = get(exporter, "/metrics")[1]
     check = subprocess.run(
         [program("promtool"), "check", "metrics"], input=text, capture_output=True, text=True
@@ -70,9 +78,10 @@ def test_counters_exist_before_their_first_count_and_outlast_a_model(exporter):
     assert series(exporter, "gridcls_data_problems_total", "reason") == dict.fromkeys(REASONS, 0)
 
 
-def test_label_values_are_bounded_and_nothing_goes_uncounted(exporter):
+def test_label_values_are_bounded_and_nothing_goes_uncounted(exporter, metrics):
     hub = HubStats(events={f"class {n}": 1 for n in range(500)})
-    exporter.update(snapshot(worker=worker(problems={"new": 2, "other": 1}), hub=hub))
+    metrics.count_problems({"new": 2, "other": 1})
+    exporter.update(snapshot(worker=worker(), hub=hub))
     events = series(exporter, "gridcls_events_total", "class")
     assert (len(events), sum(events.values())) == (MAX_CLASSES + 1, 500)
     assert series(exporter, "gridcls_data_problems_total", "reason")["other"] == 3
@@ -92,10 +101,8 @@ def test_incidents_expire_even_if_the_loop_is_stuck(exporter):
     assert series(exporter, "gridcls_incident_info", "incident") == {}
 
 
-def test_histograms_are_cumulative(exporter):
-    busy = worker()
-    busy.latency.counts[0], busy.latency.counts[3], busy.latency.counts[-1] = 2, 3, 1
-    exporter.update(snapshot(worker=busy))
+def test_histograms_are_cumulative(exporter, metrics):
+    metrics.read(Read(Report(), None, [99.99] * 2 + [99.8] * 3 + [0]), now=100)
     buckets = series(exporter, "gridcls_event_latency_seconds_bucket", "le")
     assert (buckets["0.1"], buckets["0.25"], buckets["60.0"], buckets["+Inf"]) == (2, 5, 5, 6)
 

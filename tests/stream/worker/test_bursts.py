@@ -37,7 +37,7 @@ class Log:
 
 def read(partitions, most):
     result = Result()
-    for one in Partition.read(partitions, most, None, 0.0):
+    for one in Partition.read(partitions, most, Engine(CONFIG), 0.0):
         result.add(one.report)
     return result
 
@@ -75,7 +75,7 @@ def test_new_sources_are_admitted_in_the_order_that_they_came():
     partition.add(Log().records([rows(early, slice(30)), late]), False, 0.0)
     read([partition], 0)
     read([partition], math.inf)
-    assert list(partition.engine.sources) == [early.source, late.source]
+    assert list(partition.sources) == [early.source, late.source]
 
 
 def test_no_partition_waits_for_ever_behind_another():
@@ -109,9 +109,11 @@ def test_any_pace_gives_the_same_events(seed):
         partition.add(records[:count], rng.random() < 0.8, 0.0)
         findings += read([partition], rng.choice([0, 0, 0, 2, math.inf])).findings
         del records[:count]
-    findings += read([partition], math.inf).findings + partition.engine.finish().findings
+    findings += (
+        read([partition], math.inf).findings + Engine(CONFIG).preview(partition.sources, [])[0].findings
+    )
     expected = run(CONFIG, *blocks)
-    assert expected.events and not any(source.health.problems for source in partition.engine.sources.values())
+    assert expected.events and not any(source.health.problems for source in partition.sources.values())
     assert comparable(Result(findings).objects) == comparable(expected.objects)
 
 
