@@ -8,18 +8,18 @@ from gridcls.config.section import Section
 
 
 class Severity(Section):
-    """How loud an event is. The highest match wins, and one with no match is `info`."""
+    """An event's severity. The highest matching level applies, and an event with no match is `info`."""
 
     critical: list[str] = Field(default_factory=lambda: ["interruption", "*frequency"])
     """Classes that page, whether a rule or the model gave them. `*` stands for any text."""
     warning: list[str] = Field(
         default_factory=lambda: ["swell", "*voltage", "rocof", "fault*", "line_trip", "*_loss", "oscillation"]
     )
-    """Classes that can wait for the morning."""
+    """Classes that raise a ticket, not a page."""
     critical_below_pu: float = Field(0.5, ge=0, le=1)
     """An event of any class pages if a voltage fell below this. 0 turns that off."""
     warning_below_pu: float = Field(0.7, ge=0, le=1)
-    """Likewise for a warning."""
+    """An event of any class is at least a warning if a voltage fell below this."""
 
     @model_validator(mode="after")
     def _depths_are_in_order(self) -> Self:

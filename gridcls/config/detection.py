@@ -14,11 +14,11 @@ class SignalSettings(Section):
     kind: Kind
     """`phasor` for PMU frames, `waveform` for point-on-wave samples, `generic` for anything else."""
     sample_rate_hz: float = Field(gt=0, le=1e6)
-    """Frames or samples a second."""
+    """Frames or samples per second."""
     nominal_frequency_hz: float = Field(60.0, gt=0)
-    """The grid's frequency."""
+    """The grid's nominal frequency."""
     channels: list[str]
-    """The channel roles. A source that lacks one has it masked."""
+    """The channel roles. A channel that a source lacks is treated as missing."""
     triggered: bool = False
     """Whether sources send short records with silence between."""
 
@@ -32,7 +32,7 @@ class SignalSettings(Section):
 
 
 class Window(Section):
-    """The stretch of signal that the model sees."""
+    """The span of signal that the model classifies at once."""
 
     length_s: float | None = Field(None, gt=0)
     """By default 8 cycles for waveforms, 4 s for phasors and 128 samples for generic signals."""
@@ -46,7 +46,7 @@ class SourceSettings(Section):
     area: str = Field("all", min_length=1, max_length=64)
     """Events share an incident only within an area."""
     base_voltage: float | None = Field(None, gt=0)
-    """The RMS value of 1 pu, in the unit of the voltage channels. By default it slides with the signal."""
+    """A fixed reference voltage (1 pu), as RMS in the voltage channels' unit. By default it is learned."""
     triggered: bool | None = None
     """Overrides `signal.triggered`."""
 
@@ -55,9 +55,9 @@ class Quality(Section):
     """What counts as bad data."""
 
     lateness_s: float = Field(2.0, ge=0, le=600)
-    """How long to wait for a sample that later ones have overtaken."""
+    """How long to wait for an out-of-order sample."""
     max_gap_s: float | None = Field(None, gt=0)
-    """A longer hole is a gap, which no window or event spans. By default a quarter of a window."""
+    """Data missing for longer is a gap, which no window or event spans. By default a quarter of a window."""
     sentinels: list[float] = Field(
         default_factory=lambda: [-999999.0, -99999.0, -32768.0, -9999.0, 99999.0, 999999.0]
     )
@@ -68,21 +68,21 @@ class Rules(Section):
     """Voltage limits after IEEE 1159, and frequency limits."""
 
     sag_pu: float = Field(0.9, gt=0, lt=1)
-    """A sag starts when any phase falls below this."""
+    """A sag picks up when any phase falls below this."""
     swell_pu: float = Field(1.1, gt=1, lt=2)
-    """A swell starts when any phase rises above this."""
+    """A swell picks up when any phase rises above this."""
     interruption_pu: float = Field(0.1, gt=0, lt=1)
     """An interruption has every phase below this."""
     hysteresis_pu: float = Field(0.02, ge=0, lt=0.1)
-    """How far inside its limit the voltage must return."""
+    """How far inside its limit the voltage must return for the condition to drop out."""
     frequency_hz: float = Field(0.5, gt=0)
-    """The allowed distance from the nominal frequency."""
+    """Under- or overfrequency picks up beyond this deviation from nominal."""
     rocof_hz_per_s: float = Field(1.0, gt=0)
-    """The allowed rate of change of frequency."""
+    """`rocof` picks up above this rate of change of frequency."""
     frequency_hold_s: float = Field(0.3, ge=0)
-    """How long either frequency limit must be passed."""
+    """The pickup delay of the frequency and `rocof` rules."""
     frequency_block_pu: float = Field(0.8, ge=0, lt=1)
-    """While any phase is below this, frequency must be off for 2 s, and its rate of change is not judged."""
+    """While any phase is below this, the frequency pickup delay is 2 s and `rocof` is blocked."""
 
     @model_validator(mode="after")
     def _limits_are_in_order(self) -> Self:
@@ -94,12 +94,12 @@ class Rules(Section):
 
 
 class Detector(Section):
-    """The change detector. A step must pass both its floor and the source's own noise."""
+    """The change detector. A step must exceed both a minimum size and the source's noise threshold."""
 
     enabled: bool = True
     """Whether abrupt changes raise events of class `unknown`."""
     noise_factor: float = Field(5.0, gt=1)
-    """How many times the source's usual step a step must be."""
+    """The noise threshold, as a multiple of the source's typical step."""
     voltage_step: float = Field(0.03, gt=0)
     """The smallest voltage step, as a share of the recent voltage. Everyday switching stays below it."""
     current_step: float = Field(0.15, gt=0)
@@ -112,15 +112,15 @@ class Events(Section):
     """How events are named and bounded."""
 
     max_length_s: float = Field(120.0, gt=0, le=3600)
-    """A longer event is published as `capped`, and again with its true end. Its condition opens no other."""
+    """A longer event is published as `capped`, and again with its true end. It is not split into several."""
     name_confidence: float = Field(0.35, ge=0, le=1)
-    """Below this the model is unsure, and an event keeps its rule's class."""
+    """Below this model confidence, an event keeps its rule's class, or `unknown`."""
     open_confidence: float = Field(0.9, gt=0.5, le=1)
-    """How sure the model must be, on two windows running, to open an event by itself."""
+    """The confidence that the model needs on two consecutive windows to open an event itself."""
 
 
 class Incidents(Section):
-    """How events are joined."""
+    """How events are grouped into incidents."""
 
     join_gap_s: float = Field(30.0, ge=0)
     """Onsets this close together belong to one incident."""

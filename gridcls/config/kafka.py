@@ -56,16 +56,16 @@ class Kafka(Section):
     group: Name = "gridcls"
     """The consumer group. It also names the internal topics, so give each installation its own."""
     replication_factor: int | None = Field(None, ge=1, le=32767)
-    """Copies of each topic that gridcls creates. By default 3, or as many as there are brokers."""
+    """Replicas of each topic that gridcls creates. By default 3, or as many as there are brokers."""
     topic_configs: TopicConfigs = TopicConfigs()
     compression: Literal["none", "gzip", "snappy", "lz4", "zstd"] = "lz4"
-    """The codec of all that gridcls writes. Azure Event Hubs needs `none`."""
+    """The codec for every message that gridcls produces. Azure Event Hubs needs `none`."""
     checkpoint_interval_s: float = Field(30.0, gt=0)
-    """How often a worker saves its state and commits. A restart repeats at most this much work."""
+    """How often a worker writes a checkpoint and commits. A restart repeats at most this much work."""
     max_poll_interval_ms: int = Field(300_000, ge=1000)
-    """How long the broker waits for a stalled worker before it hands its partitions on."""
+    """How long the broker waits for a stalled worker before reassigning its partitions."""
     session_timeout_ms: int = Field(15_000, ge=500)
-    """How long the broker waits for a dead worker before it hands its partitions on."""
+    """How long the broker waits for a dead worker before reassigning its partitions."""
     security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = "PLAINTEXT"
     """`SSL` and `SASL_SSL` encrypt, and verify the broker's certificate and name."""
     ca_file: Path | None = None

@@ -19,13 +19,13 @@ class Input(Section):
     source: Name = "source"
     """The field or column that names the source. Nested JSON fields are written `tags.station`."""
     source_from: Literal["field", "key", "topic", "file"] = "field"
-    """Where the source's name is. Without the field, it is the message's key or the file's name."""
+    """Where the source's name comes from. If the field is absent, the message key or file name is used."""
     file_pattern: str | None = None
     """A regular expression whose first group takes the source from a file's name."""
     time: Name = "time"
-    """The field or column that holds the time."""
+    """The field or column that holds the timestamp."""
     time_unit: TimeUnit | None = None
-    """The unit of numeric times, counted from 1970. By default it follows from their size."""
+    """The unit of numeric timestamps, counted from 1970. By default it is inferred from their magnitude."""
     time_zone: str | None = None
     """The IANA zone, such as `Europe/Berlin`, of times that carry no offset. By default, UTC."""
     date_order: DateOrder | None = None
@@ -33,7 +33,7 @@ class Input(Section):
     batch: Name | None = None
     """The JSON field that holds the sample or a list of samples, such as `payload` or `metrics`."""
     tag: Name | None = None
-    """With one value a row or a message: the field that says what it is, such as `ELM:FREQ`."""
+    """With one value per row or message: the field that names the measurement, such as `ELM:FREQ`."""
     value: Name = "value"
     """With `tag`: the field that holds the value."""
     tag_pattern: str = r"^(?:\[\d+\]\s*)?(?P<source>.+)[:/](?P<channel>[^:/]+)$"
@@ -43,9 +43,9 @@ class Input(Section):
     scale: dict[str, float] = Field(default_factory=dict)
     """For each role, a factor to multiply its values by."""
     angle_unit: Literal["deg", "rad"] = "deg"
-    """The unit of angles. A unit in a column's heading outranks it."""
+    """The unit of angles. A unit in a column's heading overrides it."""
     decimal: Literal[".", ","] | None = None
-    """The decimal mark of CSV files. By default each file's numbers show it."""
+    """The decimal mark of CSV files. By default it is detected in each file."""
     encoding: str = "utf-8-sig"
     """The encoding of CSV and COMTRADE files, such as `utf-16` or `cp1252`."""
 

@@ -25,15 +25,15 @@ class Review(Section):
     """The review queue."""
 
     classes: list[str] = Field(default_factory=list, max_length=MAX_CLASSES - 1)
-    """Classes that have a key from the start, in this order and spelling. Operators can add more."""
+    """Classes with a preset key on the review screen, in this order and spelling. Operators can add more."""
     capacity: int = Field(1000, ge=20, le=5000)
-    """How many events may wait. Beyond it, those most like another one leave the queue, but not the store."""
+    """How many events may wait. Beyond this, near-duplicates leave the queue, but stay in the store."""
     random_share: float = Field(0.1, ge=0, le=1)
-    """The share of incidents that is chosen by chance and shown without the guess, to measure accuracy."""
+    """The share of incidents that is sampled at random and shown without the guess, to measure accuracy."""
     accuracy_window: int = Field(200, ge=1)
-    """How many of the newest answers to that share make up the running accuracy."""
+    """How many of the newest labels from that random sample make up the running accuracy."""
     claim_s: float = Field(600.0, gt=0, le=86_400)
-    """How long an incident on one operator's screen is kept from the others."""
+    """How long an incident on one operator's screen is withheld from other operators."""
 
     @model_validator(mode="after")
     def _classes_can_be_told_apart(self) -> Self:

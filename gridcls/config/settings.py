@@ -28,12 +28,12 @@ _DEFAULT_SOURCE = SourceSettings()
 
 
 class Limits(Section):
-    """Input beyond these is counted and refused."""
+    """Input beyond these limits is counted and refused."""
 
     message_bytes: int = Field(8 * 2**20, ge=1024)
     """The size of one message."""
     nesting: int = Field(32, ge=4, le=200)
-    """The depth of one JSON message."""
+    """The nesting depth of one JSON message."""
     sources: int = Field(100_000, ge=1)
     """Sources in one replay, or in one partition."""
 
@@ -42,7 +42,7 @@ class Storage(Section):
     """The state folder."""
 
     path: Path = Path("gridcls-state")
-    """Relative to the config file."""
+    """The folder's path, relative to the config file."""
     max_megabytes: float = Field(2048.0, gt=0)
     """Above this, the oldest unlabelled captures and events are dropped."""
 
