@@ -50,11 +50,11 @@ class Reference(Checkpointed):
         self.hops, self.age_s, self.plateau_s, self.recent = 1, 0.0, 0.0, []
         self.steady = math.nan
 
-    def first_steady_level(self, level: float, alternating: bool, frames: int) -> float:
+    def first_steady_level(self, level: float, alternating: bool, balanced: bool, frames: int) -> float:
         """NaN until there is one. A dead line's noise is never steady."""
         self.unsteady += 1
-        # Given long enough, noise passes a short test by chance.
-        frames, spread = (frames, 0.03) if self.unsteady < 30 * frames else (30, 0.06)
+        # Given long enough, noise passes a short test by chance. A flickering line keeps its phases together.
+        frames, spread = (frames, 0.03) if self.unsteady < 30 * frames else (30, 0.25 if balanced else 0.06)
         self.recent = [*self.recent, level][-frames:] if alternating else []
         if len(self.recent) < frames or max(self.recent) > min(self.recent) * (1 + spread):
             return math.nan
@@ -105,7 +105,7 @@ class References(Checkpointed):
         seeded = []
         for own, level, alternating in zip(self.phases, frame.voltage, frame.alternating, strict=True):
             if level == level and own.sliding != own.sliding:
-                steady = own.first_steady_level(level, alternating, frames)
+                steady = own.first_steady_level(level, alternating, _is_balanced(frame), frames)
                 if steady == steady:
                     own.adopt(steady)
                     seeded.append(own)
@@ -114,10 +114,11 @@ class References(Checkpointed):
         # The data may begin in a fault. The healthiest phase then tells what the others should be.
         highest = max(own.sliding for own in self.phases if own.sliding == own.sliding)
         live = [level >= limits.interruption_pu * highest for level in frame.voltage]
-        for own, level, is_live in zip(self.phases, frame.voltage, live, strict=True):
-            # An input that is not wired reads nothing too, but seldom beside two that are.
-            wired = is_live or (level > 0 and sum(live) >= 2)
-            if wired and not own.sliding >= (limits.sag_pu - limits.hysteresis_pu) * highest:
+        for at, own in enumerate(self.phases):
+            if (
+                is_wired(at, frame, live)
+                and not own.sliding >= (limits.sag_pu - limits.hysteresis_pu) * highest
+            ):
                 own.adopt(highest)
                 own.former = math.nan
         return any(own.unsteady > 2 * max(frames, 3) for own in seeded)
@@ -130,28 +131,32 @@ class References(Checkpointed):
             if self.fixed or not outside[at] or pus[at] != pus[at]:
                 continue
             on_plateau = own.watch(hop.lowest[at], hop.mean[at], hop.highest[at], hop_s)
-            if on_plateau and own.plateau_s >= 0.999 * self._proof_s(own, min(seen), hop.current, limits):
+            if on_plateau and own.plateau_s >= 0.999 * self._proof_s(own, seen, hop.current, limits):
                 wrong_s = max(wrong_s, own.plateau_s)
                 own.adopt(own.plateau)
         return wrong_s
 
-    def _proof_s(self, own: Reference, lowest_pu: float, current: float, limits: Rules) -> float:
-        """How long the plateau must last to become the reference. `lowest_pu` is of all the phases."""
-        pu = own.plateau / own.sliding
+    def _proof_s(self, own: Reference, pus: list[float], current: float, limits: Rules) -> float:
+        """How long the plateau must last to become the reference. `pus` are those of all the phases."""
+        pu, lowest_pu, young = own.plateau / own.sliding, min(pus), own.age_s < _YOUNG_S
         if pu > IMPOSSIBLE_PU:
             return 0.0
-        if lowest_pu >= _UNSUSTAINABLE_PU:
-            return _AT_ONCE_S
-        # A line that has really lost its voltage has lost its load too. And a ratio never creeps.
+        # A line that has really lost its voltage has lost its load too, and so has one in a load rejection.
         load = current / self.current if self.current else math.nan
         loaded = not load < 0.5 or (pu < limits.interruption_pu and 0.7 < load / pu < 1.3)
-        rescaled = loaded and _near(own.plateau, own.stepped_to)
-        if rescaled and own.age_s < own.former_age_s and _near(own.plateau, own.former):
-            if pu >= limits.interruption_pu:
-                return _AT_ONCE_S if own.age_s < _YOUNG_S else _RATIO_CHANGE_S
-            if load == load:  # else the former level may have been induced on a dead line
+        if lowest_pu >= _UNSUSTAINABLE_PU and (young or (loaded and len(pus) > 1)):
+            return _AT_ONCE_S
+        # A ratio never creeps.
+        rescaled, remembered = loaded and _near(own.plateau, own.stepped_to), own.age_s < own.former_age_s
+        if rescaled and remembered and _near(own.plateau, own.former):
+            if pu >= 0.5 or (young and pu >= limits.interruption_pu):
+                return _AT_ONCE_S
+            if pu >= limits.interruption_pu or (young and load == load):  # else it may have been induced
                 return _RATIO_CHANGE_S
-        if rescaled and any(_near(pu, ratio) for ratio in _RATIO_CHANGES):
+        # A collapse changes the current, and one in steps must not be followed down.
+        fallen = remembered and own.former > own.sliding * (1 + _STEP)
+        ratios = _RATIO_CHANGES[1:] if fallen or abs(load - 1) > 0.25 else _RATIO_CHANGES
+        if rescaled and any(all(_near(one, ratio) for one in pus) for ratio in ratios):
             return _RATIO_CHANGE_S
         # Beside a low phase, a high one is an earth fault, which some networks run with for hours.
         if pu > limits.swell_pu and lowest_pu >= limits.sag_pu:
@@ -160,6 +165,16 @@ class References(Checkpointed):
         if own.plateau < (0.7 if own.age_s else 0.5) * own.long_term:
             return math.inf
         return min(max(_SWELL_S, 60 * own.age_s), _DAY_S) if _near(own.plateau, own.stepped_to) else _DAY_S
+
+
+def _is_balanced(frame: Frame) -> bool:
+    levels = [level for level in frame.voltage if level == level]
+    return _near(min(levels), max(levels), _STEADY / 2)
+
+
+def is_wired(at: int, frame: Frame, live: list[bool]) -> bool:
+    """Whether a phase should be live. An unwired input reads nothing too, but seldom beside two live ones."""
+    return live[at] or (frame.voltage[at] > 0 and sum(live) >= 2)
 
 
 def _near(value: float, other: float, share: float = _STEADY) -> bool:

@@ -14,7 +14,7 @@ from msgspec import field
 from gridcls.config.detection import Rules
 from gridcls.signals.checkpointed import Checkpointed
 from gridcls.signals.readings import FREQUENCY_LAG_S, Frame, HopSummary
-from gridcls.signals.reference_voltage import IMPOSSIBLE_PU, SLIDING_S, References
+from gridcls.signals.reference_voltage import IMPOSSIBLE_PU, SLIDING_S, References, is_wired
 
 LOW_VOLTAGE = ("interruption", "sag", "undervoltage")
 VOLTAGE_CLASSES = (*LOW_VOLTAGE, "swell", "overvoltage")
@@ -51,7 +51,7 @@ class Phase(Checkpointed):
     level: float = math.nan  # the last good reading
     side: int = 0  # -1 in a sag, 1 in a swell
     creep: int = 0  # frames for which it has been below (negative) or above its long-term limits
-    unenergised: bool = False  # it has been dead ever since the data began
+    unenergised: int = 0  # dead ever since the data began: the frames that it may take to come up
     returning: bool = False  # from a long silence
 
 
@@ -83,6 +83,8 @@ class Voltage(Checkpointed):
         """Also says whether a phase has just come alive."""
         references = self.references.phases
         alive = self.references.seed(frame, limits, seed_frames)
+        if self.references.fixed:
+            alive |= self._energise(frame, limits, max(3, seed_frames))
         pickups: Pickups = {}
         for at, level in enumerate(frame.voltage):
             if level == level:
@@ -107,21 +109,27 @@ class Voltage(Checkpointed):
                     pickups[element] = pickup._replace(condition="interruption")
         return pickups, alive
 
+    def _energise(self, frame: Frame, limits: Rules, frames: int) -> bool:
+        """With a set reference, a line that starts dead is no event. One that comes up only part way is."""
+        base, came_up = self.references.phases[0].sliding if self.phases else 1, False
+        live = [level >= limits.interruption_pu * base for level in frame.voltage]
+        for at, (phase, level) in enumerate(zip(self.phases, frame.voltage, strict=True)):
+            if level == level and phase.level != phase.level:
+                phase.unenergised = frames * (not is_wired(at, frame, live))
+            elif phase.unenergised and is_wired(at, frame, live):
+                phase.unenergised = 0 if level >= limits.sag_pu * base else phase.unenergised - 1
+                came_up |= not phase.unenergised
+        return came_up
+
     def _phase(self, at: int, level: float, limits: Rules, slow_frames: int, pickups: Pickups) -> bool:
         phase, own = self.phases[at], self.references.phases[at]
         before, phase.level = phase.level, level
         if phase.returning and _MOVED_PU[0] <= level / own.sliding <= _MOVED_PU[1]:
             own.adopt(level)
         phase.returning, pu = False, level / own.sliding
-        if pu != pu:
+        if pu != pu or phase.unenergised:
             return False
         low, high = limits.sag_pu + limits.hysteresis_pu, limits.swell_pu - limits.hysteresis_pu
-        if before != before and self.references.fixed:
-            phase.unenergised = pu < limits.interruption_pu
-        if phase.unenergised:
-            phase.unenergised = pu < low
-            return not phase.unenergised
-
         phase.side = _side(pu, phase.side, limits, low, high)
         long_pu, crept = level / own.long_term, abs(phase.creep) >= slow_frames
         if phase.side:

@@ -71,4 +71,4 @@ def _patience(row: Floats, before: bytes, signal: Signal) -> int:
     voltages = np.array([name.startswith("v") for name in signal.channels])
     earlier = np.frombuffer(before, np.float32) if before else np.full_like(row, np.nan)
     alone = (magnitudes & voltages).any() and (np.abs(row - earlier) <= _STEADY * row)[magnitudes].all()
-    return int((_BELIEVE_ALONE_S if alone else _BELIEVE_S) * signal.sample_rate_hz)
+    return max(1, int((_BELIEVE_ALONE_S if alone else _BELIEVE_S) * signal.sample_rate_hz))

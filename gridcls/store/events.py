@@ -73,12 +73,14 @@ def get(store: Store, event_id: str) -> Event | None:
 def same_disturbance(store: Store, event: Event) -> Event | None:
     """A stored event that overlaps this one, which was therefore found again with another onset.
 
-    One that is marked as overlapping lies within a long event, or in times that a clock gave twice.
+    Those marked as overlapping lie within a long event, or in times that a clock gave twice, and match none.
     """
+    if "overlaps" in event.trace:
+        return None
     earlier = where(
         store,
-        """source = ? AND start_ns < ? AND (trace LIKE '%"overlaps":%') = ? ORDER BY start_ns DESC LIMIT 1""",
-        [event.source, event.end_ns, "overlaps" in event.trace],
+        """source = ? AND start_ns < ? AND trace NOT LIKE '%"overlaps":%' ORDER BY start_ns DESC LIMIT 1""",
+        [event.source, event.end_ns],
     )
     return next((stored for stored in earlier if stored.end_ns > event.start_ns), None)
 

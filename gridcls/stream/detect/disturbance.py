@@ -10,13 +10,14 @@ from msgspec import field
 from gridcls.records import Capture, DecidedBy, Event, Guess, State
 from gridcls.signals.checkpointed import Checkpointed
 from gridcls.signals.readings import Frame
-from gridcls.signals.rules import LOW_VOLTAGE, VOLTAGE_CLASSES, Pickup, category, gravest_first
+from gridcls.signals.rules import LOW_VOLTAGE, OFF_NOMINAL, VOLTAGE_CLASSES, Pickup, category, gravest_first
 from gridcls.signals.samples import UNKNOWN, Floats, stable_id
 from gridcls.signals.severity import Level, severity
 from gridcls.stream.detect.parameters import Parameters
 
 # Within one severity, an event is published again when it has worsened by this much.
 _DEEPER_PU, _FURTHER_HZ = 0.1, 0.2
+_SHORT_GAP_S = 30.0
 
 
 class Stage(enum.Enum):
@@ -55,6 +56,7 @@ class Disturbance(Checkpointed):
     masked: int = 0  # samples in a row
 
     voltage_until: int = 0
+    deep_until: int = 0  # at or near the depth that is critical
     frames: dict[str, int] = field(default_factory=dict)  # how long each condition held
     residual_pu: float = math.inf
     peak_pu: float = 0.0
@@ -87,17 +89,15 @@ class Disturbance(Checkpointed):
         """Takes in a frame in which a condition was picked up or a step was seen."""
         self.active_until = end
         by_voltage = any(pickup.is_fast_voltage for pickup in pickups.values())
-        if by_voltage:
-            if self.stage is Stage.PENDING and not self.frames:
-                self.start = end - params.frame
-            self.voltage_until = end
+        if by_voltage and self.stage is Stage.PENDING and not self.frames:
+            self.start = end - params.frame
         # The steps of a recovery keep an event open, but a rule's event ends when its rule does.
         if pickups or not self.frames:
             self.end = end
         if emergency := pickups.get("frequency"):
             self.waiting_since = min(self.waiting_since, end - (emergency.held_frames + 1) * params.frame)
         self.elements |= {element: pickup.value for element, pickup in pickups.items()}
-        self._measure(pickups.values())
+        self._measure(end, list(pickups.values()), params)
         if not by_voltage:  # the steepest part may pass while a rule's hold still runs
             self.frequency_hz = max(self.frequency_hz, frame.frequency, key=abs)
             self.rocof_hz_per_s = max(self.rocof_hz_per_s, frame.rocof, key=abs)
@@ -108,17 +108,21 @@ class Disturbance(Checkpointed):
                 self.changed.add(kind)
 
     def note_standing(self, end: int, pickups: list[Pickup], params: Parameters) -> None:
-        """An event does not span a gap, unless it has worsened since."""
+        """An event that a gap cut off goes on if the gap was short, or if it has worsened since."""
+        if not pickups:
+            return
         if not self.is_measured:
-            lowest_pu = min((p.value for p in pickups if p.condition in LOW_VOLTAGE), default=math.inf)
-            conditions = {*self.frames, *(pickup.condition for pickup in pickups)}
-            now = severity(conditions, min(lowest_pu, self.residual_pu), params.settings.metrics.severity)
-            if len(conditions) == len(self.frames) and now == self.severity(params):
+            short = 0 < end - self.end <= _SHORT_GAP_S * params.signal.sample_rate_hz
+            if not (short or self._would_worsen(pickups, params)):
                 return
-            self.state = "capped"
-        if pickups:
-            self.end = self.active_until = max(self.end, end)
-            self._measure(pickups)
+            self.state = "open" if short else "capped"
+        self.end = self.active_until = max(self.end, end)
+        self._measure(end, pickups, params)
+
+    def falls_again(self, slot: int, pickups: dict[str, Pickup], params: Parameters) -> bool:
+        """Whether this is a new emergency, after a partial recovery from one."""
+        limit = params.settings.metrics.severity.critical_below_pu
+        return 0 < self.deep_until < slot - params.lead and _lowest_pu(pickups.values()) < limit
 
     def severity(self, params: Parameters) -> Level:
         return severity(self.frames, self.residual_pu, params.settings.metrics.severity)
@@ -159,7 +163,25 @@ class Disturbance(Checkpointed):
     def id(self, source: str, params: Parameters) -> str:
         return stable_id("e", source, params.slots.time_ns(self.onset))
 
-    def _measure(self, pickups: Iterable[Pickup]) -> None:
+    def _would_worsen(self, pickups: list[Pickup], params: Parameters) -> bool:
+        lowest_pu, limits = _lowest_pu(pickups), params.settings.metrics.severity
+        return (
+            any(pickup.condition not in self.frames for pickup in pickups)
+            or severity(self.frames, min(lowest_pu, self.residual_pu), limits) != self.severity(params)
+            or lowest_pu < self.residual_pu - _DEEPER_PU
+            or any(
+                p.condition in OFF_NOMINAL and abs(p.value) > abs(self.frequency_hz) + _FURTHER_HZ
+                for p in pickups
+            )
+        )
+
+    def _measure(self, end: int, pickups: list[Pickup], params: Parameters) -> None:
+        if any(pickup.is_fast_voltage for pickup in pickups):
+            # It has recovered only when it is well above the critical depth.
+            margin = _DEEPER_PU if self.deep_until and self.deep_until == self.voltage_until else 0
+            if _lowest_pu(pickups) < params.settings.metrics.severity.critical_below_pu + margin:
+                self.deep_until = end
+            self.voltage_until = end
         conditions = set()
         for condition, value, phase, _ in pickups:
             conditions.add(condition)
@@ -199,3 +221,7 @@ class Disturbance(Checkpointed):
         if self.changed:
             measures["changed"] = [params.meter.step_names[kind] for kind in sorted(self.changed)]
         return measures
+
+
+def _lowest_pu(pickups: Iterable[Pickup]) -> float:
+    return min((pickup.value for pickup in pickups if pickup.condition in LOW_VOLTAGE), default=math.inf)

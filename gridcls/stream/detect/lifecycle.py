@@ -106,7 +106,8 @@ class Lifecycle(Checkpointed):
         by_voltage = any(pickup.is_fast_voltage for pickup in fresh.values())
         if event := self.active:
             # A fault needs its own onset, however restless the source was before it.
-            if not by_voltage or slot - (event.voltage_until or event.onset) <= params.lead:
+            joins = slot - (event.voltage_until or event.onset) <= params.lead
+            if not by_voltage or (joins and not event.falls_again(slot, fresh, params)):
                 return event
             event.elements = {e: level for e, level in event.elements.items() if not e.isdigit()}
             if event.stage is PENDING and not event.frames:

@@ -92,6 +92,8 @@ class Hub:
     def _is_news(self, event: Event, stored: Event) -> bool:
         if is_graver(event.severity, stored.severity):
             return True
+        if self._live and is_graver(stored.severity, event.severity):
+            return False
         if stored.state == "open":
             return event.state != "open" or event.end_ns > stored.end_ns
         if event.state == "open":
@@ -100,7 +102,7 @@ class Hub:
         # A recording that stops early, as a capture does, knows less of the event than the store.
         if event.state != "closed" and event.end_ns < stored.end_ns:
             return False
-        if not self._live or (event.state == "capped" and event.end_ns > stored.end_ns):
+        if not self._live or (stored.state != "closed" and event.end_ns > stored.end_ns):
             return True
         return events.is_provisional(self.store, stored.id)
 

@@ -92,7 +92,9 @@ def test_a_condition_that_stands_is_published_again_when_it_passes_a_limit(befor
     block = recording.block()
     if cut == "by a gap":
         block.values[recording.at(30, 40)] = np.nan
-    at_s, event = [told for told in messages(recording, block) if told[1].conditions][-1]
+    at_s, event = next(
+        told for told in messages(recording, block) if (told[1].lowest_pu or 1) < before - 0.005
+    )
     assert (at_s, event.name, event.severity) == (151, name, "critical")
 
 
@@ -158,6 +160,80 @@ def test_a_sag_that_sinks_past_the_level_of_a_ratio_change_is_not_taken_for_one(
     recording.voltage[:] = np.interp(recording.seconds, [10, 10.1, sinking_s], [1, 0.7, 0.45])[:, None]
     result = found(recording)
     assert (min(depth for _, depth in depths(result)), result.problems) == (0.45, {})
+
+
+@pytest.mark.parametrize("phases", [[0], [0, 1, 2]])
+def test_a_collapse_in_steps_of_root_three_is_not_followed_down(phases):
+    recording = Recording(400)
+    recording.voltage[recording.at(60, 160), phases], recording.voltage[recording.at(160, 400), phases] = (
+        0.58,
+        0.33,
+    )
+    recording.current[recording.at(60, 400)] = 1.5 if len(phases) > 1 else 1
+    assert min(depth for _, depth in depths(found(recording))) == 0.33
+
+
+@pytest.mark.parametrize("cause", ["load rejection", "earth fault beside a single-phase device"])
+def test_a_real_overvoltage_is_a_swell(cause):
+    recording = Recording(90)
+    recording.voltage[recording.at(30, 60)] = 1.7
+    recording.current[recording.at(30, 90)] = 0.02 if cause == "load rejection" else 1
+    block = recording.block()
+    block.values[:, 2:6] *= 1 if cause == "load rejection" else np.nan
+    result = run(recording.settings(), block)
+    assert (depths(result), result.events[0].measures["duration_s"]) == ([("swell", 1.7)], 30)
+
+
+def test_a_line_that_flickers_from_the_start_is_watched():
+    recording = Recording(60)
+    recording.voltage *= 1 + 0.05 * np.sin(2 * np.pi * 8.8 * recording.seconds)[:, None]
+    recording.voltage[recording.at(40, 45)] = 0
+    assert "interruption" in found(recording).names
+
+
+@both_kinds
+@pytest.mark.parametrize(
+    ("levels", "expected"),
+    [
+        ([(0, 0), (2, 0.91), (8, 0)], [("interruption", 0)]),
+        ([(0, 0), (2, 0.3)], [("sag", 0.3)]),
+        ([(0, (0.05, 1, 1)), (2, 1)], [("sag", 0.05)]),
+        ([(0, 0), (2, (0.02, 1, 1))], [("sag", 0.02)]),
+    ],
+    ids=["low, then lost", "onto a fault", "faulted from the start", "one pole open"],
+)
+def test_a_set_reference_hides_nothing_at_the_start(kind, levels, expected):
+    recording = recording_of(kind, 12)
+    for start_s, level in levels:
+        recording.voltage[recording.at(start_s, 12)] = level
+    assert depths(found(recording, sources={"elm": {"base_voltage": 7967}})) == expected
+
+
+def test_a_second_blackout_after_a_partial_recovery_is_a_second_event():
+    recording = Recording(120)
+    for start_s, level in ((30, 0), (33, 0.91), (100, 0)):
+        recording.voltage[recording.at(start_s, 120)] = level
+    assert [(e.name, seconds(e.start_ns)) for e in found(recording).events] == [
+        ("interruption", 30),
+        ("interruption", 100),
+    ]
+
+
+def test_a_short_gap_does_not_shorten_a_blackout():
+    recording = Recording(100)
+    recording.voltage[recording.at(30, 90)] = 0
+    block = recording.block()
+    (event,) = run(
+        recording.settings(), rows(block, recording.at(0, 31)), rows(block, recording.at(33, 100))
+    ).events
+    assert (event.state, seconds(event.end_ns), event.measures["duration_s"]) == ("closed", 90, 58)
+
+
+def test_one_zero_is_bad_data_at_any_rate():
+    recording = Recording(100, rate=0.5)
+    block = recording.block()
+    block.values[25, 2] = 0
+    assert run(recording.settings(window={"length_s": 16}), block).events == []
 
 
 def test_a_rise_that_no_grid_could_hold_is_no_event():

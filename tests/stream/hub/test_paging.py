@@ -299,3 +299,16 @@ def test_events_at_the_same_timestamps_on_both_sides_of_a_clock_step_are_both_ke
     block.time_ns[600:] -= 5 * SECOND
     grid.live([block], 40)
     assert [event.measures["phases"] for event in grid.events] == [["b"], ["a"]]
+
+
+@pytest.mark.parametrize("dip_pu", [0.8, 0.05])
+def test_events_within_events_are_all_kept(monitor, dip_pu):
+    recording, grid = with_sag(260, 30, 260, 0.88), monitor()
+    recording.frequency[:] = np.interp(recording.seconds, [200, 203, 230, 240], [60, 58.6, 58.6, 60])
+    recording.voltage[recording.at(206, 206.2), 1] = dip_pu
+    grid.live([recording.block()], 260, step_s=2)
+    assert [(event.name, event.severity) for event in grid.events if event.conditions] == [
+        ("sag", "info"),
+        ("underfrequency", "critical"),
+        ("sag", "critical" if dip_pu < 0.5 else "info"),
+    ]
