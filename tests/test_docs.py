@@ -36,6 +36,13 @@ def test_the_readme_names_every_page():
     assert [page.name for page in ROOT.glob("docs/*.md") if f"docs/{page.name}" not in readme] == []
 
 
+def test_the_architecture_names_files_that_exist():
+    named = re.findall(r"`([\w/]+\.py)`", (ROOT / "docs" / "architecture.md").read_text("utf-8"))
+    files = [f"/{path.relative_to(ROOT)}" for folder in ("gridcls", "tests") for path in (ROOT / folder).rglob("*.py")]
+    assert len(named) > 30
+    assert [name for name in named if not any(file.endswith(f"/{name}") for file in files)] == []
+
+
 def test_the_python_example_runs():
     (example,) = re.findall(
         r"```python\n(.*?)```", (ROOT / "docs" / "model.md").read_text("utf-8"), re.DOTALL
