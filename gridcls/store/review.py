@@ -73,10 +73,8 @@ def unanswered_events(store: Store) -> int:
 
 def waiting(store: Store) -> list[QueueEntry]:
     """Oldest first."""
-    return [
-        QueueEntry(*row)
-        for row in store.rows(f"SELECT {', '.join(QueueEntry._fields)} FROM review_waiting ORDER BY seq")
-    ]
+    columns = "item, incident, blind, skips, best, margin, novelty, sketch"
+    return [QueueEntry(*row) for row in store.rows(f"SELECT {columns} FROM review_waiting ORDER BY seq")]
 
 
 def answered(store: Store) -> list[Answer]:

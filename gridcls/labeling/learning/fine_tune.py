@@ -57,7 +57,7 @@ def _train(store: Store, data: Dataset, progress: Progress) -> TrainingResult:
     labelled = scores.incidents_by_class(data.examples)
     if lack := promotion.lacking(new, labelled, limits):
         return TrainingResult(
-            "insufficient", None, f"{_OPENING['insufficient']}: {lack}. {promotion.latest(labelled)}"
+            "insufficient", None, f"{_OPENING['insufficient']}: {lack}. {promotion.advice(labelled)}"
         )
 
     from gridcls.model.saved import from_bytes, to_bytes  # imports torch
@@ -90,7 +90,7 @@ def _train(store: Store, data: Dataset, progress: Progress) -> TrainingResult:
     if state == "refused":
         reason += " Check the new labels with `gridcls label export`."
     if state != "passed":
-        reason += f" {promotion.latest(labelled, held_out)}"
+        reason += f" {promotion.advice(labelled, held_out)}"
     report = {
         "checks": [asdict(check) for check in checks],
         "confusion": scores.confusion(held_out),

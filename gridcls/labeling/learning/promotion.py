@@ -109,7 +109,7 @@ def verdict(checks: Sequence[Check]) -> tuple[Literal["passed", "refused", "insu
     return "passed", checks[0].detail
 
 
-def latest(labelled: Counter[str], held_out: Sequence[JudgedIncident] = ()) -> str:
+def advice(labelled: Counter[str], held_out: Sequence[JudgedIncident] = ()) -> str:
     """What to label next."""
     events = {name: count for name, count in labelled.items() if name != NORMAL}
     if len(events) < 2:

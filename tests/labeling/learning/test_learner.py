@@ -91,7 +91,7 @@ def test_so_does_one_killed_while_it_saves(tmp_path, step):
     code = f"""
 import json, os, sys, gridcls.store.activations
 from gridcls.config.load import validate
-from gridcls.labeling.candidates import submit
+from gridcls.labeling.learning.candidates import submit
 from gridcls.store import database, versions
 store = database.Store(validate(json.loads(sys.argv[1])))
 {step} = lambda *_: os.kill(os.getpid(), 9)
@@ -110,8 +110,8 @@ def test_the_trainer_runs_at_low_priority_and_dies_with_its_parent(tmp_path):
     code = """
 import json, sys
 from gridcls.config.load import validate
-from gridcls.labeling.trainer import Trainer
-trainer = Trainer("fine_tune", validate(json.loads(sys.argv[1])), 0)
+from gridcls.labeling.child_process import ChildProcess
+trainer = ChildProcess("fine_tune", validate(json.loads(sys.argv[1])), 0)
 print(trainer.process.pid, flush=True)
 input()"""
     command = [sys.executable, "-c", code, json.dumps(settings_values(tmp_path, niceness=1))]

@@ -117,8 +117,8 @@ def test_what_cannot_be_measured_says_so_and_a_refusal_outranks_doubt():
 
 
 def test_advice_names_the_missed_classes_first():
-    latest = promotion.latest(Counter("aaabbbccczzz"), scored("abcz", "abc-"))
-    assert latest.index("z (3") < latest.index("a (3")
+    advice = promotion.advice(Counter("aaabbbccczzz"), scored("abcz", "abc-"))
+    assert advice.index("z (3") < advice.index("a (3")
 
 
 def test_intervals_agree_with_scipy():
