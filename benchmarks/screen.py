@@ -30,7 +30,7 @@ from gridcls.model.saved import to_bytes
 from gridcls.records import Capture, Event, Finding, Guess
 from gridcls.signals.samples import SECOND, stable_id
 from gridcls.signals.simulator.fleet import START_NS, classes, default_signal, examples
-from gridcls.store import activations, captures, events, versions
+from gridcls.store import activations, captures, events, review, versions
 from gridcls.store import labels as stored_labels
 from gridcls.store.database import Store
 
@@ -73,7 +73,7 @@ def fill(folder: Path, count: int, labelled: int) -> None:
                 queue.offer(store, findings)
         activate_a_model(store)
         started = time.perf_counter()
-        waiting, taken_ms = queue.waiting(store), 1000 * (time.perf_counter() - started)
+        waiting, taken_ms = review.waiting_count(store), 1000 * (time.perf_counter() - started)
         print(f"{count} events, {labelled} labels; {waiting} wait, counted in {taken_ms:.1f} ms")
 
 

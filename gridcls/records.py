@@ -5,7 +5,7 @@ changes, and a new field has a default.
 """
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 from gridcls.config.alerts import Severity
 from gridcls.signals.rules import LOW_VOLTAGE
@@ -15,6 +15,29 @@ from gridcls.signals.severity import Level, severity
 DecidedBy = Literal["rule", "detector", "model"]
 # `truncated`: cut off by a gap or the end of the data. `capped`: still going at events.max_length_s.
 State = Literal["open", "closed", "truncated", "capped"]
+
+
+class Subject(Protocol):
+    """What a label is given to: an event, a sample or a span."""
+
+    @property
+    def id(self) -> str: ...
+    @property
+    def source(self) -> str: ...
+    @property
+    def start_ns(self) -> int: ...
+    @property
+    def end_ns(self) -> int: ...
+
+
+@dataclass(frozen=True)
+class ItemSpan:
+    """A subject, with nothing else known of it."""
+
+    id: str
+    source: str
+    start_ns: int
+    end_ns: int
 
 
 @dataclass(slots=True)

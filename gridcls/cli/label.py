@@ -15,8 +15,9 @@ from gridcls.config.load import DEFAULT_PATH
 from gridcls.config.mapping import DateOrder
 from gridcls.errors import UserError
 from gridcls.labeling import exporting, importing, labels
+from gridcls.records import Subject
 from gridcls.signals.samples import SECOND, iso
-from gridcls.store import events
+from gridcls.store import captures, events
 from gridcls.store.database import Store
 from gridcls.text import one_line
 
@@ -72,7 +73,7 @@ def set_label(
         for label in given:
             new = " (a new class)" if label.name and label.name not in known else ""
             out.print(f"{label.item} at {one_line(label.source)}: {labels.word(label)}{new}", soft_wrap=True)
-            if not importing.has_samples(store, label.item):
+            if not captures.exists(store, label.item):
                 err.print(
                     "Its samples are gone, so the model cannot learn from it. `label import --data` can."
                 )
@@ -187,8 +188,8 @@ def _who(context: typer.Context, own: str | None) -> str | None:
     return own or (context.parent.params.get("who") if context.parent else None)
 
 
-def _subjects(store: Store, start_of_id: str, whole_incident: bool) -> list[labels.Subject]:
-    if not events.get(store, start_of_id) and (span := labels.item_span(store, start_of_id)):
+def _subjects(store: Store, start_of_id: str, whole_incident: bool) -> list[Subject]:
+    if not events.get(store, start_of_id) and (span := events.item_span(store, start_of_id)):
         return [span]
     event = events.find(store, start_of_id)
     return list(events.select(store, events.Filter(incident=event.incident))) if whole_incident else [event]

@@ -12,11 +12,11 @@ import numpy as np
 
 from gridcls.config.settings import Settings
 from gridcls.errors import UserError
-from gridcls.labeling.labels import ItemSpan, classes, give, holding, interpret, item_span
-from gridcls.records import Capture
+from gridcls.labeling.labels import classes, give, holding, interpret
+from gridcls.records import Capture, ItemSpan
 from gridcls.signals.samples import NORMAL, SECOND, Floats, Span, iso, stable_id
 from gridcls.signals.windows import anchored, lead
-from gridcls.store import captures, labels, onsets
+from gridcls.store import captures, events, labels, onsets
 from gridcls.store.database import Store
 
 HOW = "import"
@@ -74,7 +74,7 @@ def import_spans(
     targets, refusals = _match(store, rows, tolerance_ns)
 
     # Cutting can take minutes, so it is done before the store is locked.
-    wanting = [row for row in rows if row not in targets or not has_samples(store, targets[row].id)]
+    wanting = [row for row in rows if row not in targets or not captures.exists(store, targets[row].id)]
     pieces = dict(zip(wanting, cut(wanting), strict=True)) if cut and wanting else {}
     taken = {target.id for target in targets.values()}
     for row in wanting:
@@ -90,7 +90,7 @@ def import_spans(
         else:
             taken.add(piece.item)
             own = ItemSpan(piece.item, piece.source, row.start_ns, row.end_ns)
-            targets[row] = item_span(store, piece.item) or own
+            targets[row] = events.item_span(store, piece.item) or own
 
     with store.transaction():
         known = classes(store)
@@ -131,9 +131,8 @@ def _match(store: Store, rows: list[Span], tolerance_ns: int) -> tuple[dict[Span
     targets: dict[Span, ItemSpan] = {}
     pairs = []
     for row in rows:
-        sql = "SELECT item FROM imported_rows WHERE source = ? AND start_ns = ?"
-        earlier = store.value(sql, [row.source, row.start_ns])
-        if earlier and (target := item_span(store, earlier)):
+        earlier = labels.imported_item(store, row)
+        if earlier and (target := events.item_span(store, earlier)):
             pairs.append((-1, row, target))
         else:
             pairs += [
@@ -159,7 +158,7 @@ def _near(store: Store, row: Span, tolerance_ns: int) -> list[ItemSpan]:
         ItemSpan(near.id, near.source, near.start_ns, near.end_ns)
         for near in onsets.nearest(store, row.source, row.start_ns, reach_ns, NEAREST)
     ]
-    found += map(ItemSpan.of, labels.without_event(store, row.source, row.start_ns, reach_ns))
+    found += [label.span for label in labels.without_event(store, row.source, row.start_ns, reach_ns)]
     return sorted(found, key=lambda near: (abs(near.start_ns - row.start_ns), near.id))[:NEAREST]
 
 
@@ -168,19 +167,12 @@ def _own_id(row: Span) -> str:
     return stable_id("s", row.source, row.start_ns)
 
 
-def has_samples(store: Store, item: str) -> bool:
-    return bool(store.value("SELECT 1 FROM captures WHERE item = ?", [item]))
-
-
 def _from_capture(store: Store, row: Span) -> Cut | None:
     """A window from the capture of an event on either side, if one has the signal around the row's start."""
     settings = store.settings
     length, rate_hz = settings.window_samples, settings.signal.sample_rate_hz
-    for side in ("start_ns <= ? ORDER BY start_ns DESC", "start_ns > ? ORDER BY start_ns"):
-        item = store.value(
-            f"SELECT id FROM events WHERE source = ? AND {side} LIMIT 1", [row.source, row.start_ns]
-        )
-        if not item or not (capture := captures.load(store, item)):
+    for near in onsets.either_side(store, row.source, row.start_ns):
+        if near.source != row.source or not (capture := captures.load(store, near.id)):
             continue
         onset = round((row.start_ns - capture.start_ns) / SECOND * rate_hz)
         if not 0 <= onset <= len(capture.values) - lead(length):
@@ -192,16 +184,8 @@ def _from_capture(store: Store, row: Span) -> Cut | None:
 
 
 def _why_not(store: Store, row: Span, tried_recording: bool) -> str:
-    test = "source = :source AND" if row.source else ""
-    starts = [
-        store.value(
-            f"SELECT {which} FROM events WHERE {test} start_ns {side} :at",
-            {"source": row.source, "at": row.start_ns},
-        )
-        for which, side in (("max(start_ns)", "<="), ("min(start_ns)", ">"))
-    ]
-    offsets = [(start - row.start_ns) / SECOND for start in starts if start is not None]
-    if offsets:
+    beside = onsets.either_side(store, row.source, row.start_ns)
+    if offsets := [(near.start_ns - row.start_ns) / SECOND for near in beside]:
         offset = min(offsets, key=abs)
         reason = f"the nearest event starts {abs(offset):.6g} s {'later' if offset > 0 else 'earlier'}"
     else:
@@ -218,11 +202,9 @@ def _apply(
     known: list[str],
     outcome: ImportResult,
 ) -> None:
-    if piece and not has_samples(store, target.id):
+    if piece and not captures.exists(store, target.id):
         captures.save(store, target.id, piece.window, piece.capture)
-    store.execute(
-        "INSERT OR REPLACE INTO imported_rows VALUES (?, ?, ?)", [row.source, row.start_ns, target.id]
-    )
+    labels.note_import(store, row, target.id)
     meaning = interpret(row.label, known)
     now = holding(store, target.id)
     imported = [label for label in labels.history(store, target.id) if label.how == HOW]
@@ -234,4 +216,4 @@ def _apply(
         give(store, target, row.label, HOW, who, known=known)
         outcome.added += 1
     outcome.without_event += target.id == _own_id(row)
-    outcome.without_samples += not has_samples(store, target.id)
+    outcome.without_samples += not captures.exists(store, target.id)

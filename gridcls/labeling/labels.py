@@ -2,14 +2,13 @@
 
 import getpass
 import unicodedata
-from dataclasses import dataclass
-from typing import Protocol, Self
 
 from gridcls.config.review import MAX_CLASSES, class_problem
 from gridcls.errors import UserError
 from gridcls.labeling.review.signatures import signatures
+from gridcls.records import Subject
 from gridcls.signals.samples import NORMAL
-from gridcls.store import captures, labels, review
+from gridcls.store import captures, events, labels, review
 from gridcls.store.database import Store
 from gridcls.store.labels import Label, Verdict
 
@@ -18,41 +17,6 @@ BAD_DATA = "bad data"
 MAX_NOTE_LENGTH = 500
 
 _VERDICTS: dict[str, Verdict] = {UNSURE: "unsure", BAD_DATA: "bad_data", "bad_data": "bad_data"}
-
-
-class Subject(Protocol):
-    """What a label is given to: an event, a sample or a span."""
-
-    @property
-    def id(self) -> str: ...
-    @property
-    def source(self) -> str: ...
-    @property
-    def start_ns(self) -> int: ...
-    @property
-    def end_ns(self) -> int: ...
-
-
-@dataclass(frozen=True)
-class ItemSpan:
-    """A subject, with nothing else known of it."""
-
-    id: str
-    source: str
-    start_ns: int
-    end_ns: int
-
-    @classmethod
-    def of(cls, label: Label) -> Self:
-        return cls(label.item, label.source, label.start_ns, label.end_ns)
-
-
-def item_span(store: Store, item: str) -> ItemSpan | None:
-    """Where and when an item is, be it an event, a sample or a labelled span."""
-    for key, table in (("id", "events"), ("id", "samples"), ("item", "labels")):
-        for row in store.rows(f"SELECT {key}, source, start_ns, end_ns FROM {table} WHERE {key} = ?", [item]):
-            return ItemSpan(*row)
-    return None
 
 
 def classes(store: Store) -> list[str]:
@@ -103,7 +67,7 @@ def give(
             not review.signature_of(store, event.id)
             and (window := captures.window(store, event.id)) is not None
         ):
-            incident = store.value("SELECT incident FROM events WHERE id = ?", [event.id]) or event.id
+            incident = events.incident_of(store, event.id)
             review.add(store, event.id, incident, False, signatures(window[None], store.settings)[0])
     return label
 

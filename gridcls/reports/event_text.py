@@ -3,8 +3,7 @@
 from typing import Any
 
 from gridcls.config.settings import Settings
-from gridcls.labeling.labels import Subject
-from gridcls.records import Capture, Guess
+from gridcls.records import Capture, Guess, Subject
 from gridcls.reports.terminal_plot import Timeline
 from gridcls.signals.samples import SECOND, iso
 from gridcls.text import one_line

@@ -1,7 +1,6 @@
 """Traces an event to its samples, offsets, config, model version and labels."""
 
 import dataclasses
-import json
 from typing import Any
 
 import numpy as np
@@ -26,10 +25,9 @@ PANEL_ROWS = 7
 def trace(store: Store, event: Event) -> dict[str, Any]:
     """The event's own object, and everything that it rests on."""
     capture = captures.load(store, event.id)
-    config = store.value("SELECT settings FROM configs WHERE id = ?", [event.trace.get("config")])
     return event.to_json() | {
         "trace": event.trace,
-        "settings": config and json.loads(config),
+        "settings": events.config(store, event.trace.get("config")),
         "guess": event.guess and dataclasses.asdict(event.guess),
         "model_version": _version(store, event.model),
         "capture": capture

@@ -4,9 +4,8 @@ import time
 from collections import Counter
 from typing import Any
 
-from gridcls.labeling.review import queue
 from gridcls.signals.samples import SECOND, iso
-from gridcls.store import pool, retention, sources, versions
+from gridcls.store import pool, retention, review, sources, versions
 from gridcls.store.database import Store
 
 # The daemon leaves word every five seconds, or after each try to reach a dead broker.
@@ -28,7 +27,7 @@ def gather(store: Store) -> dict[str, Any]:
     split = sources.split(store, now_ns - SPLIT_WITHIN_NS)
     live = {own.source: own for own in sources.live(store, now_ns)}
     active = versions.active(store)
-    right, judged = queue.running_accuracy(store)
+    right, judged = review.running_accuracy(store)
     return {
         "daemon": daemon if daemon and now_ns / SECOND - daemon["at"] < _RUNNING_WITHIN_S else None,
         "sources": [
@@ -42,7 +41,7 @@ def gather(store: Store) -> dict[str, Any]:
         "last_training": store.fact("last_training"),
         "drift": store.fact("drift"),
         "labels": store.count("current_labels"),
-        "review_queue": queue.waiting(store),
+        "review_queue": review.waiting_count(store),
         "running_accuracy": {"right": right, "of": judged},
         "pool": pool.counts(store),
         "pool_frozen": pool.is_frozen(store),

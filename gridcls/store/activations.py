@@ -74,6 +74,14 @@ def rejected_labels_seq(store: Store) -> int:
     return int(store.value(sql) or 0)
 
 
+def last_update_at(store: Store) -> int:
+    """When a version was last activated, or a prototype update last made. One must have been activated."""
+    sql = """SELECT max(done_at, coalesce(
+                 (SELECT created_at FROM versions WHERE kind = 'prototypes' ORDER BY seq DESC LIMIT 1), 0))
+             FROM activations ORDER BY seq DESC LIMIT 1"""
+    return int(store.value(sql))
+
+
 def _line(store: Store) -> list[Version]:
     """The active version and those that it replaced, newest first."""
     known = {version.id: version for version in versions.every(store)}

@@ -16,6 +16,10 @@ def save(store: Store, item: str, window: Floats, capture: Capture) -> None:
     )
 
 
+def exists(store: Store, item: str) -> bool:
+    return bool(store.value("SELECT 1 FROM captures WHERE item = ?", [item]))
+
+
 def window(store: Store, item: str) -> Floats | None:
     """What the model sees of the item. None once retention has dropped it."""
     blob = store.value("SELECT window FROM captures WHERE item = ?", [item])

@@ -80,6 +80,9 @@ class Store:
             row = cursor.fetchone()
         return row[0] if row else None
 
+    def set_cache_size(self, kibibytes: int) -> None:
+        self.execute(f"PRAGMA cache_size = -{kibibytes:d}")
+
     def count(self, table: Literal["events", "incidents", "outbox", "current_labels"]) -> int:
         return int(self.value(f"SELECT count(*) FROM {table}"))
 

@@ -1,5 +1,6 @@
 """Writes and reads event rows."""
 
+import json
 import sqlite3
 import time
 from collections.abc import Iterator
@@ -9,7 +10,7 @@ from typing import Any
 import msgspec
 
 from gridcls.errors import UserError
-from gridcls.records import Event, Guess
+from gridcls.records import Event, Guess, ItemSpan
 from gridcls.signals.rules import OFF_NOMINAL
 from gridcls.store.database import Store
 
@@ -70,6 +71,25 @@ def get(store: Store, event_id: str) -> Event | None:
     return next(iter(where(store, "id = ?", [event_id])), None)
 
 
+def item_span(store: Store, item: str) -> ItemSpan | None:
+    """Where and when an item is, be it an event, a quiet window or a labelled span."""
+    for key, table in (("id", "events"), ("id", "samples"), ("item", "labels")):
+        for row in store.rows(f"SELECT {key}, source, start_ns, end_ns FROM {table} WHERE {key} = ?", [item]):
+            return ItemSpan(*row)
+    return None
+
+
+def incident_of(store: Store, item: str) -> str:
+    """An item that is no stored event is an incident of its own."""
+    return str(store.value("SELECT incident FROM events WHERE id = ?", [item]) or item)
+
+
+def of_incident(store: Store, incident: str, most: int) -> tuple[list[Event], int]:
+    """Its first events in order of onset, and how many it has in all."""
+    first = where(store, "incident = ? ORDER BY start_ns, id LIMIT ?", [incident, most])
+    return first, store.value("SELECT count(*) FROM events WHERE incident = ?", [incident])
+
+
 def same_disturbance(store: Store, event: Event) -> Event | None:
     """A stored event that overlaps this one, which was therefore found again with another onset.
 
@@ -97,6 +117,11 @@ def left_open(store: Store, overdue_ns: int) -> list[Event]:
 
 def keep_configs(store: Store, configs: dict[str, str]) -> None:
     store.execute_many("INSERT OR IGNORE INTO configs VALUES (?, ?)", configs.items())
+
+
+def config(store: Store, config_id: str | None) -> Any:
+    """The settings that a trace names, as plain values, or None."""
+    return json.loads(store.value("SELECT settings FROM configs WHERE id = ?", [config_id]) or "null")
 
 
 def find(store: Store, start_of_id: str) -> Event:

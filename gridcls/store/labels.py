@@ -1,6 +1,6 @@
 """Operators' labels. Rows are only ever added: a correction is a new one.
 
-`shifting` alone changes a row, when it moves an item to another time.
+`time_shift` alone changes a row, when it moves an item to another time.
 """
 
 import sqlite3
@@ -8,11 +8,16 @@ import time
 from dataclasses import dataclass, field
 from typing import Literal
 
-from gridcls.signals.samples import Floats
+from gridcls.records import ItemSpan
+from gridcls.signals.samples import Floats, Span
 from gridcls.store import captures
 from gridcls.store.database import Store
 
 Verdict = Literal["class", "unsure", "bad_data", "withdrawn"]
+# For a row of the table in braces. Any word of an operator's, "unsure" and "bad data" too, covers it.
+NOT_COVERED = """NOT EXISTS (
+    SELECT 1 FROM current_labels AS label WHERE label.source = {0}.source
+    AND label.start_ns <= {0}.end_ns AND label.end_ns >= {0}.start_ns)"""
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,10 @@ class Label:
     note: str = ""
     given_at: int = field(default_factory=time.time_ns)
     seq: int = 0  # set by the store; grows with each label
+
+    @property
+    def span(self) -> ItemSpan:
+        return ItemSpan(self.item, self.source, self.start_ns, self.end_ns)
 
 
 @dataclass(frozen=True)
@@ -92,6 +101,47 @@ def examples(store: Store) -> list[Example]:
     return [
         Example(_label(r), r["class"], captures.from_blob(store, r["window"]), r["incident"]) for r in rows
     ]
+
+
+def newest_seq(store: Store) -> int:
+    return int(store.value("SELECT max(seq) FROM labels") or 0)
+
+
+def any_taken_back(store: Store, seq: int) -> bool:
+    """Whether an item that had a class up to that label has since been given another, or none."""
+    sql = """SELECT 1 FROM labels AS later JOIN labels AS earlier USING (item)
+             WHERE later.seq > ?1 AND earlier.seq <= ?1 AND earlier.verdict = 'class'
+             AND later.class IS NOT earlier.class LIMIT 1"""
+    return bool(store.value(sql, [seq]))
+
+
+def given_at(store: Store, seq: int) -> int:
+    """When the first label from that number on was given."""
+    return int(store.value("SELECT given_at FROM labels WHERE seq >= ? ORDER BY seq LIMIT 1", [seq]))
+
+
+def has_new(store: Store, after_seq: int, count: int) -> bool:
+    """Whether that many later labels hold and name a class."""
+    sql = "SELECT count(*) FROM (SELECT 1 FROM current_labels WHERE seq > ? AND verdict = 'class' LIMIT ?)"
+    return bool(store.value(sql, [after_seq, count]) == count)
+
+
+def unlabelled_events(store: Store, most: int) -> list[tuple[str, str, Floats]]:
+    """The id, incident and window of the newest events that have ended and that no label covers."""
+    sql = f"""SELECT id, incident, window FROM events JOIN captures ON item = id
+              WHERE state != 'open' AND {NOT_COVERED.format("events")} ORDER BY seq DESC LIMIT ?"""
+    return [(item, group, captures.from_blob(store, blob)) for item, group, blob in store.rows(sql, [most])]
+
+
+def imported_item(store: Store, row: Span) -> str | None:
+    """What a row of a labels file went to when it was last imported."""
+    sql = "SELECT item FROM imported_rows WHERE source = ? AND start_ns = ?"
+    item: str | None = store.value(sql, [row.source, row.start_ns])
+    return item
+
+
+def note_import(store: Store, row: Span, item: str) -> None:
+    store.execute("INSERT OR REPLACE INTO imported_rows VALUES (?, ?, ?)", [row.source, row.start_ns, item])
 
 
 def _label(row: sqlite3.Row) -> Label:

@@ -24,8 +24,10 @@ class Census:
     with_model: int = 0  # found while a model was active
 
 
-def nearest(store: Store, source: str, at_ns: int, reach_ns: int, count: int) -> list[Onset]:
-    """The events that start nearest to a time, nearest first, then earliest. "" is any source."""
+def either_side(
+    store: Store, source: str, at_ns: int, reach_ns: int = 2**63 - 1, count: int = 1
+) -> list[Onset]:
+    """The last events to start up to a time and the first after it, earliest first. "" is any source."""
     test = "source = :source AND" if source else ""
     select = f"SELECT start_ns, id, source, end_ns, class FROM events WHERE {test} start_ns BETWEEN"
     rows = store.rows(
@@ -33,7 +35,13 @@ def nearest(store: Store, source: str, at_ns: int, reach_ns: int, count: int) ->
             SELECT * FROM ({select} :at + 1 AND :at + :reach ORDER BY start_ns, id LIMIT :count)""",
         {"source": source, "at": at_ns, "reach": reach_ns, "count": count},
     )
-    return sorted(map(Onset._make, rows), key=lambda onset: (abs(onset.start_ns - at_ns), onset))[:count]
+    return sorted(map(Onset._make, rows))
+
+
+def nearest(store: Store, source: str, at_ns: int, reach_ns: int, count: int) -> list[Onset]:
+    """The events that start nearest to a time, nearest first, then earliest."""
+    found = either_side(store, source, at_ns, reach_ns, count)
+    return sorted(found, key=lambda onset: abs(onset.start_ns - at_ns))[:count]
 
 
 def census(store: Store, since_ns: int, until_ns: int) -> Census:

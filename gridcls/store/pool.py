@@ -3,13 +3,8 @@
 from dataclasses import dataclass
 
 from gridcls.signals.samples import Floats
-from gridcls.store import captures
+from gridcls.store import captures, labels
 from gridcls.store.database import Store
-
-# Any word of an operator's, "unsure" and "bad data" too, outranks the model's.
-_UNLABELLED = """NOT EXISTS (
-    SELECT 1 FROM current_labels AS label WHERE label.source = pool.source
-    AND label.start_ns <= pool.end_ns AND label.end_ns >= pool.start_ns)"""
 
 
 @dataclass(frozen=True)
@@ -60,7 +55,7 @@ def entries(store: Store) -> list[PoolWindow]:
             window=captures.from_blob(store, row["window"]),
             seq=row["seq"],
         )
-        for row in store.rows(f"SELECT * FROM pool WHERE {_UNLABELLED} ORDER BY seq")
+        for row in store.rows(f"SELECT * FROM pool WHERE {labels.NOT_COVERED.format('pool')} ORDER BY seq")
     ]
 
 

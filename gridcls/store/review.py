@@ -10,10 +10,12 @@ import numpy as np
 
 from gridcls.records import Guess
 from gridcls.signals.samples import SECOND, Floats
-from gridcls.store import labels
+from gridcls.store import captures, labels
 from gridcls.store.database import Store
 
 MOST_ANSWERS = 800  # that an item is compared with
+_NEW_DOUBTS = """FROM samples JOIN captures ON item = id
+                 WHERE kind = 'doubt' AND NOT EXISTS (SELECT 1 FROM review WHERE item = id)"""
 
 
 class QueueEntry(NamedTuple):
@@ -75,6 +77,29 @@ def waiting(store: Store) -> list[QueueEntry]:
     """Oldest first."""
     columns = "item, incident, blind, skips, best, margin, novelty, sketch"
     return [QueueEntry(*row) for row in store.rows(f"SELECT {columns} FROM review_waiting ORDER BY seq")]
+
+
+def waiting_count(store: Store) -> int:
+    """Incidents and doubtful windows that have no answer."""
+    return int(
+        store.value(f"SELECT (SELECT count(DISTINCT incident) FROM review_waiting) + count(*) {_NEW_DOUBTS}")
+    )
+
+
+def doubts(store: Store) -> set[str]:
+    return {row[0] for row in store.rows("SELECT id FROM samples WHERE kind = 'doubt'")}
+
+
+def new_doubts(store: Store) -> dict[str, Floats]:
+    """The doubtful windows that have yet to enter the queue, by id."""
+    rows = store.rows(f"SELECT id, window {_NEW_DOUBTS}")
+    return {item: captures.from_blob(store, blob) for item, blob in rows}
+
+
+def newest_hows(store: Store, most: int) -> list[str]:
+    """`screen` or `blind`, for each of the newest answers that were given on a screen and still hold."""
+    sql = "SELECT how FROM current_labels WHERE how IN ('screen', 'blind') ORDER BY seq DESC LIMIT ?"
+    return [row[0] for row in store.rows(sql, [most])]
 
 
 def answered(store: Store) -> list[Answer]:
@@ -147,3 +172,9 @@ def blind_checks(store: Store) -> list[tuple[str, str]]:
     )
     # A rule spells its class in lower case, and an operator may not.
     return [(true, true if true.casefold() == said.casefold() else said) for true, said in reversed(rows)]
+
+
+def running_accuracy(store: Store) -> tuple[int, int]:
+    """How many of the newest blind answers the system had right, and of how many."""
+    checks = blind_checks(store)
+    return sum(true == said for true, said in checks), len(checks)

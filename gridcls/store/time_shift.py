@@ -143,10 +143,10 @@ def _rename(store: Store, old: str, new: str, by_ns: int = 0) -> None:
 
 def _in_zone(store: Store, config: str, zone: str | None) -> str:
     """The id of the same settings with another time zone."""
-    settings = json.loads(store.value("SELECT settings FROM configs WHERE id = ?", [config]))
+    settings = events.config(store, config)
     settings["input"]["time_zone"] = zone
     key = stable_id("c", text := json.dumps(settings), 0)
-    store.execute("INSERT OR IGNORE INTO configs VALUES (?, ?)", [key, text])
+    events.keep_configs(store, {key: text})
     return key
 
 

@@ -79,6 +79,11 @@ def get(store: Store, version_id: str) -> Version:
     return _version(rows[0])
 
 
+def trained_id(store: Store, version_id: str) -> str:
+    """The version whose training made this one's weights; itself, if it is not stored."""
+    return str(store.value("SELECT trained FROM versions WHERE id = ?", [version_id]) or version_id)
+
+
 def every(store: Store) -> list[Version]:
     """Oldest first."""
     return [_version(row) for row in store.rows(f"SELECT {_COLUMNS} FROM versions ORDER BY seq")]

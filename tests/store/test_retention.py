@@ -1,6 +1,6 @@
 from gridcls.labeling.labels import give, withdraw
 from gridcls.labeling.review import queue
-from gridcls.store import captures, events, labels, retention
+from gridcls.store import captures, events, labels, retention, review
 from tests.labeling.stocked import add_event, add_events, open_store, recorded
 
 MEGABYTE = 2**20
@@ -29,7 +29,7 @@ def test_the_oldest_unlabelled_captures_go_first_and_the_file_shrinks(tmp_path):
         assert 1.5 * MEGABYTE < retention.used_bytes(store) <= 2 * MEGABYTE
         labelled, *rest = with_capture(store, stored)
         assert labelled == stored[0] and rest == stored[-len(rest) :]
-        assert queue.waiting(store) == len(rest)
+        assert review.waiting_count(store) == len(rest)
         assert all(events.get(store, event.id) for event in stored)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridcls.signals.samples import NORMAL, Floats
-from gridcls.store import captures, labels, pool, quiet_windows
+from gridcls.store import events, labels, pool, quiet_windows
 from gridcls.store.database import Store
 from gridcls.store.labels import Example
 
@@ -68,18 +68,6 @@ def is_held_out(item: str) -> bool:
     return zlib.crc32(item.encode()) % 4 == 0
 
 
-def newest_label_seq(store: Store) -> int:
-    return int(store.value("SELECT max(seq) FROM labels") or 0)
-
-
-def any_taken_back(store: Store, seq: int) -> bool:
-    """Whether an item that had a class up to that label has since been given another, or none."""
-    sql = """SELECT 1 FROM labels AS later JOIN labels AS earlier USING (item)
-             WHERE later.seq > ?1 AND earlier.seq <= ?1 AND earlier.verdict = 'class'
-             AND later.class IS NOT earlier.class LIMIT 1"""
-    return bool(store.value(sql, [seq]))
-
-
 def labelled(store: Store) -> list[Example]:
     """Oldest first. Over the bound, each class keeps its newest in turn, so that rare ones stay whole."""
     views: Counter[tuple[str, str]] = Counter()
@@ -98,7 +86,7 @@ def held_out_quiet(store: Store) -> list[Floats]:
 
 def gather(store: Store) -> Dataset:
     # Read first: a label that comes while this runs then counts as new next time too.
-    labels_seq = newest_label_seq(store)
+    labels_seq = labels.newest_seq(store)
     examples = [example for example in labelled(store) if example.label.seq <= labels_seq]
     quiet = quiet_windows.unlabelled(store, "quiet")
     presumed = _spread([sample for sample in quiet if not is_held_out(sample.id)], MAX_PRESUMED)
@@ -112,22 +100,14 @@ def gather(store: Store) -> Dataset:
 
 def _unlabelled(store: Store) -> list[Row]:
     """The newest events and the pool, less whatever a label of any kind covers."""
-    events = store.rows(
-        """SELECT id, incident, window FROM events JOIN captures ON item = id
-           WHERE state != 'open' AND NOT EXISTS (
-               SELECT 1 FROM current_labels AS label WHERE label.source = events.source
-               AND label.start_ns <= events.end_ns AND label.end_ns >= events.start_ns)
-           ORDER BY seq DESC LIMIT ?""",
-        [MAX_UNLABELLED],
-    )
     rows = {
-        item: Row(item, captures.from_blob(store, blob), UNLABELLED, 1.0, incident)
-        for item, incident, blob in events
+        item: Row(item, window, UNLABELLED, 1.0, incident)
+        for item, incident, window in labels.unlabelled_events(store, MAX_UNLABELLED)
     }
     for entry in pool.entries(store):
         if entry.name != NORMAL and entry.item not in rows:
-            incident = store.value("SELECT incident FROM events WHERE id = ?", [entry.item])
-            rows[entry.item] = Row(entry.item, entry.window, UNLABELLED, 1.0, incident or entry.item)
+            incident = events.incident_of(store, entry.item)
+            rows[entry.item] = Row(entry.item, entry.window, UNLABELLED, 1.0, incident)
     return _spread(sorted(rows.values(), key=lambda row: row.item), MAX_UNLABELLED)
 
 

@@ -20,7 +20,7 @@ from gridcls.labeling.learning.candidates import TrainingResult, answers, submit
 from gridcls.labeling.learning.dataset import Dataset, Row
 from gridcls.labeling.learning.scores import JudgedIncident
 from gridcls.signals.signal import Signal
-from gridcls.store import versions
+from gridcls.store import labels, versions
 from gridcls.store.database import Store
 from gridcls.store.labels import Example
 
@@ -64,7 +64,7 @@ def _train(store: Store, data: Dataset, progress: Progress) -> TrainingResult:
 
     folds = split(new, limits.folds, data.seed)
     # A model remembers what it was taught, so only a fresh start is rid of a label that was taken back.
-    start = None if dataset.any_taken_back(store, learned) else active
+    start = None if labels.any_taken_back(store, learned) else active
     fitter = _Fitter(settings, start, data.seed, progress, len(folds) + 1)
     held_out = _cross_validate(fitter, data, new, folds)
     rows = data.rows()

@@ -15,6 +15,7 @@ from gridcls.model.version import ModelVersion
 from gridcls.records import Finding, QuietWindow
 from gridcls.signals.samples import SECOND
 from gridcls.signals.signal import Signal
+from gridcls.store import versions
 from gridcls.store.database import Store
 
 log = logging.getLogger(__name__)
@@ -111,7 +112,7 @@ class Learner:
     def _watch_of(self, model: ModelVersion) -> ModelWatch:
         """A new one for new weights, whose embeddings cannot be compared with the old ones'."""
         if model.id != self._watched:
-            trained = self._store.value("SELECT trained FROM versions WHERE id = ?", [model.id]) or model.id
+            trained = versions.trained_id(self._store, model.id)
             if trained != self._trained:
                 self._model = ModelWatch(self._settings.drift)
             self._watched, self._trained = model.id, trained

@@ -2,7 +2,7 @@
 
 from gridcls.labeling.child_process import Job
 from gridcls.signals.samples import SECOND
-from gridcls.store import activations, pool, versions
+from gridcls.store import activations, labels, pool, versions
 from gridcls.store.database import Store
 
 # The same labels get a second try, since the quiet windows and unlabelled events have moved on by then.
@@ -43,24 +43,16 @@ class Schedule:
 
     def _fine_tune_is_due(self, now: float) -> bool:
         store, settings = self._store, self._settings
-        newest = store.rows("SELECT seq, given_at FROM labels ORDER BY seq DESC LIMIT 1")
-        if not newest:
+        if not (seq := labels.newest_seq(store)):
             return False
-        seq, given_at = newest[0]
         # A label dated ahead, by a clock that has since stepped back, must not hold training up.
-        if abs(now - given_at / SECOND) < settings.settle_s:
+        if abs(now - labels.given_at(store, seq) / SECOND) < settings.settle_s:
             return False
         active = versions.active(store)
         if seq <= max(active.labels_seq if active else 0, activations.rejected_labels_seq(store)):
             return False
-        last = store.fact("last_training") or {
-            "labels_seq": 0,
-            "done_at": store.value("SELECT given_at FROM labels ORDER BY seq LIMIT 1"),
-        }
-        sql = (
-            "SELECT count(*) FROM (SELECT 1 FROM current_labels WHERE seq > ? AND verdict = 'class' LIMIT ?)"
-        )
-        if store.value(sql, [last["labels_seq"], settings.min_new_labels]) == settings.min_new_labels:
+        last = store.fact("last_training") or {"labels_seq": 0, "done_at": labels.given_at(store, 0)}
+        if labels.has_new(store, last["labels_seq"], settings.min_new_labels):
             return True
         spent = last["labels_seq"] == seq and (last["tries"] >= MAX_TRIES or last["result"] == "held")
         return not spent and now - last["done_at"] / SECOND >= settings.interval_s
@@ -71,11 +63,7 @@ class Schedule:
         if not active or newest <= active.pool_seq or (active.id, newest) == self._pool_tried:
             return False
         # From the store, so that restarts neither hasten updates nor starve them.
-        changed_at = store.value(
-            """SELECT max(done_at, coalesce(
-                   (SELECT created_at FROM versions WHERE kind = 'prototypes' ORDER BY seq DESC LIMIT 1), 0))
-               FROM activations ORDER BY seq DESC LIMIT 1"""
-        )
+        changed_at = activations.last_update_at(store)
         if now - changed_at / SECOND < self._settings.prototype_interval_s or pool.is_frozen(store):
             return False
         self._pool_tried = active.id, newest

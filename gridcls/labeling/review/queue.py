@@ -13,12 +13,9 @@ import numpy as np
 from gridcls.labeling.review import ranking
 from gridcls.labeling.review.signatures import signatures
 from gridcls.records import Finding
-from gridcls.store import captures, review
+from gridcls.store import events, review
 from gridcls.store.database import Store
 from gridcls.store.review import LatestGuess, QueueEntry
-
-_NEW_DOUBTS = """FROM samples JOIN captures ON item = id
-                 WHERE kind = 'doubt' AND NOT EXISTS (SELECT 1 FROM review WHERE item = id)"""
 
 
 @dataclass(frozen=True)
@@ -38,25 +35,12 @@ def offer(store: Store, findings: list[Finding]) -> None:
             batch = findings[first : first + slack]
             drawn = signatures(np.stack([finding.window for finding in batch]), store.settings)
             for event, signature in zip((finding.event for finding in batch), drawn, strict=True):
-                incident = store.value("SELECT incident FROM events WHERE id = ?", [event.id]) or event.id
+                incident = events.incident_of(store, event.id)
                 review.add(store, event.id, incident, _chance(incident) < share, signature)
                 if event.guess:
                     review.rescore(store, event.id, LatestGuess(event.model, event.guess))
             if review.unanswered_events(store) > capacity + slack:
                 _trim(store)
-
-
-def waiting(store: Store) -> int:
-    """Incidents and doubtful windows that have no answer."""
-    return int(
-        store.value(f"SELECT (SELECT count(DISTINCT incident) FROM review_waiting) + count(*) {_NEW_DOUBTS}")
-    )
-
-
-def running_accuracy(store: Store) -> tuple[int, int]:
-    """How many of the newest blind answers the system had right, and of how many."""
-    checks = review.blind_checks(store)
-    return sum(true == said for true, said in checks), len(checks)
 
 
 class Queue:
@@ -66,7 +50,6 @@ class Queue:
         self.store = store
         self.skipped: set[str] = set()
         self._screen = uuid.uuid4().hex
-        _redraw_old_signatures(store)
 
     def next(self) -> Pick | None:
         """The best thing to ask now, which is then kept from other operators."""
@@ -108,44 +91,21 @@ class Queue:
 
     def _blind_is_due(self) -> bool:
         """Counted over all sessions, or an operator who gives five labels a day would never get one."""
-        blind, total = self.store.rows(
-            "SELECT total(how = 'blind'), count(*) FROM labels WHERE seq IN "
-            "(SELECT seq FROM current_labels WHERE how IN ('screen', 'blind') ORDER BY seq DESC LIMIT 99)"
-        )[0]
-        return bool(blind + 1 <= self.store.settings.review.random_share * (total + 1) + 1e-9)
+        hows = review.newest_hows(self.store, 99)
+        return hows.count("blind") + 1 <= self.store.settings.review.random_share * (len(hows) + 1) + 1e-9
 
 
 def _admit_doubts(store: Store) -> None:
-    if rows := store.rows(f"SELECT id, window {_NEW_DOUBTS}"):
-        windows = np.stack([captures.from_blob(store, row["window"]) for row in rows])
-        for row, signature in zip(rows, signatures(windows, store.settings), strict=True):
-            review.add(store, row["id"], row["id"], False, signature)
-
-
-def _redraw_old_signatures(store: Store) -> None:
-    """Another release of gridcls may have had other features, and its signatures cannot be compared."""
-    settings = store.settings
-    blank = np.zeros((1, settings.window_samples, len(settings.signal.channels)), np.float32)
-    sql = "SELECT item, incident, blind FROM review WHERE length(sketch) != ?"
-    if rows := store.rows(sql, [signatures(blank, settings).nbytes]):
-        with store.transaction():
-            for item, incident, blind in rows:
-                window = captures.window(store, item)
-                review.add(
-                    store,
-                    item,
-                    incident,
-                    blind,
-                    signatures(blank if window is None else window[None], settings)[0],
-                )
+    if new := review.new_doubts(store):
+        for item, signature in zip(new, signatures(np.stack([*new.values()]), store.settings), strict=True):
+            review.add(store, item, item, False, signature)
 
 
 def _trim(store: Store) -> None:
     """Doubtful windows are left alone: their own stock is bounded."""
     review.remove_settled(store)
-    _redraw_old_signatures(store)
     settings = store.settings.review
-    doubts = {row[0] for row in store.rows("SELECT id FROM samples WHERE kind = 'doubt'")}
+    doubts = review.doubts(store)
     entries = [entry for entry in review.waiting(store) if entry.item not in doubts]
 
     # The random share is cut by age and chance alone, to one event for each of the newest incidents.

@@ -6,7 +6,7 @@ from gridcls.labeling import labels
 from gridcls.labeling.review import ranking
 from gridcls.labeling.review.queue import Pick
 from gridcls.labeling.review.rescoring import NEAREST
-from gridcls.records import Capture, Event
+from gridcls.records import Capture, Event, Subject
 from gridcls.reports.channel_groups import ChannelGroup, channel_groups
 from gridcls.store import captures, events, review
 from gridcls.store.database import Store
@@ -27,7 +27,7 @@ class ReviewItem:
     """In a blind case, `latest` and `alike` are empty, and the page shows no event's class."""
 
     pick: Pick
-    subject: labels.Subject  # the picked item, or another event of its incident
+    subject: Subject  # the picked item, or another event of its incident
     event: Event | None  # the same, unless it is a doubtful window
     incident: list[Event]  # in order of onset
     incident_size: int
@@ -51,7 +51,7 @@ def load(store: Store, pick: Pick, item: str | None = None) -> ReviewItem | None
     """None if the item has just been dropped."""
     item = item or pick.item
     event = events.get(store, item)
-    subject = event or labels.item_span(store, item)
+    subject = event or events.item_span(store, item)
     if subject is None:
         return None
     capture = captures.load(store, item)
@@ -66,8 +66,7 @@ def load(store: Store, pick: Pick, item: str | None = None) -> ReviewItem | None
         pick,
         subject,
         event,
-        events.where(store, f"incident = ? ORDER BY start_ns, id LIMIT {MOST_SOURCES}", [pick.incident]),
-        store.value("SELECT count(*) FROM events WHERE incident = ?", [pick.incident]),
+        *events.of_incident(store, pick.incident, MOST_SOURCES),
         capture,
         channel_groups(capture.values, store.settings.signal) if capture else [],
         latest,

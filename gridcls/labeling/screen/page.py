@@ -9,7 +9,6 @@ from rich.cells import cell_len
 from rich.text import Text
 
 from gridcls.config.settings import Settings
-from gridcls.labeling.labels import ItemSpan
 from gridcls.labeling.screen.item import ReviewItem
 from gridcls.labeling.screen.session import ReviewSession
 from gridcls.reports import event_text, terminal_plot
@@ -231,7 +230,7 @@ def _examples(shown: ReviewItem, settings: Settings, width: int, height: int) ->
             and (drawn := channel_groups(example.capture.values, settings.signal))
         ):
             timeline = zoomed(
-                event_text.whole(ItemSpan.of(label), example.capture, settings), 1, settings.window_samples
+                event_text.whole(label.span, example.capture, settings), 1, settings.window_samples
             )
             lines += terminal_plot.draw(drawn[: 1 + (rows >= 10)], timeline, width - 1, rows)
     return lines

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from gridcls.errors import UserError
 from gridcls.labeling import labels
-from gridcls.labeling.review.queue import Pick, Queue, running_accuracy, waiting
+from gridcls.labeling.review.queue import Pick, Queue
 from gridcls.labeling.screen.item import ReviewItem, load
 from gridcls.store import events, review, versions
 from gridcls.store.database import Store
@@ -33,7 +33,7 @@ class _Step:
 class ReviewSession:
     def __init__(self, store: Store, who: str | None = None) -> None:
         self.store, self.who = store, who
-        store.execute("PRAGMA cache_size = -16000")  # in KiB: every move reads the whole queue
+        store.set_cache_size(kibibytes=16_000)  # every move reads the whole queue
         self.queue = Queue(store)
         self.case: ReviewItem | None = None
         self.classes: list[str] = []
@@ -48,8 +48,9 @@ class ReviewSession:
         known = {name.casefold() for name in self.classes}
         self.classes += [name for name in labels.classes(self.store) if name.casefold() not in known]
         store = self.store
+        model, drifting = versions.active_id(store), bool(store.fact("drift"))
         self.standing = QueueStatus(
-            waiting(store), *running_accuracy(store), versions.active_id(store), bool(store.fact("drift"))
+            review.waiting_count(store), *review.running_accuracy(store), model, drifting
         )
         return self.standing
 
@@ -123,7 +124,7 @@ class ReviewSession:
         step, store, overruled = self._steps[-1], self.store, False
         with store.transaction():
             for before, given in step.changes:
-                now, subject = labels.holding(store, given.item), labels.ItemSpan.of(given)
+                now, subject = labels.holding(store, given.item), given.span
                 if now is None or now.given_at != given.given_at:
                     overruled = True
                 elif before:

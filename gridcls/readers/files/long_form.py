@@ -1,11 +1,9 @@
 """Puts a table with one value a row together into frames.
 
 Historians often export one tag after another, so the parts of a frame can lie at opposite ends of the file.
-A temporary SQLite database sorts them on disk, which keeps memory bounded.
+They are sorted on disk, which keeps memory bounded.
 """
 
-import contextlib
-import sqlite3
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
@@ -13,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gridcls.errors import UserError
 from gridcls.signals.samples import Floats, Ints
+from gridcls.store.disk_sort import sorted_cells
 
 _VALUES_AT_ONCE = 50_000
 _ROW = np.dtype([("time", "i8"), ("source", "i8"), ("channel", "i8"), ("value", "f8"), ("row", "i8")])
@@ -32,24 +30,14 @@ def frames(
     pieces: Iterable[Values], channels: int, rejected: Counter[str]
 ) -> Iterator[tuple[Ints, Ints, Floats, Ints]]:
     """Sources, times, values and first rows, in the order of time."""
-    try:
-        with contextlib.closing(sqlite3.connect("", check_same_thread=False)) as db:
-            db.execute("CREATE TABLE cells (time INT, source INT, channel INT, value REAL, row INT)")
-            for piece in pieces:
-                rows = zip(*(column.tolist() for column in piece), strict=True)
-                db.executemany("INSERT INTO cells VALUES (?, ?, ?, ?, ?)", rows)
-            ordered = db.execute("SELECT * FROM cells ORDER BY time, source, channel, row")
-            carried = np.empty(0, _ROW)
-            while batch := ordered.fetchmany(_VALUES_AT_ONCE):
-                cells = _unique(np.concatenate([carried, np.array(batch, _ROW)]), rejected)
-                last = int(np.flatnonzero(_starts(cells))[-1])  # that frame may go on in the next batch
-                cells, carried = cells[:last], cells[last:]
-                yield _pivot(cells, channels)
-            yield _pivot(carried, channels)
-    except sqlite3.OperationalError as error:
-        raise UserError(
-            f"Cannot sort the values on disk ({error}). Point TMPDIR at a disk with room."
-        ) from None
+    rows = (row for piece in pieces for row in zip(*(column.tolist() for column in piece), strict=True))
+    carried = np.empty(0, _ROW)
+    for batch in sorted_cells(rows, _VALUES_AT_ONCE):
+        cells = _unique(np.concatenate([carried, np.array(batch, _ROW)]), rejected)
+        last = int(np.flatnonzero(_starts(cells))[-1])  # that frame may go on in the next batch
+        cells, carried = cells[:last], cells[last:]
+        yield _pivot(cells, channels)
+    yield _pivot(carried, channels)
 
 
 def _starts(cells: NDArray[Any]) -> NDArray[np.bool_]:

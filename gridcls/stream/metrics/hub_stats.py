@@ -4,12 +4,11 @@ import logging
 import shutil
 from dataclasses import replace
 
-from gridcls.labeling.review import queue
 from gridcls.model.version import ModelVersion
 from gridcls.reports.status import SPLIT_WITHIN_NS, is_stale
 from gridcls.signals import rules
 from gridcls.signals.samples import NORMAL, SECOND, UNKNOWN
-from gridcls.store import paging, pool, retention, sources
+from gridcls.store import paging, pool, retention, review, sources
 from gridcls.stream.hub.ingest import Hub
 from gridcls.stream.metrics.snapshot import HubStats
 
@@ -74,7 +73,7 @@ class HubStatsReader:
             split_sources=len(split),
             unpublished=store.count("outbox"),
             pool=pool.counts(store),
-            review_queue=queue.waiting(store),
+            review_queue=review.waiting_count(store),
             labels=store.count("current_labels"),
             disk_bytes=retention.used_bytes(store),
             disk_cap_bytes=round(settings.store.max_megabytes * 2**20),

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 from gridcls.labeling.labels import give, withdraw
-from gridcls.labeling.review import queue
 from gridcls.labeling.review.blind_accuracy import blind_score
 from gridcls.labeling.review.queue import Queue
 from gridcls.labeling.screen.session import ReviewSession
@@ -69,11 +68,11 @@ def test_of_equal_events_the_uncertain_novel_or_rare_one_is_asked(store, guess, 
 def test_an_answer_at_one_source_settles_the_incident_until_it_is_withdrawn(store):
     seen = [add_event(store, 0, source=source) for source in ("a", "b", "c")]
     add_event(store, 5, state="open")
-    assert queue.waiting(store) == 1
+    assert review.waiting_count(store) == 1
     give(store, seen[1], "LG", "set")
-    assert (queue.waiting(store), Queue(store).next()) == (0, None)
+    assert (review.waiting_count(store), Queue(store).next()) == (0, None)
     withdraw(store, seen[1], "set")
-    assert queue.waiting(store) == 1
+    assert review.waiting_count(store) == 1
 
 
 def test_a_full_queue_drops_look_alikes_and_keeps_an_old_rare_event(tmp_path):
@@ -81,7 +80,7 @@ def test_a_full_queue_drops_look_alikes_and_keeps_an_old_rare_event(tmp_path):
         rare = add_events(store, RARE)
         kept = {entry.item for entry in review.waiting(store) if not entry.blind}
         add_events(store, ["fault_lg"] * 300, first_minute=10)
-        assert 20 <= queue.waiting(store) <= 25
+        assert 20 <= review.waiting_count(store) <= 25
         assert kept and kept <= {entry.item for entry in review.waiting(store)}
         assert len(list(events.select(store, events.Filter()))) == 300 + len(rare)
 
@@ -109,9 +108,9 @@ def test_a_doubtful_window_can_be_reviewed_and_a_quiet_one_is_not(store):
     quiet_windows.add(
         store, [QuietWindow(kind, "a", 0, 4 * SECOND, window, kind) for kind in ("doubt", "quiet")]
     )
-    assert queue.waiting(store) == 1
+    assert review.waiting_count(store) == 1
     play(ReviewSession(store), {"doubt": "oscillation"}, 1)
-    assert (said(store), queue.waiting(store)) == ({"doubt": "oscillation"}, 0)
+    assert (said(store), review.waiting_count(store)) == ({"doubt": "oscillation"}, 0)
 
 
 def test_windows_without_good_samples_do_not_upset_the_ranking(store):
@@ -121,13 +120,6 @@ def test_windows_without_good_samples_do_not_upset_the_ranking(store):
     truth = {entry.item: f"class {at}" for at, entry in enumerate(review.waiting(store))}
     play(ReviewSession(store), truth, 3)
     assert said(store) == truth
-
-
-def test_sketches_from_a_release_with_other_features_are_drawn_again(store):
-    old, _ = add_events(store, ["fault_lg"] * 2)
-    signature = review.signature_of(store, old.id)
-    store.execute("UPDATE review SET sketch = substr(sketch, 1, 40) WHERE item = ?", [old.id])
-    assert Queue(store).next() and review.signature_of(store, old.id) == signature
 
 
 def test_the_blind_share_measures_accuracy_where_ranked_answers_would_not(tmp_path):
@@ -143,7 +135,7 @@ def test_the_blind_share_measures_accuracy_where_ranked_answers_would_not(tmp_pa
         assert [pick.blind for pick in picks] == [False, True] * 40
         assert np.mean([truth[pick.item] == "a" for pick in picks if not pick.blind]) < 0.5
 
-        right, total = queue.running_accuracy(store)
+        right, total = review.running_accuracy(store)
         assert (right, total) == (sum(truth[pick.item] == "a" for pick in picks if pick.blind), 40)
         score = blind_score(store)
         assert score["accuracy"] == right / total
@@ -157,9 +149,9 @@ def test_a_blind_answer_is_scored_against_what_was_said_before_it(tmp_path):
         before_any_model = add_event(store, 1, name="sag")
         play(ReviewSession(store), {event.id: "LG", before_any_model.id: "LG"}, 2)
         add_event(store, 0, name="LG", model="v2")  # replayed under a model that has learnt the label
-        assert queue.running_accuracy(store) == (0, 1)
+        assert review.running_accuracy(store) == (0, 1)
         withdraw(store, event, "set")
-        assert queue.running_accuracy(store) == (0, 0)
+        assert review.running_accuracy(store) == (0, 0)
 
 
 def test_short_sittings_still_get_their_blind_share(tmp_path):
