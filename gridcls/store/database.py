@@ -23,12 +23,18 @@ BUSY_TIMEOUT_S = 30
 
 
 class Store:
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
+    def __init__(self, settings: Settings, read_only: bool = False) -> None:
+        """With `read_only`, nothing is created or migrated, and SQLite refuses every write."""
+        self.settings, self.read_only = settings, read_only
         self.path = settings.store.path
+        file = self.path / FILE_NAME
         try:
-            self.path.mkdir(mode=0o770, parents=True, exist_ok=True)
-            self._db = sqlite3.connect(self.path / FILE_NAME, timeout=BUSY_TIMEOUT_S, isolation_level=None)
+            if not read_only:
+                self.path.mkdir(mode=0o770, parents=True, exist_ok=True)
+            elif not file.exists():
+                raise UserError(f"There is no state in {self.path}. Check --config and store.path.")
+            address = f"{file.absolute().as_uri()}?mode={'ro' if read_only else 'rwc'}"
+            self._db = sqlite3.connect(address, timeout=BUSY_TIMEOUT_S, isolation_level=None, uri=True)
             self._db.row_factory = sqlite3.Row
             self._db.execute("PRAGMA synchronous = FULL")
             self._migrate()
@@ -103,6 +109,12 @@ class Store:
             raise UserError(f"The state in {self.path} was written by a newer gridcls. Upgrade this one.")
         if version == len(scripts):
             return
+        if self.read_only:
+            self.close()
+            raise UserError(
+                f"The state in {self.path} is from an older gridcls, and is opened only for reading. "
+                "Run `gridcls status` as a user who may write to it, which upgrades it."
+            )
         if version == 0:
             self._db.execute("PRAGMA auto_vacuum = INCREMENTAL")  # so that retention can give space back
         with self.transaction():
@@ -117,13 +129,14 @@ class Store:
         shape, stored = self.settings.shape, self.fact("shape")
         if shape == stored:
             return
-        if stored and self.value("SELECT 1 FROM captures LIMIT 1"):
+        if stored and (self.read_only or self.value("SELECT 1 FROM captures LIMIT 1")):
             self.close()
             raise UserError(
                 f"The state in {self.path} is of another signal: {self.settings.differences(stored)}. "
                 "Restore those settings, or set store.path to a new folder."
             )
-        self.set_fact("shape", shape)
+        if not self.read_only:
+            self.set_fact("shape", shape)
 
 
 def _statements(script: str) -> Iterator[str]:

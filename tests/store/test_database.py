@@ -1,6 +1,9 @@
+import os
 import sqlite3
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from importlib import resources
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 
@@ -65,3 +68,65 @@ def test_events_are_read_whole_across_pages_and_found_by_the_start_of_their_id(t
         for text in ("e", "%", "' OR 1 --"):
             with pytest.raises(UserError, match="gridcls events"):
                 events.find(store, text)
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.iterdir()}
+
+
+@contextmanager
+def without_write_permission(folder):
+    """Permissions do not bind root, who therefore stands in for another user meanwhile."""
+    for path in folder.iterdir():
+        path.chmod(0o444)
+    folder.chmod(0o555)
+    own = os.geteuid()
+    os.seteuid(own or 65534)
+    try:
+        yield
+    finally:
+        os.seteuid(own)
+        folder.chmod(0o755)
+
+
+def test_a_read_only_store_follows_a_writer_and_writes_nothing(tmp_path):
+    config = settings(folder := tmp_path / "state #1?")
+    with Store(config) as writer, Store(config, read_only=True) as reader:
+        writer.set_fact("kept", 7)
+        before = contents(folder)
+        assert reader.fact("kept") == 7
+        with pytest.raises(sqlite3.OperationalError, match="readonly"):
+            reader.set_fact("kept", 8)
+    assert contents(folder) == before
+
+
+def test_a_read_only_store_needs_no_write_permission():
+    # Not under tmp_path, which no other user can enter.
+    with TemporaryDirectory() as name:
+        config = settings(folder := Path(name))
+        with Store(config) as store:
+            replay(store, [with_sag().block()], "run")
+        with without_write_permission(folder), Store(config, read_only=True) as store:
+            assert not os.access(folder, os.W_OK, effective_ids=True)
+            assert len(list(events.select(store, events.Filter()))) == 1
+
+
+def test_a_read_only_store_is_never_created(tmp_path):
+    for folder in (tmp_path, tmp_path / "absent"):
+        with pytest.raises(UserError, match="There is no state"):
+            Store(settings(folder), read_only=True)
+    assert contents(tmp_path) == {}
+
+
+@pytest.mark.parametrize(
+    ("version", "length_s", "words"),
+    [(1, 1, "older gridcls"), (999, 1, "newer gridcls"), (None, 2, "another signal")],
+)
+def test_a_read_only_store_that_does_not_fit_is_refused_and_left_alone(tmp_path, version, length_s, words):
+    with Store(settings(tmp_path)) as store:
+        if version:
+            store.execute(f"PRAGMA user_version = {version}")
+    before = contents(tmp_path)
+    with pytest.raises(UserError, match=words):
+        Store(settings(tmp_path, window={"length_s": length_s}), read_only=True)
+    assert contents(tmp_path) == before
