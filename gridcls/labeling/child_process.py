@@ -1,8 +1,8 @@
-"""The process in which the daemon learns, and the handle by which the daemon holds it.
+"""The process in which the daemon learns or the screen rescores, and the handle by which they hold it.
 
 It is a fresh interpreter, since Kafka clients hang after a fork. It reads its settings as one line of
 standard input, writes its outcome to standard output, and ends as soon as standard input closes, which
-the system sees to if the daemon dies.
+the system sees to if the parent dies.
 """
 
 import contextlib
@@ -17,11 +17,10 @@ from typing import Literal
 from gridcls.config.settings import Settings
 from gridcls.errors import UserError
 from gridcls.labeling.learning.candidates import BusyError
-from gridcls.labeling.learning.fine_tune import train
-from gridcls.labeling.learning.pool import update_prototypes
+from gridcls.store import versions
 from gridcls.store.database import Store
 
-Job = Literal["fine_tune", "prototypes"]
+Job = Literal["fine_tune", "prototypes", "rescore"]
 
 # Only these sections travel: they hold no secret, and fit in a pipe, so that writing never blocks.
 _SECTIONS = {"signal", "window", "events", "learning", "store"}
@@ -31,19 +30,22 @@ _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM
 class ChildProcess:
     def __init__(self, job: Job, settings: Settings, started_at: float) -> None:
         self.job, self.started_at = job, started_at
+        for_screen = job == "rescore"  # an operator waits for it, and its stderr would spoil the page
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-m", "gridcls.labeling.child_process", job],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL if for_screen else None,
             bufsize=0,
-            env=os.environ | _ONE_THREAD,
-            process_group=0,  # Ctrl-C is for the daemon, which then stops this in good order
+            env=os.environ | _ONE_THREAD,  # the daemon needs the other cores
+            process_group=0,  # Ctrl-C is for the parent, which then stops this in good order
         )
         assert self.process.stdin
         with contextlib.suppress(ProcessLookupError, PermissionError, BrokenPipeError):
             self.process.stdin.write(settings.model_dump_json(include=_SECTIONS).encode() + b"\n")
-            own = os.getpriority(os.PRIO_PROCESS, 0)
-            os.setpriority(os.PRIO_PROCESS, self.process.pid, own + settings.learning.niceness)
+            if not for_screen:
+                own = os.getpriority(os.PRIO_PROCESS, 0)
+                os.setpriority(os.PRIO_PROCESS, self.process.pid, own + settings.learning.niceness)
 
     def outcome(self) -> tuple[str, str] | None:
         """Its result and the reason, or None while it runs. The result may also be "busy" or "failed"."""
@@ -72,10 +74,22 @@ def main(job: str) -> None:
         os.dup2(2, 1)
         try:
             with Store(settings) as store:
-                told = asdict(train(store) if job == "fine_tune" else update_prototypes(store))
+                told = _run(job, store)
         except UserError as error:
             told = {"result": "busy" if isinstance(error, BusyError) else "failed", "reason": str(error)}
         json.dump(told, result)
+
+
+def _run(job: str, store: Store) -> dict[str, str]:
+    # Imported here, since the parents need none of the jobs, and `rescoring` imports this module.
+    from gridcls.labeling.learning import fine_tune, pool
+    from gridcls.labeling.review.rescoring import rescore
+
+    if job != "rescore":
+        return asdict(fine_tune.train(store) if job == "fine_tune" else pool.update_prototypes(store))
+    if active := versions.active_id(store):
+        rescore(store, versions.load(store, active), versions.examples_of(store, active))
+    return {"result": "done", "reason": ""}
 
 
 def _end_with_parent() -> None:

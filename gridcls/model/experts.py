@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn import linear_model
 from sklearn.ensemble import ExtraTreesClassifier
 
 from gridcls.model.prototypes import class_means
@@ -25,16 +26,10 @@ class Ridge:
 
     @staticmethod
     def fit(features: Floats, codes: Ints, weights: Floats, class_count: int, penalty: float) -> "Ridge":
-        targets = np.eye(class_count)[codes]
-        share = weights / weights.sum()
-        centre, bias = share @ features, share @ targets
-        root = np.sqrt(weights)[:, None]
-        rows, wanted = ((features - centre) * root).astype(np.float64), (targets - bias) * root
-        if len(rows) < rows.shape[1]:
-            solution = rows.T @ np.linalg.solve(rows @ rows.T + penalty * np.eye(len(rows)), wanted)
-        else:
-            solution = np.linalg.solve(rows.T @ rows + penalty * np.eye(rows.shape[1]), rows.T @ wanted)
-        return Ridge(solution.astype(np.float32), (bias - centre @ solution).astype(np.float32))
+        # In double precision, since the features are nearly collinear and the penalty is small.
+        fitted = linear_model.Ridge(alpha=penalty, solver="cholesky", copy_X=False)
+        fitted.fit(features.astype(np.float64), np.eye(class_count)[codes], sample_weight=weights)
+        return Ridge(fitted.coef_.T.astype(np.float32, order="C"), fitted.intercept_.astype(np.float32))
 
     def __call__(self, features: Floats) -> Floats:
         return features @ self.weights + self.bias

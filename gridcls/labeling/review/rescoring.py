@@ -4,18 +4,15 @@ The screen runs this as a process of its own: importing torch in a thread would 
 """
 
 import math
-import os
-import subprocess
-import sys
 import time
 
 import numpy as np
 
-from gridcls.config.settings import Settings
 from gridcls.errors import UserError
+from gridcls.labeling.child_process import ChildProcess
 from gridcls.model.version import ModelVersion
 from gridcls.records import Guess
-from gridcls.store import captures, review, versions
+from gridcls.store import captures, review
 from gridcls.store.database import Store
 from gridcls.store.review import LatestGuess
 
@@ -53,7 +50,7 @@ class Rescorer:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self.child: subprocess.Popen[str] | None = None
+        self.child: ChildProcess | None = None
         self._model: str | None = None
         self._again_at = 0.0
 
@@ -62,45 +59,18 @@ class Rescorer:
         if self.child is None:
             due = model != self._model or time.monotonic() >= self._again_at
             if model and due and review.unscored(self._store, model):
-                self._model, self.child = model, self._start()
+                self._model, self.child = model, ChildProcess("rescore", self._store.settings, time.time())
             return False
-        if self.child.poll() is None:
+        if (outcome := self.child.outcome()) is None:
             return False
-        child, self.child = self.child, None
-        reason = child.communicate()[0].strip()
-        self._again_at = math.inf if child.returncode else time.monotonic() + REST_S
-        if child.returncode:
-            raise UserError(reason or f"Model {self._model} could not be run, so the guesses may be old.")
+        (result, reason), crashed, self.child = outcome, self.child.process.returncode, None
+        self._again_at = time.monotonic() + REST_S if result == "done" else math.inf
+        if result != "done":
+            raise UserError(
+                f"Model {self._model} could not be run, so the guesses may be old." if crashed else reason
+            )
         return True
 
     def stop(self) -> None:
         if self.child:
-            self.child.kill()
-            self.child.communicate()
-
-    def _start(self) -> "subprocess.Popen[str]":
-        # Only what opening the store takes: the Kafka section may hold a password.
-        needed = self._store.settings.model_dump_json(include={"signal", "window", "store", "review"})
-        return subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__, needed],
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            text=True,
-            env=os.environ | {"OMP_NUM_THREADS": "1"},  # the daemon needs the other cores
-        )
-
-
-def _main(settings_json: str) -> int:
-    try:
-        with Store(Settings.model_validate_json(settings_json)) as store:
-            if active := versions.active_id(store):
-                rescore(store, versions.load(store, active), versions.examples_of(store, active))
-    except UserError as error:
-        print(error)
-        return 1
-    return 0
-
-
-if __name__ == "__main__":
-    sys.exit(_main(sys.argv[1]))
+            self.child.stop()

@@ -125,7 +125,7 @@ async def test_a_damaged_model_is_reported_and_labelling_goes_on(store):
     (store.path / "models" / "v1.safetensors").write_bytes(b"flipped")
     async with session_at(store) as operator:
         operator.app.poll()
-        await asyncio.to_thread(operator.app.rescorer.child.wait)
+        await asyncio.to_thread(operator.app.rescorer.child.process.wait)
         for _ in range(2):
             operator.app.poll()
         assert "v1 is damaged" in operator.sees and operator.app.rescorer.child is None
@@ -242,7 +242,7 @@ async def test_a_new_model_gives_its_guess_and_nearest_examples_to_what_waits(st
 
     async with session_at(store, (120, 30)) as operator:
         operator.app.poll()
-        assert await asyncio.to_thread(operator.app.rescorer.child.wait) == 0
+        assert await asyncio.to_thread(operator.app.rescorer.child.process.wait) == 0
         operator.app.poll()
         assert "enter sag" in operator.sees  # what enter means never changes under the operator's finger
         await operator.press("s")
