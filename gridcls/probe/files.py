@@ -14,11 +14,12 @@ from gridcls.probe.survey import Survey
 from gridcls.readers.channel_roles import Channel, guess_roles
 from gridcls.readers.files import table_columns
 from gridcls.readers.files.comtrade_format import ComtradeRecord
+from gridcls.readers.files.csv_format import CsvSheet
 from gridcls.readers.files.numbers import is_number, is_text
-from gridcls.readers.files.parquet_batches import LargeColumn
+from gridcls.readers.files.parquet_format import LargeColumn
 from gridcls.readers.files.rate_matching import stamps_problem
 from gridcls.readers.files.recordings import as_recorded, holds_labels, open_file, recordings
-from gridcls.readers.files.sheets import CsvSheet, Sheet
+from gridcls.readers.files.sheets import Sheet
 from gridcls.readers.files.tables import Table
 from gridcls.readers.mapping import Mapping
 from gridcls.readers.names import find, shown

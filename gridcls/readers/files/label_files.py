@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from gridcls.config.mapping import DateOrder, Input
 from gridcls.errors import UserError
-from gridcls.readers.files.sheets import CsvSheet
+from gridcls.readers.files.csv_format import CsvSheet
 from gridcls.readers.files.table_columns import clock_for, listed
 from gridcls.readers.names import SOURCES, Spellings, as_typed_loosely, find, shown, source_name, unguarded
 from gridcls.readers.timestamps import (

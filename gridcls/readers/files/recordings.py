@@ -11,10 +11,10 @@ import pyarrow as pa
 from gridcls.config.mapping import Input
 from gridcls.config.settings import Settings
 from gridcls.errors import UserError
-from gridcls.readers.files import comtrade_format
+from gridcls.readers.files import comtrade_format, csv_format, parquet_format
 from gridcls.readers.files.nominal_frequency import other_mains_hz
 from gridcls.readers.files.rate_matching import RateMatcher
-from gridcls.readers.files.sheets import PARQUET_SUFFIXES, CsvSheet, ParquetSheet, Sheet
+from gridcls.readers.files.sheets import Sheet
 from gridcls.readers.files.table_columns import OtherFile
 from gridcls.readers.files.tables import Table
 from gridcls.readers.mapping import Mapping
@@ -24,7 +24,7 @@ from gridcls.signals.samples import Block
 
 log = logging.getLogger(__name__)
 
-_SUFFIXES = (*PARQUET_SUFFIXES, *comtrade_format.SUFFIXES, ".csv", ".tsv", ".csv.gz")
+_SUFFIXES = (*parquet_format.SUFFIXES, *comtrade_format.SUFFIXES, ".csv", ".tsv", ".csv.gz")
 _PAPERS = re.compile(r"(?i)(licen[cs]e|readme|copying|notice)(\.(txt|md))?|.*\.(hdr|inf)")
 _HOPELESS_ROWS = 200_000  # refused with none accepted
 
@@ -104,12 +104,14 @@ def open_file(path: Path, given: Input) -> Sheet | comtrade_format.ComtradeRecor
     suffix = path.suffix.lower()
     if suffix in comtrade_format.SUFFIXES:
         return comtrade_format.ComtradeRecord(path, given.encoding)
-    if suffix in PARQUET_SUFFIXES:
-        return ParquetSheet(path)
+    if suffix in parquet_format.SUFFIXES:
+        return parquet_format.ParquetSheet(path)
     if suffix in (".xls", ".xlsx", ".ods", ".zip", ".json", ".jsonl", ".mat", ".h5", ".npz"):
         raise UserError(f"{path} is not CSV, Parquet or COMTRADE. Save it as one of these.")
     expected = [given.time, given.source, *(name for role in given.channels for name in given.names(role))]
-    return CsvSheet(path, given.encoding, "input.encoding (--encoding for init)", expected, units=True)
+    return csv_format.CsvSheet(
+        path, given.encoding, "input.encoding (--encoding for init)", expected, units=True
+    )
 
 
 def holds_labels(sheet: Sheet) -> bool:

@@ -12,9 +12,10 @@ import pyarrow.compute as pc
 
 from gridcls.errors import UserError
 from gridcls.readers.files import table_columns
+from gridcls.readers.files.csv_format import CsvSheet
 from gridcls.readers.files.long_form import Values, frames
 from gridcls.readers.files.numbers import Numbers, is_number, is_text
-from gridcls.readers.files.sheets import CsvSheet, Piece, Sheet
+from gridcls.readers.files.sheets import Piece, Sheet
 from gridcls.readers.mapping import Mapping
 from gridcls.readers.names import Spellings, shown, source_name, unguarded
 from gridcls.readers.timestamps import BAD, AmbiguousDate, BadTime, date_order, needs_order

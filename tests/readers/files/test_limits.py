@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from gridcls.readers.files.sheets import ParquetSheet
+from gridcls.readers.files.parquet_format import ParquetSheet
 from tests.capped import capped
 from tests.sites import Site
 

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from gridcls.errors import UserError
-from gridcls.readers.files import long_form, sheets
+from gridcls.readers.files import csv_format, long_form, parquet_format
 from gridcls.readers.files.recordings import read_files
 from tests.readers.samples import T0, read, settings, spelt, stamps, write
 
@@ -95,7 +95,7 @@ def test_another_encoding_is_refused_until_it_is_named(tmp_path, encoding):
 
 
 def test_a_late_day_settles_the_order_of_the_earlier_ones(tmp_path, monkeypatch):
-    monkeypatch.setattr(sheets, "_CSV_CELLS", 1)
+    monkeypatch.setattr(csv_format, "_PIECE_CELLS", 1)
     times = stamps(300, start=T0 + 11 * 86_400 * 10**9 + 57_595 * 10**9)  # across midnight, 12 to 13 March
     rows = [[spelt(time, "%d/%m/%Y %H:%M:%S.%f"), 60] for time in times]
     found, _ = read(write(tmp_path / "ELM_2026-03-12.csv", [["time", "freq"], *rows]), CONFIG)
@@ -204,8 +204,8 @@ def test_a_wrong_file_stops_the_work_before_it_starts(tmp_path):
 
 @pytest.mark.parametrize("form", ["wide", "long", "parquet"])
 def test_memory_does_not_grow_with_the_file(tmp_path, monkeypatch, form):
-    monkeypatch.setattr(sheets, "_CSV_CELLS", 1500)
-    monkeypatch.setattr(sheets, "_PARQUET_CELLS", 4000)
+    monkeypatch.setattr(csv_format, "_PIECE_CELLS", 1500)
+    monkeypatch.setattr(parquet_format, "_PIECE_CELLS", 4000)
     monkeypatch.setattr(long_form, "_VALUES_AT_ONCE", 500)
     peaks = []
     # Each size runs twice, since a cache that fills or a table that Python resizes can spoil one run.

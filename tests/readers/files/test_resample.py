@@ -4,7 +4,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from gridcls.errors import UserError
-from gridcls.readers.files import sheets
+from gridcls.readers.files import parquet_format
 from gridcls.signals.sample_grid import Slots
 from tests.readers.samples import T0, read, settings, stamps
 
@@ -111,7 +111,7 @@ def test_the_size_of_the_pieces_changes_nothing(through, monkeypatch):
     given = np.delete(stamps(5000, 6400), np.s_[2040:2060])
     noise = RNG(0).normal(size=len(given))
     whole = through(WAVE, given, noise)
-    monkeypatch.setattr(sheets, "_PARQUET_CELLS", 1)
+    monkeypatch.setattr(parquet_format, "_PIECE_CELLS", 1)
     for expected, found in zip(whole, through(WAVE, given, noise), strict=True):
         np.testing.assert_array_equal(found, expected)
 

@@ -1,25 +1,30 @@
-"""A Parquet file's rows in batches of bounded size.
+"""Parquet files as headings and pieces of columns, of bounded size.
 
 Compression, dictionaries and shared prefixes each let a few bytes stand for gigabytes. So every row group is
 sized up from its page headers and dictionaries before any of its rows is decoded.
 """
 
-from collections.abc import Iterator
+import contextlib
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from gridcls.errors import UserError
 from gridcls.readers.files.parquet_pages import DELTA_BYTE_ARRAY, DELTA_LENGTH_BYTE_ARRAY, PageHeader, pages
+from gridcls.readers.files.sheets import MAX_COLUMNS, Piece, too_wide
 from gridcls.readers.names import shown
 
+SUFFIXES = (".parquet", ".pq")
 MAX_CELL_BYTES = 1000
 # The pages that are unpacked at one time may take this much, and this many times the file's size.
 PAGE_BYTES, PAGE_RATIO = 32 * 2**20, 10
-_BATCH_BYTES = 8 * 2**20
+_PIECE_CELLS, _BATCH_BYTES = 500_000, 8 * 2**20
 
 
 class LargeColumn(UserError):
@@ -30,13 +35,42 @@ class LargeColumn(UserError):
         self.column = column
 
 
-def open_parquet(raw: IO[bytes], **options: Any) -> Any:
+class ParquetSheet:
+    separator, place = "", "row"
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with self._open() as (_, file):
+            self.headings: list[str] = file.schema_arrow.names
+            self.types: list[Any] = file.schema_arrow.types
+        if len(self.headings) > MAX_COLUMNS:
+            raise too_wide(path)
+
+    def pieces(self, wanted: Sequence[int], rejected: Counter[str]) -> Iterator[Piece]:
+        names, start = [self.headings[at] for at in wanted], 0
+        with self._open() as (raw, file):
+            size = max(256, _PIECE_CELLS // max(8, len(names)))
+            for batch in _batches(self.path, raw, file, list(dict.fromkeys(names)), size):
+                columns = {at: batch[name].combine_chunks() for at, name in zip(wanted, names, strict=True)}
+                rows = np.arange(start + 1, (start := start + batch.num_rows) + 1)
+                yield Piece(columns, rows, start / max(1, file.metadata.num_rows))
+
+    @contextlib.contextmanager
+    def _open(self) -> Iterator[tuple[IO[bytes], Any]]:
+        try:
+            with self.path.open("rb") as raw:
+                yield raw, _open_parquet(raw)
+        except (pa.ArrowException, OSError, KeyError, ValueError) as error:
+            raise UserError(f"{self.path} cannot be read as Parquet ({error}). Export it again.") from None
+
+
+def _open_parquet(raw: IO[bytes], **options: Any) -> Any:
     # Buffered, or a whole row group would be read at once.
     return pq.ParquetFile(raw, buffer_size=2**16, pre_buffer=False, **options)
 
 
-def batches(path: Path, raw: IO[bytes], file: Any, names: list[str], rows: int) -> Iterator[pa.Table]:
-    """Each has about `rows` rows, or fewer where they are long. `file` is `open_parquet(raw)`."""
+def _batches(path: Path, raw: IO[bytes], file: Any, names: list[str], rows: int) -> Iterator[pa.Table]:
+    """Each has about `rows` rows, or fewer where they are long. `file` is `_open_parquet(raw)`."""
     leaves = {at: leaf for at, leaf in enumerate(file.schema) if leaf.path in names}
     for field in file.schema_arrow:
         if field.name in names and pa.types.is_nested(field.type):
@@ -47,7 +81,7 @@ def batches(path: Path, raw: IO[bytes], file: Any, names: list[str], rows: int) 
     if missing := set(names) - {leaf.path for leaf in leaves.values()}:
         raise _not_plain(path, min(missing), "nested values")
     texts = [leaf.path for leaf in leaves.values() if leaf.physical_type == "BYTE_ARRAY"]
-    coded = open_parquet(raw, metadata=file.metadata, read_dictionary=texts)
+    coded = _open_parquet(raw, metadata=file.metadata, read_dictionary=texts)
     held, count, size = [], 0, 0
     for group in range(file.num_row_groups):
         step = min(rows, max(1, _BATCH_BYTES // _row_bytes(path, raw, coded, group, leaves)))
