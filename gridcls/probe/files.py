@@ -181,10 +181,6 @@ def _describe(findings: Findings, readers: list[Table | ComtradeRecord], count: 
                 "nominal frequency (--nominal-hz), and `replay` passes over the other records."
             )
         findings.found.append("Values are converted to primary volts and amperes")
-        if any("\\x" in one.cfg.station_name + one.cfg.rec_dev_id for one in records):
-            findings.guessed.append(
-                "A station's name is not UTF-8. To spell it, give --encoding, such as cp1252."
-            )
 
 
 def _layout(table: Table) -> str:

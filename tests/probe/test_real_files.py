@@ -79,7 +79,7 @@ def test_no_record_is_left_out(data):
 @pytest.mark.parametrize("name", RECORDS)
 def test_a_comtrade_record_has_the_right_samples_units_and_times(data, drafted, name):
     path, (positions, hours) = data / "files" / "comtrade" / name, RECORDS[name]
-    config = drafted(path)
+    config = drafted(path, encoding="latin-1" if "iso8859" in name else None)
     assert config.signal.channels == list(positions) and config.signal.triggered
     found, rejected = read(path, config)
     ((times, values),) = found.values()
@@ -95,7 +95,7 @@ def test_init_names_the_other_bay_and_takes_it_when_asked(data, drafted, capsys)
 
 
 def test_a_config_from_one_recorder_reads_those_of_other_makes(data, drafted):
-    config = drafted(data / "files/comtrade/xiong_tree_contact", nominal_hz=60)
+    config = drafted(data / "files/comtrade/xiong_tree_contact", nominal_hz=60, encoding="latin-1")
     found, rejected = read(data / "files/comtrade", config)
     times, values = found["Nippon Steel Oita/AA1D1Q04KF21_0_AA1D1Q04KF21_0"]
     # Two of the seven recorders are on 50 Hz grids.

@@ -23,6 +23,7 @@ MAX_BYTES = 256 * 2**20  # the library reads a record whole
 MAX_CFG_BYTES, MAX_ANALOG_CHANNELS, MAX_RATES = 2**20, 2048, 100
 _VALUE_BYTES = {"BINARY": 2, "BINARY32": 4, "FLOAT32": 4}
 _SECTION = re.compile(rb"(?im)^--- *file type: *(cfg|inf|hdr|dat)[^\n]*---[ \t]*\r?\n")
+_LINE_END = re.compile(r"\r\n?|\n")
 _UTC_OFFSET = re.compile(r"([+-]?)(\d\d?)(?:h(\d\d))?", re.I)
 
 
@@ -34,9 +35,7 @@ class ComtradeRecord:
 
         self.path, self._library = path, comtrade
         with self._reading():
-            # Recorders write names in any code page. What does not decode shows as \xe7.
-            text = self._part("cfg").decode(encoding, "backslashreplace")
-            self._text = "\n".join(re.split(r"\r\n?|\n", text))
+            self._text = "\n".join(_LINE_END.split(self._description(encoding)))
             _check_counts(self._text.split("\n"))
             self.cfg: Any = comtrade.Cfg(ignore_warnings=True)
             self.cfg.read(self._text)
@@ -146,6 +145,18 @@ class ComtradeRecord:
         except BadTime as error:
             raise UserError(
                 f"{self.path}: its start, {line.strip()!r}, {error}. Correct that line."
+            ) from None
+
+    def _description(self, encoding: str) -> str:
+        try:
+            return self._part("cfg").decode(encoding)
+        except UnicodeDecodeError as error:
+            whole = self.path.read_bytes()  # in a .cff file, other lines come first
+            before = whole[: whole.find(error.object) + error.start].decode(encoding, "ignore")
+            raise UserError(
+                f"{self.path}, line {len(_LINE_END.split(before))}, is not text in the encoding "
+                f"{encoding.removesuffix('-sig')}. Save it in that encoding, or give its own, "
+                "such as cp1252, with input.encoding (--encoding for init)."
             ) from None
 
     def _part(self, kind: str) -> bytes:

@@ -92,3 +92,19 @@ def test_a_record_without_its_data_says_so(tmp_path):
     comtrade(tmp_path / "r.cfg", COLUMNS, [(960, 100)]).with_suffix(".dat").unlink()
     with pytest.raises(UserError, match=r"no \.dat file"):
         read(tmp_path, CONFIG)
+
+
+@pytest.mark.parametrize(("suffix", "line"), [(".cfg", 4), (".cff", 5)])
+def test_a_header_in_another_encoding_is_refused_until_that_is_given(tmp_path, suffix, line):
+    path = comtrade(tmp_path / "r.cfg", COLUMNS, [(960, 100)])
+    content = path.read_bytes().replace(b"IL1,,", "IL1,,Süd".encode("cp1252"))
+    if suffix == ".cff":
+        data = (tmp_path / "r.dat").read_bytes()
+        content = b"--- file type: CFG ---\r\n" + content + b"--- file type: DAT ASCII ---\r\n" + data
+    (path := path.with_suffix(suffix)).write_bytes(content)
+    with pytest.raises(
+        UserError, match=rf"r\{suffix}, line {line}, .* utf-8\. .*input\.encoding \(--encoding"
+    ):
+        read(path, CONFIG)
+    config = settings(["va", "ia"], "waveform", 960, input={"encoding": "cp1252"})
+    np.testing.assert_allclose(read(path, config)[0]["ELM/R1"][1], EXPECTED, rtol=1e-6)
