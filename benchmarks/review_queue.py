@@ -111,7 +111,7 @@ def by_the_queue(site: Site, seed: int) -> list[float]:
         for budget in BUDGETS:
             session.advance()
             while len(labelled) < budget:
-                labelled.append(ids.index(session.case.subject.id))
+                labelled.append(ids.index(session.item.subject.id))
                 session.answer(str(site.truth[labelled[-1]]))
             classifier, rows, score = trained(site, labelled, seed)
             if classifier:

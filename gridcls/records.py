@@ -4,10 +4,12 @@ They travel under their fields' names, and reports may wait in Kafka through an 
 changes, and a new field has a default.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, Self
 
 from gridcls.config.alerts import Severity
+from gridcls.model.assessment import Assessment
 from gridcls.signals.rules import LOW_VOLTAGE
 from gridcls.signals.samples import Floats, iso
 from gridcls.signals.severity import Level, severity
@@ -48,6 +50,16 @@ class Capture:
     values: Floats  # (n, channels)
 
 
+@dataclass(frozen=True)
+class Cut:
+    """The samples of a labelled span, taken from a recording or from a stored capture."""
+
+    item: str  # the id of the event found there, or else one of the span's own
+    source: str
+    window: Floats
+    capture: Capture
+
+
 @dataclass(slots=True)
 class Guess:
     """What the model made of an event's window, whether or not that decided its class."""
@@ -55,6 +67,14 @@ class Guess:
     proba: dict[str, float]
     novelty: float  # above 1, the window is far from every prototype
     experts: dict[str, float]
+
+    @classmethod
+    def of(cls, assessment: Assessment, row: int, classes: Sequence[str], experts: Sequence[str]) -> Self:
+        return cls(
+            dict(zip(classes, assessment.proba[row].tolist(), strict=True)),
+            float(assessment.novelty[row]),
+            dict(zip(experts, assessment.expert_weights[row].tolist(), strict=True)),
+        )
 
     @property
     def best(self) -> str:

@@ -10,17 +10,19 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from rich.table import Table
 
-from gridcls.cli.common import DEMO_FOLDER, out, plain
+from gridcls.cli.common import DEMO_FOLDER, out, plain, progress_bar
 from gridcls.cli.evaluate import print_scores
-from gridcls.cli.progress import progress_bar
 from gridcls.config.load import DEFAULT_PATH, load
 from gridcls.errors import UserError
+from gridcls.labeling import labels
+from gridcls.records import Event
+from gridcls.reports.evaluation import evaluate, match
+from gridcls.signals.samples import Span, iso
+from gridcls.store import events
+from gridcls.store.database import Store
 
 if TYPE_CHECKING:
-    from gridcls.records import Event
-    from gridcls.signals.samples import Span
     from gridcls.signals.simulator.fleet import Fleet
-    from gridcls.store.database import Store
 
 _HEADING = "# Written by `gridcls demo`, which replaces this file and its state each time it runs."
 _SOURCES, _MINUTES, _INTERVAL_S = 8, 15, 45.0
@@ -34,11 +36,8 @@ def demo(
     seed: Annotated[int, typer.Option(min=0, help="Another seed gives another fleet.")] = 0,
 ) -> None:
     """Run the whole loop on a simulated fleet. It needs no broker and no config."""
-    from gridcls.labeling import labels
     from gridcls.labeling.learning import fine_tune
-    from gridcls.reports.evaluation import evaluate, match
     from gridcls.signals.simulator.fleet import Fleet
-    from gridcls.store.database import Store
 
     fleet = Fleet(sources=_SOURCES, seed=seed, interval_s=_INTERVAL_S, independent=True)
     with Store(load(_prepare(folder, fleet))) as store:
@@ -93,8 +92,7 @@ def _prepare(folder: Path, fleet: "Fleet") -> Path:
     return config
 
 
-def _stream(store: "Store", fleet: "Fleet") -> tuple[list["Span"], list["Event"]]:
-    from gridcls.store import events
+def _stream(store: Store, fleet: "Fleet") -> tuple[list[Span], list[Event]]:
     from gridcls.stream.replay import replay
 
     since_ns, known = fleet.now_ns, len(fleet.truth)
@@ -108,9 +106,7 @@ def _stream(store: "Store", fleet: "Fleet") -> tuple[list["Span"], list["Event"]
     return fleet.truth[known:], list(events.select(store, events.Filter(since_ns=since_ns)))
 
 
-def _show(spans: list["Span"], matched: dict[int, "Event"]) -> None:
-    from gridcls.signals.samples import iso
-
+def _show(spans: list[Span], matched: dict[int, Event]) -> None:
     table = Table("time", "source", "class", "decided by", "residual pu", "truth", box=None, pad_edge=False)
     for index, event in sorted(matched.items())[:_SHOWN]:
         by = f"model, {event.confidence:.0%}" if event.decided_by == "model" else event.decided_by

@@ -7,10 +7,14 @@ import typer
 from rich.table import Table
 
 from gridcls.cli.common import ConfigPath, JsonFlag, err, out, plain, print_json
-from gridcls.cli.options import Zone
+from gridcls.cli.options import Dates, Encoding, Zone
 from gridcls.config.load import DEFAULT_PATH, load
-from gridcls.config.mapping import DateOrder
 from gridcls.errors import UserError
+from gridcls.labeling.learning.scores import interval
+from gridcls.reports import evaluation
+from gridcls.signals.samples import SECOND
+from gridcls.store import onsets, versions
+from gridcls.store.database import Store
 
 
 def evaluate(
@@ -28,18 +32,14 @@ def evaluate(
         ),
     ] = None,
     zone: Zone = None,
-    date_order: Annotated[DateOrder | None, typer.Option(help="For dates such as 03/04/2026.")] = None,
-    encoding: Annotated[str, typer.Option(help="Of the file, such as cp1252.")] = "utf-8-sig",
+    date_order: Dates = None,
+    encoding: Encoding = "utf-8-sig",
     as_json: JsonFlag = False,
     config: ConfigPath = DEFAULT_PATH,
 ) -> None:
     """Score the stored events against true spans, over the period that the file covers."""
     from gridcls.readers.files.label_files import read_spans
     from gridcls.readers.files.table_columns import listed
-    from gridcls.reports import evaluation
-    from gridcls.signals.samples import SECOND
-    from gridcls.store import onsets, versions
-    from gridcls.store.database import Store
 
     settings = load(config)
     spans = read_spans(labels, zone, date_order, encoding)
@@ -70,8 +70,6 @@ def evaluate(
 
 
 def print_scores(scores: dict[str, Any]) -> None:
-    from gridcls.labeling.learning.scores import interval
-
     table = Table(
         "class", "true", "found", "named right", "recall (95 %)", "precision", box=None, pad_edge=False
     )

@@ -8,7 +8,7 @@ import typer
 from rich.cells import cell_len, set_cell_size
 
 from gridcls.cli.common import ConfigPath, JsonFlag, err, out, plain, print_json
-from gridcls.cli.options import Force, Output, Zone, settings_for
+from gridcls.cli.options import EventId, Force, Output, Zone, settings_for
 from gridcls.config.load import DEFAULT_PATH
 from gridcls.errors import UserError
 from gridcls.labeling import exporting
@@ -21,7 +21,6 @@ from gridcls.text import one_line
 app = typer.Typer(help="List, filter and export events, or trace one.")
 
 TABLE_ROWS = 50
-EventId = Annotated[str, typer.Argument(metavar="ID", help="An event's id, or the start of one.")]
 
 
 @app.callback(invoke_without_command=True)
@@ -67,7 +66,7 @@ def list_events(
         found = events.select(store, wanted, limit)
         with exporting.text_output(output, force) as text:
             if as_csv:
-                exporting.write_events(text, found)
+                exporting.write_csv(text, exporting.EVENT_COLUMNS, (event.to_json() for event in found))
             else:
                 text.writelines(json.dumps(event.to_json()) + "\n" for event in found)
 

@@ -10,9 +10,8 @@ from typing import Annotated
 import typer
 
 from gridcls.cli.common import ConfigPath, JsonFlag, counted, err, out, plain, print_json
-from gridcls.cli.options import Force, Output, Zone, settings_for
+from gridcls.cli.options import Dates, Encoding, EventId, Force, Output, Zone, settings_for
 from gridcls.config.load import DEFAULT_PATH
-from gridcls.config.mapping import DateOrder
 from gridcls.errors import UserError
 from gridcls.labeling import exporting, importing, labels
 from gridcls.records import Subject
@@ -27,7 +26,6 @@ Who = Annotated[
     str | None,
     typer.Option(envvar="GRIDCLS_WHO", help="The name recorded with each label.", show_default="your login"),
 ]
-EventId = Annotated[str, typer.Argument(metavar="ID", help="An event's id, or the start of one.")]
 WholeIncident = Annotated[bool, typer.Option("--incident", help="At every source of the event's incident.")]
 MAX_TOLERANCE_S = 86_400
 
@@ -103,8 +101,8 @@ def import_labels(
         list[Path] | None, typer.Option(help="A recording to cut the spans from. May be repeated.")
     ] = None,
     zone: Zone = None,
-    date_order: Annotated[DateOrder | None, typer.Option(help="For dates such as 03/04/2026.")] = None,
-    encoding: Annotated[str, typer.Option(help="Of the file, such as cp1252.")] = "utf-8-sig",
+    date_order: Dates = None,
+    encoding: Encoding = "utf-8-sig",
     tolerance: Annotated[
         float | None,
         typer.Option(

@@ -1,6 +1,6 @@
 """`gridcls model`: the versions, their reports, and the choice among them."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 from rich.table import Table
@@ -8,9 +8,10 @@ from rich.table import Table
 from gridcls.cli.common import ConfigPath, JsonFlag, out, plain, print_json
 from gridcls.config.load import DEFAULT_PATH, load
 from gridcls.errors import UserError
-
-if TYPE_CHECKING:
-    from gridcls.store.database import Store
+from gridcls.labeling.labels import operator
+from gridcls.labeling.learning.model_report import describe, summary
+from gridcls.store import activations, versions
+from gridcls.store.database import Store
 
 app = typer.Typer(help="List, inspect, promote and roll back model versions.", no_args_is_help=True)
 
@@ -25,10 +26,7 @@ def list_versions(
     as_json: JsonFlag = False,
 ) -> None:
     """List the versions, oldest first."""
-    from gridcls.labeling.learning.model_report import summary
-    from gridcls.store import versions
-
-    with _open(config) as store:
+    with Store(load(config)) as store:
         active = versions.active_id(store)
         rows = [
             summary(version, active) for version in versions.every(store) if everything or not version.pruned
@@ -55,10 +53,7 @@ def show(
     as_json: JsonFlag = False,
 ) -> None:
     """Show a version's checks, recall by class, confusion matrix, and what changed."""
-    from gridcls.labeling.learning.model_report import describe
-    from gridcls.store import versions
-
-    with _open(config) as store:
+    with Store(load(config)) as store:
         newest = next((each.id for each in reversed(versions.every(store))), None)
         chosen = version or versions.active_id(store) or newest
         if chosen is None:
@@ -88,10 +83,7 @@ def promote(
     force: Annotated[bool, typer.Option("--force", help="Even if it did not pass the gate.")] = False,
 ) -> None:
     """Make a version the active one. A running daemon takes it up by itself."""
-    from gridcls.labeling.labels import operator
-    from gridcls.store import activations, versions
-
-    with _open(config) as store:
+    with Store(load(config)) as store:
         chosen = versions.get(store, version)
         if chosen.status in ("refused", "insufficient") and not force:
             raise UserError(
@@ -109,20 +101,11 @@ def rollback(
     config: ConfigPath = DEFAULT_PATH,
 ) -> None:
     """Restore an earlier version's weights and prototypes, and reject those that followed it."""
-    from gridcls.labeling.labels import operator
-    from gridcls.store import activations, versions
-
-    with _open(config) as store:
+    with Store(load(config)) as store:
         left = versions.active_id(store)
         now = activations.rollback(store, operator(), version)
     state = f"Model {now} is active again." if now else "No model is active: the rules name events."
     out.print(f"Model {left} is rejected. {state}")
-
-
-def _open(config: ConfigPath) -> "Store":
-    from gridcls.store.database import Store
-
-    return Store(load(config))
 
 
 def _status(row: dict[str, Any]) -> str:

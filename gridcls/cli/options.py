@@ -1,4 +1,4 @@
-"""What `label` and `events` share: options, and a --config on either side of the subcommand."""
+"""What `label`, `events` and `evaluate` share: options, and a --config on either side of the subcommand."""
 
 from pathlib import Path
 from typing import Annotated
@@ -7,6 +7,7 @@ import typer
 
 from gridcls.cli.common import DEMO_FOLDER, err
 from gridcls.config.load import DEFAULT_PATH, load
+from gridcls.config.mapping import DateOrder
 from gridcls.config.settings import Settings
 
 Output = Annotated[Path | None, typer.Option("--output", "-o", help="Write to this file.")]
@@ -17,6 +18,9 @@ Zone = Annotated[
         "--time-zone", "--timezone", metavar="ZONE", help="Of times that name none, such as Europe/Berlin."
     ),
 ]
+Dates = Annotated[DateOrder | None, typer.Option(help="For dates such as 03/04/2026.")]
+Encoding = Annotated[str, typer.Option(help="Of the file, such as cp1252.")]
+EventId = Annotated[str, typer.Argument(metavar="ID", help="An event's id, or the start of one.")]
 
 
 def settings_for(context: typer.Context, config: Path) -> Settings:

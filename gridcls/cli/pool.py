@@ -1,16 +1,17 @@
 """`gridcls pool`: the windows that move the prototypes between fine-tunes."""
 
 from statistics import fmean
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from rich.table import Table
 
 from gridcls.cli.common import ConfigPath, JsonFlag, counted, out, plain, print_json
 from gridcls.config.load import DEFAULT_PATH, load
-
-if TYPE_CHECKING:
-    from gridcls.store.pool import PoolWindow
+from gridcls.signals.samples import iso
+from gridcls.store import pool
+from gridcls.store.database import Store
+from gridcls.store.pool import PoolWindow
 
 app = typer.Typer(help="Inspect, freeze and purge the prototype pool.", no_args_is_help=True)
 
@@ -21,9 +22,6 @@ SourceOption = Annotated[str | None, typer.Option("--source", help="Only windows
 @app.command()
 def show(config: ConfigPath = DEFAULT_PATH, as_json: JsonFlag = False) -> None:
     """Count the pool's windows by class."""
-    from gridcls.store import pool
-    from gridcls.store.database import Store
-
     with Store(load(config)) as store:
         entries, frozen = pool.entries(store), pool.is_frozen(store)
     by_class: dict[str, list[PoolWindow]] = {}
@@ -56,10 +54,6 @@ def list_windows(
     as_json: JsonFlag = False,
 ) -> None:
     """List the pool's windows, oldest first. To overrule one, label its event."""
-    from gridcls.signals.samples import iso
-    from gridcls.store import pool
-    from gridcls.store.database import Store
-
     with Store(load(config)) as store:
         entries = [
             entry
@@ -101,9 +95,6 @@ def unfreeze(config: ConfigPath = DEFAULT_PATH) -> None:
 @app.command()
 def purge(config: ConfigPath = DEFAULT_PATH, name: ClassOption = None, source: SourceOption = None) -> None:
     """Remove windows from the pool: all of them, or those that match."""
-    from gridcls.store import pool
-    from gridcls.store.database import Store
-
     with Store(load(config)) as store:
         removed = pool.purge(store, name, source)
     out.print(
@@ -113,8 +104,5 @@ def purge(config: ConfigPath = DEFAULT_PATH, name: ClassOption = None, source: S
 
 
 def _set_frozen(config: ConfigPath, frozen: bool) -> None:
-    from gridcls.store import pool
-    from gridcls.store.database import Store
-
     with Store(load(config)) as store:
         pool.set_frozen(store, frozen)

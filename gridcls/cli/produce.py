@@ -3,17 +3,19 @@
 import math
 import time
 from collections import Counter
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
-from gridcls.cli.common import ConfigPath, counted, err, out
-from gridcls.cli.progress import progress_bar
+from gridcls.cli.common import ConfigPath, counted, err, out, progress_bar
 from gridcls.config.load import DEFAULT_PATH, environment, load, validate
 from gridcls.config.settings import Settings
 from gridcls.errors import UserError
+from gridcls.signals.samples import SECOND
+from gridcls.signals.signal import Signal
 
 _SIMULATED_S = 600.0
 
@@ -38,8 +40,6 @@ def produce(
 ) -> None:
     """Publish recordings or a simulation to the input topic, creating it if need be."""
     from gridcls.readers.files.recordings import read_files
-    from gridcls.signals.samples import SECOND
-    from gridcls.signals.signal import Signal
     from gridcls.signals.simulator.fleet import Fleet
     from gridcls.stream.kafka import publish
 
@@ -76,8 +76,6 @@ def produce(
 
 def _simulator_settings() -> Settings:
     """With no config yet, the simulator gives `gridcls init` a topic to look at."""
-    from dataclasses import asdict
-
     from gridcls.signals.simulator.fleet import default_signal
 
     return validate({"signal": asdict(default_signal())} | environment())

@@ -8,10 +8,10 @@ from typing import Annotated
 
 import typer
 
-from gridcls.cli.common import ConfigPath, JsonFlag, counted, err, out, plain, print_json
-from gridcls.cli.progress import progress_bar
+from gridcls.cli.common import ConfigPath, JsonFlag, counted, err, out, plain, print_json, progress_bar
 from gridcls.config.load import DEFAULT_PATH, load
 from gridcls.errors import UserError
+from gridcls.signals.samples import stable_id
 from gridcls.store import time_shift
 from gridcls.store.database import Store
 
@@ -32,7 +32,6 @@ def replay(
 ) -> None:
     """Find the events in recordings, and store them. Replaying again names them with the active model."""
     from gridcls.readers.files.recordings import read_files
-    from gridcls.signals.samples import stable_id
     from gridcls.stream import replay as replaying
 
     settings, unread = load(config), Counter[str]()

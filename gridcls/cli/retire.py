@@ -9,6 +9,9 @@ import typer
 from gridcls.cli.common import ConfigPath, counted, err, out, plain
 from gridcls.config.load import DEFAULT_PATH, load
 from gridcls.errors import UserError
+from gridcls.reports.status import is_stale
+from gridcls.store import sources
+from gridcls.store.database import Store
 
 
 def retire(
@@ -19,10 +22,6 @@ def retire(
     config: ConfigPath = DEFAULT_PATH,
 ) -> None:
     """Stop the alerts that a source is silent or blind, until it is next seen whole."""
-    from gridcls.reports.status import is_stale
-    from gridcls.store import sources
-    from gridcls.store.database import Store
-
     with Store(load(config)) as store:
         known = {own.source: own for own in sources.live(store, time.time_ns())}
         chosen: list[str] = []

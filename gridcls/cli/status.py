@@ -7,6 +7,9 @@ from rich.table import Table
 
 from gridcls.cli.common import ConfigPath, JsonFlag, counted, out, plain, print_json
 from gridcls.config.load import DEFAULT_PATH, load
+from gridcls.labeling.learning.scores import interval
+from gridcls.reports.status import gather
+from gridcls.store.database import Store
 
 _SHOWN_SOURCES = 20
 
@@ -19,9 +22,6 @@ def status(
     config: ConfigPath = DEFAULT_PATH,
 ) -> None:
     """Show sources, data health, lag, the active model, the pool, the queue and the disk."""
-    from gridcls.reports.status import gather
-    from gridcls.store.database import Store
-
     with Store(load(config)) as store:
         facts = gather(store)
     if as_json:
@@ -37,8 +37,6 @@ def status(
 
 
 def _lines(facts: dict[str, Any]) -> dict[str, str]:
-    from gridcls.labeling.learning.scores import interval
-
     model, accuracy = facts["model"], facts["running_accuracy"]
     lines = {
         "Daemon": _daemon(facts["daemon"]),

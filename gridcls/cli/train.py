@@ -2,9 +2,9 @@
 
 from dataclasses import asdict
 
-from gridcls.cli.common import ConfigPath, JsonFlag, out, plain, print_json
-from gridcls.cli.progress import progress_bar
+from gridcls.cli.common import ConfigPath, JsonFlag, out, plain, print_json, progress_bar
 from gridcls.config.load import DEFAULT_PATH, load
+from gridcls.store.database import Store
 
 _HEADLINES = {
     "promoted": "Model {} is now active.",
@@ -17,7 +17,6 @@ _HEADLINES = {
 def train(config: ConfigPath = DEFAULT_PATH, as_json: JsonFlag = False) -> None:
     """Fine-tune on the labels now, and promote the result if it passes the gate."""
     from gridcls.labeling.learning import fine_tune
-    from gridcls.store.database import Store
 
     with Store(load(config)) as store, progress_bar() as progress:
         progress("Reading the labels", 0.0)

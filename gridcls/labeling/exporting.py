@@ -12,7 +12,7 @@ import numpy as np
 
 from gridcls.config.settings import Settings
 from gridcls.errors import UserError
-from gridcls.records import Capture, Event
+from gridcls.records import Capture
 from gridcls.signals.samples import SECOND, iso
 from gridcls.store import labels
 from gridcls.store.database import Store
@@ -57,24 +57,10 @@ def label_rows(store: Store, history: bool) -> list[dict[str, Any]]:
     else:
         found = sorted((label for label in labels.current(store) if label.name), key=lambda one: one.start_ns)
     return [
-        {
-            "source": label.source,
-            "start": iso(label.start_ns),
-            "end": iso(label.end_ns),
-            "label": label.name,
-            "verdict": label.verdict,
-            "id": label.item,
-            "who": label.who,
-            "when": iso(label.given_at),
-            "how": label.how,
-            "note": label.note,
-        }
+        {"id": label.item, "source": label.source, "start": iso(label.start_ns), "end": iso(label.end_ns)}
+        | label.to_json()
         for label in found
     ]
-
-
-def write_events(file: IO[str], events: Iterable[Event]) -> int:
-    return write_csv(file, EVENT_COLUMNS, (event.to_json() for event in events))
 
 
 def write_csv(file: IO[str], columns: Iterable[str], rows: Iterable[dict[str, Any]]) -> int:

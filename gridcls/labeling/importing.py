@@ -6,15 +6,14 @@ recording, a stored capture that covers it. No two rows go to the same event.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
 
 import numpy as np
 
 from gridcls.config.settings import Settings
 from gridcls.errors import UserError
 from gridcls.labeling.labels import classes, give, holding, interpret
-from gridcls.records import Capture, ItemSpan
-from gridcls.signals.samples import NORMAL, SECOND, Floats, Span, iso, stable_id
+from gridcls.records import Cut, ItemSpan
+from gridcls.signals.samples import NORMAL, SECOND, Span, iso, stable_id
 from gridcls.signals.windows import anchored, lead
 from gridcls.store import captures, events, labels, onsets
 from gridcls.store.database import Store
@@ -22,27 +21,7 @@ from gridcls.store.database import Store
 HOW = "import"
 NEAREST = 8  # candidates kept for each row, in case nearer rows take some
 
-
-class Cut(Protocol):
-    @property
-    def item(self) -> str: ...
-    @property
-    def source(self) -> str: ...
-    @property
-    def window(self) -> Floats: ...
-    @property
-    def capture(self) -> Capture: ...
-
-
 Cutter = Callable[[list[Span]], Sequence[Cut | None]]
-
-
-@dataclass(frozen=True)
-class _LabelledWindow:
-    item: str
-    source: str
-    window: Floats
-    capture: Capture
 
 
 @dataclass
@@ -179,7 +158,7 @@ def _from_capture(store: Store, row: Span) -> Cut | None:
             continue
         window = anchored(capture.values, onset, length)
         if np.isfinite(window).any(axis=1).mean() > 0.5:
-            return _LabelledWindow(_own_id(row), row.source, window, capture)
+            return Cut(_own_id(row), row.source, window, capture)
     return None
 
 

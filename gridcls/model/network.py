@@ -9,14 +9,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from gridcls.model.gate import gate_weights
-from gridcls.model.recipe import Recipe
+from gridcls.model.recipe import Gate, Recipe
 
 HEADS = 4
 FEED_FORWARD = 64
 # Class scores run from 0 to 1. This turns a difference between them into logits.
 SCORE_GAIN = 8.0
 MUTED = -30.0
+# Eq. 11 divides by σ², which reaches 0 as the routing saturates.
+SIGMA_FLOOR = 1e-3
 
 
 class TransformerBlock(nn.Module):
@@ -136,3 +137,17 @@ class Network(nn.Module):
     def projected(self, output: Output) -> Tensor:
         """The contrastive head. Class scores cannot tell windows apart, so there it reads the context."""
         return torch.as_tensor(self.projection(output.fused if self.recipe.expert_width else output.context))
+
+
+def gate_weights(log_routing: Tensor, gate: Gate) -> Tensor:
+    """The experts' weights from the router's log scores, both (N, E).
+
+    `printed` is Eq. 7 to 11, which damp the favoured expert. `sharpened` raises it, as the text says.
+    """
+    routing = log_routing.exp()
+    if gate == "softmax":
+        return routing
+    deviation = routing - 1 / routing.shape[1]
+    sigma = (routing * (1 - routing)).clamp(min=SIGMA_FLOOR)
+    correction = -(deviation**2) / (2 * sigma**2) if gate == "printed" else deviation / sigma.sqrt()
+    return torch.softmax(log_routing + correction, dim=1)

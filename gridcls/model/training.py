@@ -1,4 +1,4 @@
-"""The gradient loop: Eq. 21, with the prototypes following along.
+"""The gradient loop: Eq. 21 and its losses, with the prototypes following along.
 
 Shapes: V copies of each window, M labelled and U unlabelled windows, S solved experts, K classes.
 """
@@ -11,7 +11,6 @@ from torch import Tensor
 from torch.nn import functional
 
 from gridcls.model import prototypes
-from gridcls.model.losses import balance_loss, contrastive_loss, prototype_loss
 from gridcls.model.network import SCORE_GAIN, Network, Output
 
 # Keeps the encoder's scores on the scale of the solved experts', which seldom reach 1.
@@ -110,3 +109,24 @@ class Trainer:
             + functional.cross_entropy(alone[known], codes, label_smoothing=SMOOTHING)
             + (trust[:, None] * guessed).mean()
         )
+
+
+def contrastive_loss(weak: Tensor, strong: Tensor, temperature: float) -> Tensor:
+    """Eq. 23 to 25: each row should be most like its own other view. A row is not compared with itself."""
+    count = len(weak)
+    rows = functional.normalize(torch.cat([weak, strong]), dim=1)
+    itself = torch.eye(2 * count, dtype=torch.bool, device=rows.device)
+    likeness = (rows @ rows.T / temperature).masked_fill(itself, -torch.inf)
+    return functional.cross_entropy(likeness, torch.arange(2 * count, device=rows.device).roll(count))
+
+
+def prototype_loss(weak: Tensor, strong: Tensor, temperature: float) -> Tensor:
+    """Eq. 19 and 20 on the prototype predictions (N, K): each class should hold the same windows in both."""
+    return contrastive_loss(weak.T, strong.T, temperature)
+
+
+def balance_loss(log_routing: Tensor, log_prior: Tensor, each_sample: bool) -> Tensor:
+    """Eq. 13 and 14: the KL divergence of the routing (N, E) from its prior (E,)."""
+    if not each_sample:
+        log_routing = log_routing.logsumexp(0, keepdim=True).log_softmax(1)
+    return (log_routing.exp() * (log_routing - log_prior)).sum(1).mean()

@@ -43,17 +43,7 @@ def trace(store: Store, event: Event) -> dict[str, Any]:
             for other in events.select(store, events.Filter(incident=event.incident))
             if other.id != event.id
         ],
-        "labels": [
-            {
-                "label": label.name,
-                "verdict": label.verdict,
-                "who": label.who,
-                "when": iso(label.given_at),
-                "how": label.how,
-                "note": label.note,
-            }
-            for label in labels.history(store, event.id)
-        ],
+        "labels": [label.to_json() for label in labels.history(store, event.id)],
     }
 
 

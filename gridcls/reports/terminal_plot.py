@@ -27,7 +27,7 @@ _BITS = np.array([[1, 8], [2, 16], [4, 32], [64, 128]], np.uint8)
 class Timeline:
     """Positions are in samples from the start of the capture."""
 
-    first: int  # the stretch to draw
+    first: int  # the range to draw
     end: int
     onset: float  # the event
     finish: float

@@ -22,6 +22,7 @@ from gridcls.model.version import Manifest
 from gridcls.store import restore_gap
 from gridcls.store.database import FILE_NAME
 from gridcls.store.online_copy import snapshot
+from gridcls.store.versions import sync
 
 FORMAT = 1
 CONTENTS, CONFIG, STATE = "backup.json", "gridcls.toml", "gridcls-state"
@@ -51,7 +52,7 @@ def write(settings: Settings, config_text: str, folder: Path) -> Contents:
     except BaseException:
         shutil.rmtree(partial, ignore_errors=True)
         raise
-    _sync(folder.parent)
+    sync(folder.parent)
     return contents
 
 
@@ -88,9 +89,9 @@ def restore(folder: Path, state: Path) -> None:
         for file in [*models, folder / STATE / FILE_NAME]:
             target = state / file.relative_to(folder / STATE)
             shutil.copyfile(file, part)
-            _sync(part)
+            sync(part)
             part.replace(target)
-            _sync(target.parent)
+            sync(target.parent)
     finally:
         part.unlink(missing_ok=True)
 
@@ -128,18 +129,10 @@ def _fill(folder: Path, settings: Settings, config_text: str) -> Contents:
     (folder / CONTENTS).write_bytes(msgspec.json.format(msgspec.json.encode(contents)))
     for path in [*folder.rglob("*"), folder]:
         path.chmod(0o700 if path.is_dir() else 0o600)
-        _sync(path)
+        sync(path)
     return contents
 
 
 def _sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

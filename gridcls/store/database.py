@@ -10,7 +10,7 @@ import logging
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from importlib import resources
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeVar
 
 from gridcls.config.settings import Settings
 from gridcls.errors import UserError
@@ -20,6 +20,8 @@ log = logging.getLogger(__name__)
 
 FILE_NAME = "gridcls.sqlite"
 BUSY_TIMEOUT_S = 30
+
+T = TypeVar("T")
 
 
 class Store:
@@ -137,6 +139,12 @@ class Store:
             )
         if not self.read_only:
             self.set_fact("shape", shape)
+
+
+def from_row(kind: type[T], row: sqlite3.Row, **converted: Any) -> T:
+    """A dataclass from the columns that have its fields' names. `name` is the column `class`."""
+    plain = (field for field in kind.__annotations__ if field not in converted)
+    return kind(**{field: row["class" if field == "name" else field] for field in plain}, **converted)
 
 
 def _statements(script: str) -> Iterator[str]:

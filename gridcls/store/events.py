@@ -12,12 +12,18 @@ import msgspec
 from gridcls.errors import UserError
 from gridcls.records import Event, Guess, ItemSpan
 from gridcls.signals.rules import OFF_NOMINAL
-from gridcls.store.database import Store
+from gridcls.store.database import Store, from_row
 
 _SELECT = "SELECT *, (SELECT class FROM current_labels WHERE item = events.id) AS label FROM events"
 _LABELLED = "id IN (SELECT item FROM current_labels WHERE class IS NOT NULL)"
 _UNLABELLED = "NOT EXISTS (SELECT 1 FROM current_labels WHERE item = events.id AND class IS NOT NULL)"
 _PAGE = 2000
+# The columns that hold an event's attribute of the same name, as it is or as JSON.
+_PLAIN = (
+    *("id", "incident", "source", "start_ns", "end_ns", "state", "confidence", "decided_by", "rule_class"),
+    *("model", "backlog", "severity", "lowest_pu"),
+)
+_JSON = ("measures", "guess", "trace", "conditions")
 
 
 @dataclass(frozen=True)
@@ -32,27 +38,9 @@ class Filter:
 
 def put(store: Store, event: Event, provisional: bool = False, live: bool = False) -> None:
     """Adds the event, or replaces what is known of it. Only what the daemon finds `live` can alert."""
-    values = {
-        "id": event.id,
-        "incident": event.incident,
-        "source": event.source,
-        "start_ns": event.start_ns,
-        "end_ns": event.end_ns,
-        "state": event.state,
-        "class": event.name,
-        "confidence": event.confidence,
-        "decided_by": event.decided_by,
-        "rule_class": event.rule_class,
-        "model": event.model,
-        "measures": _json(event.measures),
-        "guess": _json(event.guess),
-        "trace": _json(event.trace),
-        "backlog": event.backlog,
-        "provisional": provisional,
-        "conditions": _json(event.conditions),
-        "severity": event.severity,
-        "lowest_pu": event.lowest_pu,
-    }
+    values: dict[str, Any] = {"class": event.name, "provisional": provisional}
+    values |= {name: getattr(event, name) for name in _PLAIN}
+    values |= {name: msgspec.json.encode(getattr(event, name)).decode() for name in _JSON}
     if live:
         values["active_at"] = time.time_ns()
     store.execute(
@@ -168,30 +156,15 @@ def select(store: Store, wanted: Filter, newest: int | None = None) -> Iterator[
         after = [page[-1].start_ns, page[-1].id]
 
 
-def _json(value: Any) -> str:
-    return msgspec.json.encode(value).decode()
-
-
 def _event(store: Store, row: sqlite3.Row) -> Event:
-    event = Event(
-        id=row["id"],
-        source=row["source"],
-        start_ns=row["start_ns"],
-        end_ns=row["end_ns"],
-        state=row["state"],
-        name=row["class"],
-        confidence=row["confidence"],
-        decided_by=row["decided_by"],
-        rule_class=row["rule_class"],
-        model=row["model"],
+    event = from_row(
+        Event,
+        row,
         measures=msgspec.json.decode(row["measures"]),
         guess=None if row["guess"] == "null" else msgspec.json.decode(row["guess"], type=Guess),
         trace=msgspec.json.decode(row["trace"]),
         backlog=bool(row["backlog"]),
-        incident=row["incident"],
-        label=row["label"],
         conditions=msgspec.json.decode(row["conditions"] or "[]"),
-        severity=row["severity"],
     )
     if row["severity"] is None:  # stored before either was, when only the measures told of other conditions
         limits, met = store.settings, set(event.conditions)

@@ -34,3 +34,8 @@ def join(store: Store, source: str, onset_ns: int) -> str:
 
 def is_empty(store: Store, incident: str) -> bool:
     return not store.value("SELECT 1 FROM events WHERE incident = ?", [incident])
+
+
+def drop_if_empty(store: Store, incident: str | None) -> None:
+    sql = "DELETE FROM incidents WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM events WHERE incident = ?1)"
+    store.execute(sql, [incident])

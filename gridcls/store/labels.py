@@ -3,15 +3,14 @@
 `time_shift` alone changes a row, when it moves an item to another time.
 """
 
-import sqlite3
 import time
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from gridcls.records import ItemSpan
-from gridcls.signals.samples import Floats, Span
+from gridcls.signals.samples import Floats, Span, iso
 from gridcls.store import captures
-from gridcls.store.database import Store
+from gridcls.store.database import Store, from_row
 
 Verdict = Literal["class", "unsure", "bad_data", "withdrawn"]
 # For a row of the table in braces. Any word of an operator's, "unsure" and "bad data" too, covers it.
@@ -38,6 +37,11 @@ class Label:
     def span(self) -> ItemSpan:
         return ItemSpan(self.item, self.source, self.start_ns, self.end_ns)
 
+    def to_json(self) -> dict[str, Any]:
+        """What was said, without the item."""
+        said = {"label": self.name, "verdict": self.verdict}
+        return said | {"who": self.who, "when": iso(self.given_at), "how": self.how, "note": self.note}
+
 
 @dataclass(frozen=True)
 class Example:
@@ -59,7 +63,7 @@ def add(store: Store, label: Label) -> None:
 
 def current(store: Store) -> list[Label]:
     """The label that holds for each item, oldest first."""
-    return [_label(row) for row in store.rows("SELECT * FROM current_labels ORDER BY seq")]
+    return [from_row(Label, row) for row in store.rows("SELECT * FROM current_labels ORDER BY seq")]
 
 
 def classes_in_use(store: Store) -> list[str]:
@@ -73,11 +77,13 @@ def classes_in_use(store: Store) -> list[str]:
 
 def every(store: Store) -> list[Label]:
     """Corrections and withdrawals too, oldest first."""
-    return [_label(row) for row in store.rows("SELECT * FROM labels ORDER BY seq")]
+    return [from_row(Label, row) for row in store.rows("SELECT * FROM labels ORDER BY seq")]
 
 
 def history(store: Store, item: str) -> list[Label]:
-    return [_label(row) for row in store.rows("SELECT * FROM labels WHERE item = ? ORDER BY seq", [item])]
+    return [
+        from_row(Label, row) for row in store.rows("SELECT * FROM labels WHERE item = ? ORDER BY seq", [item])
+    ]
 
 
 def without_event(store: Store, source: str, at_ns: int, reach_ns: int) -> list[Label]:
@@ -88,7 +94,7 @@ def without_event(store: Store, source: str, at_ns: int, reach_ns: int) -> list[
             AND NOT EXISTS (SELECT 1 FROM events WHERE id = item)""",
         {"source": source, "at": at_ns, "reach": reach_ns},
     )
-    return [_label(row) for row in rows]
+    return [from_row(Label, row) for row in rows]
 
 
 def examples(store: Store) -> list[Example]:
@@ -99,7 +105,8 @@ def examples(store: Store) -> list[Example]:
            WHERE verdict = 'class' ORDER BY label.seq"""
     )
     return [
-        Example(_label(r), r["class"], captures.from_blob(store, r["window"]), r["incident"]) for r in rows
+        Example(from_row(Label, r), r["class"], captures.from_blob(store, r["window"]), r["incident"])
+        for r in rows
     ]
 
 
@@ -142,10 +149,3 @@ def imported_item(store: Store, row: Span) -> str | None:
 
 def note_import(store: Store, row: Span, item: str) -> None:
     store.execute("INSERT OR REPLACE INTO imported_rows VALUES (?, ?, ?)", [row.source, row.start_ns, item])
-
-
-def _label(row: sqlite3.Row) -> Label:
-    columns = dict(zip(row.keys(), row, strict=True))
-    return Label(
-        name=columns["class"], **{key: columns[key] for key in Label.__annotations__ if key != "name"}
-    )

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from gridcls.signals.samples import Floats
 from gridcls.store import captures, labels
-from gridcls.store.database import Store
+from gridcls.store.database import Store, from_row
 
 
 @dataclass(frozen=True)
@@ -43,20 +43,8 @@ def add(store: Store, new: list[PoolWindow]) -> None:
 
 def entries(store: Store) -> list[PoolWindow]:
     """Oldest first, without those that a label covers."""
-    return [
-        PoolWindow(
-            item=row["item"],
-            name=row["class"],
-            source=row["source"],
-            start_ns=row["start_ns"],
-            end_ns=row["end_ns"],
-            confidence=row["confidence"],
-            model=row["model"],
-            window=captures.from_blob(store, row["window"]),
-            seq=row["seq"],
-        )
-        for row in store.rows(f"SELECT * FROM pool WHERE {labels.NOT_COVERED.format('pool')} ORDER BY seq")
-    ]
+    rows = store.rows(f"SELECT * FROM pool WHERE {labels.NOT_COVERED.format('pool')} ORDER BY seq")
+    return [from_row(PoolWindow, row, window=captures.from_blob(store, row["window"])) for row in rows]
 
 
 def counts(store: Store) -> dict[str, int]:

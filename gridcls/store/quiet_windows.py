@@ -1,8 +1,8 @@
-"""A bounded stock of windows in which no event was found."""
+"""A bounded set of windows in which no event was found."""
 
 from gridcls.records import Capture, QuietWindow
 from gridcls.store import captures
-from gridcls.store.database import Store
+from gridcls.store.database import Store, from_row
 
 CAPACITY = {"quiet": 1000, "doubt": 200}
 
@@ -31,17 +31,7 @@ def unlabelled(store: Store, kind: str) -> list[QuietWindow]:
            ORDER BY seq""",
         [kind],
     )
-    return [
-        QuietWindow(
-            r["id"],
-            r["source"],
-            r["start_ns"],
-            r["end_ns"],
-            captures.from_blob(store, r["window"]),
-            r["kind"],
-        )
-        for r in rows
-    ]
+    return [from_row(QuietWindow, row, window=captures.from_blob(store, row["window"])) for row in rows]
 
 
 def _trim(store: Store, kind: str) -> None:

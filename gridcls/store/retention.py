@@ -6,6 +6,7 @@ Whatever has ever been labelled stays, with its capture and its event. So does a
 import contextlib
 import logging
 
+from gridcls.store import incidents
 from gridcls.store.database import Store
 
 log = logging.getLogger(__name__)
@@ -110,10 +111,7 @@ def _drop_events(store: Store, excess: float) -> int:
     )
     for event, incident, size in rows:
         store.execute("DELETE FROM events WHERE id = ?", [event])
-        store.execute(
-            "DELETE FROM incidents WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM events WHERE incident = ?1)",
-            [incident],
-        )
+        incidents.drop_if_empty(store, incident)
         if (excess := excess - size) <= 0:
             break
     return len(rows)

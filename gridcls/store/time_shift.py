@@ -113,10 +113,7 @@ def _settle(store: Store, item: Item, start_ns: int, zone: str | None) -> str:
            WHERE item = ?1""",
         [new_id, incident],
     )
-    store.execute(
-        "DELETE FROM incidents WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM events WHERE incident = ?1)",
-        [event.incident],
-    )
+    incidents.drop_if_empty(store, event.incident)
     return new_id
 
 

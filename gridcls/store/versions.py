@@ -16,7 +16,7 @@ import msgspec
 
 from gridcls.errors import UserError
 from gridcls.model.version import Manifest, ModelVersion
-from gridcls.store.database import Store
+from gridcls.store.database import Store, from_row
 
 Kind = Literal["first", "fine_tune", "prototypes"]
 # `rejected`: an operator rolled it back. The others are the gate's verdicts.
@@ -188,28 +188,28 @@ def _folder(store: Store) -> Path:
     return store.path / "models"
 
 
+def sync(path: Path) -> None:
+    """Waits until a file, or a folder's list of names, is on disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
 def _write(path: Path, content: bytes) -> None:
     part = path.with_name(path.name + ".part")
     try:
         path.parent.mkdir(mode=0o770, exist_ok=True)
-        with part.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
+        part.write_bytes(content)
+        sync(part)
         part.replace(path)
-        for folder in (path.parent, path.parent.parent):
-            descriptor = os.open(folder, os.O_RDONLY)
-            try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
+        sync(path.parent)
+        sync(path.parent.parent)
     except OSError as error:
         raise UserError(f"Cannot write {path}: {error}. Check its permissions and the free space.") from None
 
 
 def _version(row: sqlite3.Row) -> Version:
-    columns = dict(zip(row.keys(), row, strict=True))
-    columns["pruned"] = bool(row["pruned"])
-    columns["manifest"] = msgspec.json.decode(row["manifest"], type=Manifest)
-    columns["report"] = json.loads(row["report"])
-    return Version(**columns)
+    described, report = msgspec.json.decode(row["manifest"], type=Manifest), json.loads(row["report"])
+    return from_row(Version, row, pruned=bool(row["pruned"]), manifest=described, report=report)

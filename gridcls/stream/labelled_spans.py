@@ -2,14 +2,14 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from gridcls.config.settings import Settings
 from gridcls.readers.files.recordings import read_files
-from gridcls.records import Capture, Event
+from gridcls.records import Capture, Cut, Event
 from gridcls.reports.evaluation import match
 from gridcls.signals.samples import Block, Floats, Span, stable_id
 from gridcls.stream.detect.cleaning import mask_blocks
@@ -18,14 +18,6 @@ from gridcls.stream.detect.parameters import Parameters
 from gridcls.stream.detect.segment import is_whole
 from gridcls.stream.detect.source import Hop, Source
 from gridcls.stream.replay import reports
-
-
-@dataclass(frozen=True)
-class Cut:
-    item: str  # the id of the event found there, or else one of the span's own
-    source: str
-    window: Floats
-    capture: Capture
 
 
 def cut_spans(

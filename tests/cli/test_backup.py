@@ -93,7 +93,7 @@ def test_a_backup_that_fails_leaves_nothing(site, tmp_path, monkeypatch):
         assert not (tmp_path / "saved").exists()  # nor would a kill leave anything under that name
         raise OSError("No space left on device")
 
-    monkeypatch.setattr(backup, "_sync", full)
+    monkeypatch.setattr(backup, "sync", full)
     with pytest.raises(OSError, match="No space"):
         backup.write(site.settings, "", tmp_path / "saved")
     assert [path.name for path in tmp_path.iterdir()] == ["site"]

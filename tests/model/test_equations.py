@@ -7,10 +7,9 @@ import pytest
 import torch
 
 from gridcls.model import prototypes
-from gridcls.model.gate import gate_weights
-from gridcls.model.losses import balance_loss, contrastive_loss, prototype_loss
-from gridcls.model.network import Network
+from gridcls.model.network import Network, gate_weights
 from gridcls.model.recipe import PAPER
+from gridcls.model.training import balance_loss, contrastive_loss, prototype_loss
 
 
 def tensor(rows):

@@ -27,8 +27,6 @@ from gridcls.store.labels import Example
 if TYPE_CHECKING:
     from gridcls.model.estimator import ExTPACLClassifier
 
-__all__ = ["TrainingResult", "train"]
-
 log = logging.getLogger(__name__)
 
 Progress = Callable[[str, float], None]

@@ -1,6 +1,6 @@
 """Follows one quantity with ADWIN, and says when it has moved far, and for good.
 
-ADWIN says that a mean has moved. Given enough data it says so of any wander at all, so the gauge then
+ADWIN says that a mean has moved. Given enough data it says so of any wander at all, so this then
 asks whether the move is large.
 """
 

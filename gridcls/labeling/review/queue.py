@@ -102,7 +102,7 @@ def _admit_doubts(store: Store) -> None:
 
 
 def _trim(store: Store) -> None:
-    """Doubtful windows are left alone: their own stock is bounded."""
+    """Doubtful windows are left alone: their number is already bounded."""
     review.remove_settled(store)
     settings = store.settings.review
     doubts = review.doubts(store)

@@ -36,11 +36,7 @@ def rescore(store: Store, version: ModelVersion, examples: list[str]) -> None:
         seen, nearest = classifier.assess(batch), classifier.nearest(batch, k=4 * NEAREST)
         with store.transaction():
             for row, item in enumerate(windows):
-                guess = Guess(
-                    dict(zip(names, seen.proba[row].tolist(), strict=True)),
-                    float(seen.novelty[row]),
-                    dict(zip(classifier.expert_names, seen.expert_weights[row].tolist(), strict=True)),
-                )
+                guess = Guess.of(seen, row, names, classifier.expert_names)
                 alike = [examples[at] for at in nearest[row] if at < len(examples)]
                 review.rescore(store, item, LatestGuess(version.id, guess, alike))
 

@@ -105,7 +105,7 @@ class Page(Widget, can_focus=True):
         }
 
     def _ask(self, prompt: page.Prompt) -> None:
-        self.view.prompt = prompt if self.session.case else None
+        self.view.prompt = prompt if self.session.item else None
 
     def _edit(self, prompt: page.Prompt, key: str) -> str | None:
         if len(key) == 1:
@@ -147,11 +147,11 @@ class ReviewApp(App[None]):
     def poll(self) -> None:
         """Follows the daemon: new events, a new model, drift."""
         session, view = self.session, self.page.view
-        shown, before = session.case, (session.standing, len(session.classes), view.message)
+        shown, before = session.item, (session.status, len(session.classes), view.message)
         try:
-            if session.take_stock().waiting and not shown:
+            if session.refresh_status().waiting and not shown:
                 session.advance()
-            if self.rescorer.tick(session.standing.model) and shown:
+            if self.rescorer.tick(session.status.model) and shown:
                 fresh = review.latest(session.store, shown.subject.id)
                 if fresh and fresh.guess.best == shown.suggestion:  # what enter accepts never changes
                     session.reload()
@@ -159,7 +159,7 @@ class ReviewApp(App[None]):
             view.message, view.warning = str(error), True
         except sqlite3.OperationalError:
             return  # the next poll tries again
-        if shown is not session.case or before != (session.standing, len(session.classes), view.message):
+        if shown is not session.item or before != (session.status, len(session.classes), view.message):
             self.page.redraw()
 
 

@@ -24,7 +24,7 @@ class NearestExample:
 
 @dataclass(frozen=True)
 class ReviewItem:
-    """In a blind case, `latest` and `alike` are empty, and the page shows no event's class."""
+    """For a blind pick, `latest` and `alike` are empty, and the page shows no event's class."""
 
     pick: Pick
     subject: Subject  # the picked item, or another event of its incident

@@ -65,7 +65,7 @@ def page(session: ReviewSession, view: View, width: int, height: int) -> list[Te
         return _fitted(
             [Text("The terminal is too small."), Text(f"It needs {MIN_WIDTH}×{MIN_HEIGHT}. q quits.")], width
         )
-    shown = session.case
+    shown = session.item
     top = [_header(session)]
     bottom = [_status(session, view), _keys(_ACTIONS.split(","), BAR)]
     if prompt := view.prompt:
@@ -95,7 +95,7 @@ def _fitted(lines: list[Text], width: int) -> list[Text]:
 
 
 def _header(session: ReviewSession) -> Text:
-    now = session.standing
+    now = session.status
     parts = [
         f"{now.waiting} waiting",
         f"{session.answers} done",
@@ -178,11 +178,11 @@ def _legend(classes: list[str], width: int, most_rows: int) -> list[Text]:
 def _status(session: ReviewSession, view: View) -> Text:
     if view.warning:
         return Text(" " + one_line(view.message), WARNING)
-    if session.case and (session.whole_incident or session.note):
-        scope = f"Your answer goes to all {session.case.incident_size} events. " * session.whole_incident
+    if session.item and (session.whole_incident or session.note):
+        scope = f"Your answer goes to all {session.item.incident_size} events. " * session.whole_incident
         return Text(f" {scope}{session.note and 'Note: '}{one_line(session.note)}", WARNING)
     line = Text(view.message and " " + one_line(view.message), "#98c379")
-    return line.append(" The signal has drifted: new labels help." * session.standing.drifting, WARNING)
+    return line.append(" The signal has drifted: new labels help." * session.status.drifting, WARNING)
 
 
 def _keys(entries: list[str], style: str = "") -> Text:

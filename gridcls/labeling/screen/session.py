@@ -35,46 +35,46 @@ class ReviewSession:
         self.store, self.who = store, who
         store.set_cache_size(kibibytes=16_000)  # every move reads the whole queue
         self.queue = Queue(store)
-        self.case: ReviewItem | None = None
+        self.item: ReviewItem | None = None
         self.classes: list[str] = []
         self.answers = 0
         self.note = ""
         self.whole_incident = False
         self._steps: list[_Step] = []
-        self.standing = self.take_stock()
+        self.status = self.refresh_status()
 
-    def take_stock(self) -> QueueStatus:
+    def refresh_status(self) -> QueueStatus:
         # Only ever appended to, so that no key changes its meaning under the operator's fingers.
         known = {name.casefold() for name in self.classes}
         self.classes += [name for name in labels.classes(self.store) if name.casefold() not in known]
         store = self.store
         model, drifting = versions.active_id(store), bool(store.fact("drift"))
-        self.standing = QueueStatus(
+        self.status = QueueStatus(
             review.waiting_count(store), *review.running_accuracy(store), model, drifting
         )
-        return self.standing
+        return self.status
 
     def advance(self) -> None:
         self._move_to(self.queue.next())
 
     def reload(self, step: int = 0) -> None:
         """Reads the item again, or the one that many further on in its incident."""
-        if not (shown := self.case):
+        if not (shown := self.item):
             return
         items = [event.id for event in shown.incident]
         items += [item for item in {shown.pick.item, shown.subject.id} if item not in items]
         item = items[(items.index(shown.subject.id) + step) % len(items)]
-        self.case = load(self.store, shown.pick, item) or shown
+        self.item = load(self.store, shown.pick, item) or shown
 
     def keep_note(self, text: str) -> None:
         self.note = text.strip()
 
     def switch_scope(self) -> None:
-        self.whole_incident = bool(self.case and self.case.incident_size > 1 and not self.whole_incident)
+        self.whole_incident = bool(self.item and self.item.incident_size > 1 and not self.whole_incident)
 
     def answer(self, word: str) -> str:
         """Returns what was done, in words."""
-        if not (shown := self.case):
+        if not (shown := self.item):
             return ""
         store = self.store
         with store.transaction():
@@ -99,14 +99,14 @@ class ReviewSession:
         return f"Saved {labels.word(changes[0][1])} for {where}."
 
     def accept(self) -> str:
-        if not self.case:
+        if not self.item:
             return ""
-        if not self.case.suggestion:
+        if not self.item.suggestion:
             raise UserError("There is no guess to accept. Press a class's key, or n for a new class.")
-        return self.answer(self.case.suggestion)
+        return self.answer(self.item.suggestion)
 
     def skip(self) -> str:
-        if not (shown := self.case):
+        if not (shown := self.item):
             return ""
         if self.note:
             raise UserError("A note is saved only with an answer. Press x for unsure, or t to clear it.")
@@ -145,9 +145,9 @@ class ReviewSession:
         self.queue.hold(None)
 
     def _move_to(self, pick: Pick | None) -> None:
-        self.case, self.note, self.whole_incident = None, "", False
+        self.item, self.note, self.whole_incident = None, "", False
         while pick and not (loaded := load(self.store, pick)):  # retention has just dropped it
             self.queue.skipped.add(pick.incident)
             pick = self.queue.next()
-        self.case = loaded if pick else None
-        self.take_stock()
+        self.item = loaded if pick else None
+        self.refresh_status()

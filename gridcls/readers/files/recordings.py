@@ -6,13 +6,13 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 
 from gridcls.config.mapping import Input
 from gridcls.config.settings import Settings
 from gridcls.errors import UserError
 from gridcls.readers.files import comtrade_format, csv_format, parquet_format
-from gridcls.readers.files.nominal_frequency import other_mains_hz
 from gridcls.readers.files.rate_matching import RateMatcher
 from gridcls.readers.files.sheets import Sheet
 from gridcls.readers.files.table_columns import OtherFile
@@ -20,13 +20,15 @@ from gridcls.readers.files.tables import Table
 from gridcls.readers.mapping import Mapping
 from gridcls.readers.names import find
 from gridcls.readers.sample_rates import Rate
-from gridcls.signals.samples import Block
+from gridcls.signals.samples import SECOND, Block
 
 log = logging.getLogger(__name__)
 
 _SUFFIXES = (*parquet_format.SUFFIXES, *comtrade_format.SUFFIXES, ".csv", ".tsv", ".csv.gz")
 _PAPERS = re.compile(r"(?i)(licen[cs]e|readme|copying|notice)(\.(txt|md))?|.*\.(hdr|inf)")
 _HOPELESS_ROWS = 200_000  # refused with none accepted
+_OTHER_HZ = {50.0: 60.0, 60.0: 50.0}
+_TONE_SPAN_NS = 150_000_000
 
 
 def read_files(
@@ -168,7 +170,7 @@ def _of_this_grid(blocks: Iterator[Block], settings: Settings, rejected: Counter
     others: dict[str, float | None] = {}
     for block in blocks:
         if signal.kind == "waveform" and block.source not in others:
-            others[block.source] = other_hz = other_mains_hz(block, signal.nominal_frequency_hz)
+            others[block.source] = other_hz = _other_mains_hz(block, signal.nominal_frequency_hz)
             if other_hz:
                 log.warning(
                     "Passed over %r in %r: it is at %g Hz, and signal.nominal_frequency_hz is %g. "
@@ -179,6 +181,21 @@ def _of_this_grid(blocks: Iterator[Block], settings: Settings, rejected: Counter
             rejected["wrong_frequency"] += len(block.time_ns)
         else:
             yield block
+
+
+def _other_mains_hz(block: Block, nominal_hz: float) -> float | None:
+    """The other of 50 and 60 Hz, if the block clearly starts with it. Misread, its RMS would ripple."""
+    if (other_hz := _OTHER_HZ.get(nominal_hz)) is None:
+        return None
+    since_ns = block.time_ns - block.time_ns[0]
+    early = np.abs(since_ns) < _TONE_SPAN_NS
+    waves = np.nan_to_num(block.values[early], posinf=0, neginf=0).astype(np.float64)
+    waves -= waves.mean(0)
+    tones = np.exp(-2j * np.pi * np.outer([nominal_hz, other_hz], since_ns[early] / SECOND))
+    # The share of its power that each tone has, in the channel where that is largest. In under two cycles
+    # the two come out alike.
+    own, other = (2 * np.abs(tones @ waves) ** 2 / (len(waves) * (waves**2).sum(0) + 1e-30)).max(1)
+    return other_hz if other > 0.8 and own < 0.5 * other else None
 
 
 def _nothing_in(paths: Sequence[Path]) -> UserError:

@@ -24,7 +24,7 @@ def play(session, truth, answers):
     session.advance()
     picks = []
     for _ in range(answers):
-        picks.append(session.case.pick)
+        picks.append(session.item.pick)
         session.answer(truth[picks[-1].item])
     return picks
 
@@ -154,7 +154,7 @@ def test_a_blind_answer_is_scored_against_what_was_said_before_it(tmp_path):
         assert review.running_accuracy(store) == (0, 0)
 
 
-def test_short_sittings_still_get_their_blind_share(tmp_path):
+def test_short_sessions_still_get_their_blind_share(tmp_path):
     with open_store(tmp_path, review__random_share=0.1) as store, store.transaction():
         truth = {event.id: "LG" for event in add_events(store, ["fault_lg"] * 80)}
         picks = [pick for _ in range(7) for pick in play(ReviewSession(store), truth, 3)]

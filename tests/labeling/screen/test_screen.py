@@ -40,7 +40,7 @@ class Operator:
 
     @property
     def item(self):
-        return self.app.session.case.subject.id
+        return self.app.session.item.subject.id
 
 
 @contextlib.asynccontextmanager
@@ -110,7 +110,7 @@ async def test_keys_that_arrive_in_one_burst_keep_their_order(store):
     seen = [add_event(store, 0, source=source) for source in "ab"]
     add_event(store, 5)
     async with session_at(store) as operator:
-        while operator.app.session.case.incident_size < 2:
+        while operator.app.session.item.incident_size < 2:
             await operator.press("s")
         for key in [*"inbixx", "backspace", "backspace", *"rd", "enter"]:
             operator.app.post_message(Key(key, key if len(key) == 1 else None))
@@ -163,7 +163,7 @@ async def test_a_blind_item_gives_nothing_of_the_guess_away(tmp_path):
 async def test_two_operators_get_different_items_and_undo_only_their_own(store):
     add_events(store, ["fault_lg"] * 4)
     async with session_at(store) as one, session_at(store, who="night shift") as other:
-        first = one.app.session.case.subject
+        first = one.app.session.item.subject
         for _ in range(2):
             assert one.item != other.item
             await one.press("2")
