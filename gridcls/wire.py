@@ -8,6 +8,14 @@ import numpy as np
 T = TypeVar("T")
 
 
+class Checkpointed(msgspec.Struct, array_like=True, gc=False):
+    """The base of all that a checkpoint holds. It is saved by position, so attributes can be renamed freely.
+
+    Adding, removing or moving a field changes the checkpoint's format, whose number must then be raised.
+    It is a tree, which the garbage collector need not walk.
+    """
+
+
 def pack(value: Any) -> bytes:
     return msgspec.msgpack.encode(value, enc_hook=_from_array)
 

@@ -38,7 +38,11 @@ def test_the_readme_names_every_page():
 
 def test_the_architecture_names_files_that_exist():
     named = re.findall(r"`([\w/]+\.py)`", (ROOT / "docs" / "architecture.md").read_text("utf-8"))
-    files = [f"/{path.relative_to(ROOT)}" for folder in ("gridcls", "tests") for path in (ROOT / folder).rglob("*.py")]
+    files = [
+        f"/{path.relative_to(ROOT)}"
+        for folder in ("gridcls", "tests")
+        for path in (ROOT / folder).rglob("*.py")
+    ]
     assert len(named) > 30
     assert [name for name in named if not any(file.endswith(f"/{name}") for file in files)] == []
 

@@ -9,7 +9,7 @@ import numpy as np
 from benchmarks.classifier.datasets import Task
 from gridcls.model.estimator import ExTPACLClassifier
 from gridcls.model.recipe import EXPERTS, recipe_for
-from gridcls.signals.features.tracks import physical_tracks
+from gridcls.signals.features import physical_tracks
 
 Predictor = Callable[[np.ndarray], np.ndarray]
 

@@ -45,8 +45,9 @@ def evaluate(
     spans = read_spans(labels, zone, date_order, encoding)
     if not spans:
         raise UserError(f"{labels} has no spans. It needs a row for each true event.")
-    window_s = settings.window_samples / settings.signal.sample_rate_hz
-    tolerance_ns = round((tolerance if tolerance is not None and tolerance >= 0 else window_s) * SECOND)
+    tolerance_ns = round(
+        (tolerance if tolerance is not None and tolerance >= 0 else settings.window_s) * SECOND
+    )
     since_ns = min(span.start_ns for span in spans) - tolerance_ns
     until_ns = max(max(span.end_ns, span.start_ns + tolerance_ns) for span in spans)
     with Store(settings) as store:

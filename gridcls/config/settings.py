@@ -87,6 +87,10 @@ class Settings(Section):
         return round(length_s * signal.sample_rate_hz)
 
     @property
+    def window_s(self) -> float:
+        return self.window_samples / self.signal.sample_rate_hz
+
+    @property
     def hop_samples(self) -> int:
         """A whole number of frames."""
         hop_s = self.window.hop_s

@@ -36,7 +36,7 @@ class ImportResult:
 
 def usual_tolerance_ns(settings: Settings) -> int:
     """Half a window: the model would see much the same signal."""
-    return round(settings.window_samples / 2 / settings.signal.sample_rate_hz * SECOND)
+    return round(settings.window_s / 2 * SECOND)
 
 
 def import_spans(

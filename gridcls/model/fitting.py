@@ -40,13 +40,8 @@ class Fit:
         seed: int,
         parent: Mixture | None,
     ) -> None:
-        self.training_set, self.codes, self.recipe, self.seed, self.parent = (
-            training_set,
-            codes,
-            recipe,
-            seed,
-            parent,
-        )
+        self.training_set, self.codes = training_set, codes
+        self.recipe, self.seed, self.parent = recipe, seed, parent
         self.rng = np.random.default_rng(seed)
         self.weights = balanced(codes, training_set.weights)
         self.classes, self.labelled = int(codes.max()) + 1, len(codes)

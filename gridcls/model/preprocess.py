@@ -7,8 +7,8 @@ import numpy as np
 from gridcls.model import augment
 from gridcls.model.recipe import Recipe
 from gridcls.model.views import Kernels, Scaler, pooled, quantiles
+from gridcls.signals.features import physical_tracks
 from gridcls.signals.features.phases import hold
-from gridcls.signals.features.tracks import physical_tracks
 from gridcls.signals.samples import Floats, Ints
 from gridcls.signals.signal import Signal
 

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from gridcls.readers.sample_rates import Rate, measure
+from gridcls.signals.quality import is_sentinel
 from gridcls.signals.samples import SECOND, Block, Floats, Ints
 
 
@@ -81,7 +82,7 @@ class Survey:
 
     def good(self, column: int, sentinels: list[float]) -> Floats:
         values = self.values[:, column]
-        return np.compress((np.abs(values) < 1e9) & ~np.isin(values, sentinels), values)
+        return np.compress(~(np.isnan(values) | is_sentinel(values, sentinels)), values)
 
     def strongest_hz(self, columns: list[int], sentinels: list[float]) -> float | None:
         """The frequency of the longest series that swings about its mean as a waveform does, if any."""
@@ -93,7 +94,7 @@ class Survey:
             edges = np.r_[0, gaps + 1, len(block.time_ns)]
             longest = int(np.argmax(np.diff(edges)))
             for wave in block.values[edges[longest] : edges[longest + 1]][:65_536, columns].T:
-                good = (np.abs(wave) < 1e9) & ~np.isin(wave, sentinels)
+                good = ~(np.isnan(wave) | is_sentinel(wave, sentinels))
                 if not good.any() or wave[good].std() <= 0.02 * abs(wave[good].mean()):
                     continue
                 spectrum = np.abs(np.fft.rfft(np.where(good, wave - wave[good].mean(), 0), 2**18))

@@ -65,13 +65,8 @@ def report(store: Store, event: Event, width: int) -> Group:
 
 
 def _facts(event: Event, found: dict[str, Any]) -> dict[str, list[str]]:
-    origin, capture, version, others = (
-        event.trace,
-        found["capture"],
-        found["model_version"],
-        found["incident_events"],
-    )
-    guess = event.guess
+    origin, guess, capture = event.trace, event.guess, found["capture"]
+    version, others = found["model_version"], found["incident_events"]
     return {
         "start": [found["start"]],
         "end": [f"{found['end']} ({event.state})" if found["end"] else "still open"],

@@ -66,10 +66,8 @@ def _column_of(samples: int, columns: int) -> NDArray[np.int64]:
 
 
 def _panel(group: ChannelGroup, timeline: Timeline, columns: int, rows: int) -> list[Text]:
-    values, missing = (
-        group.values[timeline.first : timeline.end],
-        group.missing[timeline.first : timeline.end],
-    )
+    shown = slice(timeline.first, timeline.end)
+    values, missing = (group.values[shown], group.missing[shown])
     low, high = envelope(values, 2 * columns)
     bottom, top = _limits(low, high)
     levels = np.arange(4 * rows)[:, None, None]

@@ -2,9 +2,9 @@
 
 from msgspec import field
 
-from gridcls.signals.checkpointed import Checkpointed
 from gridcls.signals.readings import HopSummary
 from gridcls.signals.rules import Voltage
+from gridcls.wire import Checkpointed
 
 BLIND_AFTER_S = 10.0
 

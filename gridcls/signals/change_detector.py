@@ -6,8 +6,8 @@ import operator
 from msgspec import field
 
 from gridcls.config.detection import Detector
-from gridcls.signals.checkpointed import Checkpointed
 from gridcls.signals.readings import HopSummary
+from gridcls.wire import Checkpointed
 
 NOISE_TIME_S = 60.0
 # A change like HABIT_COUNT others within HABIT_TIME_S is the source's habit, such as a cycling motor.

@@ -3,13 +3,15 @@
 import itertools
 from collections import Counter
 from collections.abc import Sequence
+from functools import reduce
+from operator import or_
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gridcls.signals.checkpointed import Checkpointed
 from gridcls.signals.samples import Floats
 from gridcls.signals.signal import Signal
+from gridcls.wire import Checkpointed
 
 REASONS = ("", "sync_lost", "sentinel", "all_zero", "stat_invalid")
 LARGEST = 1e9
@@ -19,15 +21,17 @@ STAT_SYNC_LOST = 0x3000  # no synchronisation, or sorted by arrival for want of 
 STAT_TIME_UNKNOWN = 0x01C0  # all three bits of the time quality: its error is over 10 ms, or not known
 
 
+def is_sentinel(values: Floats, sentinels: Sequence[float]) -> NDArray[np.bool_]:
+    return reduce(or_, (values == sentinel for sentinel in sentinels), np.abs(values) > LARGEST)
+
+
 def mask(values: Floats, signal: Signal, sentinels: Sequence[float]) -> NDArray[np.uint8]:
     """Masks, in place, what is wrong in a row by itself. Returns each row's gravest fault, from REASONS."""
     reasons = np.zeros(len(values), np.uint8)
     phasor = signal.kind == "phasor"
-    wrong = np.abs(values) > LARGEST
-    for sentinel in sentinels:
-        wrong |= values == sentinel
+    wrong = is_sentinel(values, sentinels)
     if phasor and (negative := values < 0).any():
-        wrong |= negative & np.array([name.endswith("_mag") for name in signal.channels])
+        wrong |= negative & np.array(signal.phasor_parts("_mag"))
     flags = np.zeros(len(values), np.int64)
     if phasor and "stat" in signal.channels:
         column = signal.channels.index("stat")
@@ -35,7 +39,7 @@ def mask(values: Floats, signal: Signal, sentinels: Sequence[float]) -> NDArray[
         flags = np.nan_to_num(values[:, column], posinf=0, neginf=0).clip(-LARGEST, LARGEST).astype(np.int64)
         wrong[:, column] = False
         unsynced = (flags & STAT_SYNC_LOST != 0) | (flags & STAT_TIME_UNKNOWN == STAT_TIME_UNKNOWN)
-        values[np.ix_(unsynced, [name.endswith("_ang") for name in signal.channels])] = np.nan
+        values[np.ix_(unsynced, signal.phasor_parts("_ang"))] = np.nan
         reasons[unsynced] = REASONS.index("sync_lost")
     if wrong.any():
         values[wrong] = np.nan

@@ -11,8 +11,8 @@ import statistics
 from msgspec import field
 
 from gridcls.config.detection import Rules
-from gridcls.signals.checkpointed import Checkpointed
 from gridcls.signals.readings import Frame, HopSummary
+from gridcls.wire import Checkpointed
 
 SLIDING_S = 60.0  # the time constant of IEC 61000-4-30's sliding reference
 _LONG_TERM_S = 6 * 3600.0
@@ -94,11 +94,6 @@ class References(Checkpointed):
     phases: list[Reference]
     fixed: bool  # by the source's base_voltage
     current: float = math.nan  # when the voltage was last within its limits
-
-    @classmethod
-    def of(cls, phases: int, base_voltage: float | None) -> "References":
-        base = base_voltage or math.nan
-        return cls([Reference(base, base) for _ in range(phases)], bool(base_voltage))
 
     def seed(self, frame: Frame, limits: Rules, frames: int) -> bool:
         """Gives a reference to the phases that have none. Says whether one has come alive after a while."""

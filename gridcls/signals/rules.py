@@ -12,9 +12,9 @@ from typing import NamedTuple
 from msgspec import field
 
 from gridcls.config.detection import Rules
-from gridcls.signals.checkpointed import Checkpointed
 from gridcls.signals.readings import FREQUENCY_LAG_S, Frame, HopSummary
-from gridcls.signals.reference_voltage import IMPOSSIBLE_PU, SLIDING_S, References, is_wired
+from gridcls.signals.reference_voltage import IMPOSSIBLE_PU, SLIDING_S, Reference, References, is_wired
+from gridcls.wire import Checkpointed
 
 LOW_VOLTAGE = ("interruption", "sag", "undervoltage")
 VOLTAGE_CLASSES = (*LOW_VOLTAGE, "swell", "overvoltage")
@@ -64,7 +64,8 @@ class Voltage(Checkpointed):
 
     @classmethod
     def of(cls, phases: int, base_voltage: float | None) -> "Voltage":
-        return cls([Phase() for _ in range(phases)], References.of(phases, base_voltage))
+        references = [Reference(base_voltage or math.nan, base_voltage or math.nan) for _ in range(phases)]
+        return cls([Phase() for _ in references], References(references, bool(base_voltage)))
 
     def calm(self, hop: HopSummary, limits: Rules) -> bool:
         """Whether reading the hop frame by frame would change nothing."""

@@ -36,6 +36,10 @@ class Signal:
     def samples_per_cycle(self) -> float:
         return self.sample_rate_hz / self.nominal_frequency_hz
 
+    def phasor_parts(self, suffix: str) -> list[bool]:
+        """For each channel, whether it is a phasor's `_mag`, its `_ang`, or `stat`."""
+        return [self.kind == "phasor" and name.endswith(suffix) for name in self.channels]
+
     def columns(self, *names: str) -> list[int]:
         """The positions of those of `names` that this signal has."""
         return [self.channels.index(name) for name in names if name in self.channels]

@@ -8,9 +8,9 @@ from collections import Counter
 
 import numpy as np
 
-from gridcls.signals.checkpointed import Checkpointed
 from gridcls.signals.samples import Floats, Ints
 from gridcls.signals.signal import Signal
+from gridcls.wire import Checkpointed
 
 _BELIEVE_S, _BELIEVE_ALONE_S = 0.1, 1.0
 _STEADY = 0.05
@@ -67,7 +67,7 @@ class Zeros(Checkpointed):
 
 
 def _patience(row: Floats, before: bytes, signal: Signal) -> int:
-    magnitudes = np.array([name.endswith("_mag") for name in signal.channels]) & (np.nan_to_num(row) != 0)
+    magnitudes = np.array(signal.phasor_parts("_mag")) & (np.nan_to_num(row) != 0)
     voltages = np.array([name.startswith("v") for name in signal.channels])
     earlier = np.frombuffer(before, np.float32) if before else np.full_like(row, np.nan)
     alone = (magnitudes & voltages).any() and (np.abs(row - earlier) <= _STEADY * row)[magnitudes].all()

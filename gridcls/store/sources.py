@@ -94,17 +94,11 @@ def live(store: Store, now_ns: int) -> list[Live]:
     ]
 
 
-def retire(store: Store, names: Iterable[str]) -> None:
-    now = time.time_ns()
+def retire(store: Store, names: Iterable[str], undo: bool = False) -> None:
+    """Undoing it dates it before the source was ever seen."""
+    rows = [(name, 0 if undo else time.time_ns()) for name in names]
     with store.transaction():
-        store.execute_many(
-            "INSERT OR REPLACE INTO retirements VALUES (?, ?)", [(name, now) for name in names]
-        )
-
-
-def reinstate(store: Store, names: Iterable[str]) -> None:
-    with store.transaction():
-        store.execute_many("DELETE FROM retirements WHERE source = ?", [(name,) for name in names])
+        store.execute_many("INSERT OR REPLACE INTO retirements VALUES (?, ?)", rows)
 
 
 def split(store: Store, since_at: int) -> dict[str, list[str]]:
@@ -130,7 +124,7 @@ def forget_old(store: Store, now_ns: int) -> None:
     with store.transaction():
         store.execute(
             """DELETE FROM retirements
-               WHERE retired_at < (SELECT coalesce(max(whole_at), 1e19) FROM sources
+               WHERE retired_at <= (SELECT coalesce(max(whole_at), 1e19) FROM sources
                                    WHERE source = retirements.source AND partition IS NOT NULL)"""
         )
         store.execute(f"DELETE FROM sources WHERE seen_at < ?1 AND NOT ({watched})", [now_ns - _KEEP_NS])

@@ -75,14 +75,9 @@ def _at_start(span: Span, blocks: list[Block], params: Parameters) -> Cut | None
     if not blocks:
         return None
     source = Source.named(span.source, params)
-    problems, hops = Counter[str](), list[Hop]()
-    runs = [
-        run
-        for masked_block in mask_blocks(blocks, params)
-        for run in source.cleaner.push(masked_block, params, problems)
-    ]
-    for run in [*runs, *source.cleaner.flush(params, problems)]:
-        source.extend(run, hops, params)
+    hops: list[Hop] = []
+    for block in [*mask_blocks(blocks, params), None]:
+        source.push(block, hops, params)
     onset = int(params.slots.of(np.array([span.start_ns]))[0])
     segment = next((hop.segment for hop in hops if hop.segment.first <= onset < hop.segment.end), None)
     if segment is None or not is_whole(window := segment.anchored(onset, segment.end, params.window)):

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from gridcls.config.roles import ROLES
+from gridcls.signals.features import physical_tracks
 from gridcls.signals.features.phases import hold, sequences
-from gridcls.signals.features.tracks import physical_tracks
 from gridcls.signals.signal import Signal
 
 PHASES = ["va", "vb", "vc", "ia", "ib", "ic"]

@@ -3,8 +3,8 @@
 import numpy as np
 
 from gridcls.config.settings import Settings
+from gridcls.signals.features import physical_tracks
 from gridcls.signals.features.phases import hold
-from gridcls.signals.features.tracks import physical_tracks
 from gridcls.signals.samples import Floats
 from gridcls.signals.signal import Signal
 

@@ -23,20 +23,10 @@ _DISORDER_ROWS = 64
 
 class Resampler:
     def __init__(self, settings: Settings, input_hz: float, after_ns: int | None = None) -> None:
-        signal = settings.signal
-        self.input_hz, self._rate_hz, self._sentinels = (
-            input_hz,
-            signal.sample_rate_hz,
-            settings.quality.sentinels,
-        )
-        self._signal, self._waveform = Signal.of(settings), signal.kind == "waveform"
-        self._angles = np.array(
-            [name.endswith("_ang") and signal.kind == "phasor" for name in signal.channels]
-        )
-        self._magnitudes = np.array(
-            [name.endswith("_mag") and signal.kind == "phasor" for name in signal.channels]
-        )
-        self._stat = np.array([name == "stat" and signal.kind == "phasor" for name in signal.channels])
+        signal = self._signal = Signal.of(settings)
+        self.input_hz, self._rate_hz = input_hz, signal.sample_rate_hz
+        self._sentinels, self._waveform = settings.quality.sentinels, signal.kind == "waveform"
+        self._angles, self._stat = np.array([signal.phasor_parts("_ang"), signal.phasor_parts("stat")])
         self._grid = Slots(self._rate_hz)
         self._ratio = input_hz / self._rate_hz
         self._reach = int(np.ceil(max(1.0, self._ratio) * (_SINC_LOBES if self._waveform else 1)))
@@ -145,7 +135,7 @@ class Resampler:
         if self._waveform:
             # One such sample is only a zero crossing or a flat crest.
             stalled &= np.r_[stalled[1:], False] | np.r_[False, stalled[:-1]]
-        zero = (values == 0) & self._magnitudes
+        zero = (values == 0) & signal.phasor_parts("_mag")
         bad: NDArray[np.bool_] = np.isnan(values) | zero | stalled[:, None] | (flagged[:, None] & self._stat)
         return bad
 

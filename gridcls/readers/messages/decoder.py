@@ -24,9 +24,9 @@ from gridcls.readers.messages.json_format import JsonReader
 from gridcls.readers.messages.json_paths import too_deep
 from gridcls.readers.messages.parsed import JSON_MARK, Failure, KafkaRecord, Parsed, Samples
 from gridcls.readers.messages.sparse import SMALL_BYTES, refuse_sparse
-from gridcls.signals.checkpointed import Checkpointed
 from gridcls.signals.sample_grid import Slots
 from gridcls.signals.samples import Block
+from gridcls.wire import Checkpointed
 
 __all__ = ["Decoded", "Decoder", "Failure"]
 
@@ -228,12 +228,7 @@ class Decoder:
 
 
 def _in_order(parts: list[Samples]) -> Samples:
-    offsets = np.concatenate([part.offsets for part in parts])
-    order = np.argsort(offsets, kind="stable")
+    columns = zip(*((part.offsets, part.time_ns, part.values) for part in parts), strict=True)
+    offsets, time_ns, values = map(np.concatenate, columns)
     sources = [source for part in parts for source in part.sources]
-    return Samples(
-        offsets[order],
-        [sources[at] for at in order.tolist()],
-        np.concatenate([part.time_ns for part in parts])[order],
-        np.concatenate([part.values for part in parts])[order],
-    )
+    return Samples(offsets, sources, time_ns, values).take(np.argsort(offsets, kind="stable"))

@@ -4,7 +4,7 @@ import math
 import struct
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from itertools import chain, compress, groupby, starmap
+from itertools import chain, groupby, starmap
 from operator import itemgetter
 from typing import Any
 
@@ -110,11 +110,8 @@ class JsonReader:
                 except Refused as refusal:
                     parsed.refuse(owners[at], refusal.reason, refusal.detail)
         offsets = np.array([record.offset for record in owners], np.int64)
-        keep = wanted & ~empty & ~bad
-        if not keep.all():
-            offsets, times, values = offsets[keep], times[keep], values[keep]
-            sources, columns = list(compress(sources, keep)), columns and list(compress(columns, keep))
-        return Samples(offsets, sources, times, values, columns)  # type: ignore[arg-type]
+        samples, keep = Samples(offsets, sources, times, values, columns), wanted & ~empty & ~bad  # type: ignore[arg-type]
+        return samples if keep.all() else samples.take(np.flatnonzero(keep))
 
     def _pack(self, record: KafkaRecord, row: Row) -> Packed:
         """At once, while its numbers are in the processor's cache."""

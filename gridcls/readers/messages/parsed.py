@@ -48,6 +48,13 @@ class Samples:
     values: Floats  # (n, channels), or (n, 1) with `columns`
     columns: list[int] | None = None  # with one value a message: the channel of each
 
+    def take(self, rows: Ints) -> "Samples":
+        sources, columns = (
+            [self.sources[at] for at in rows],
+            self.columns and [self.columns[at] for at in rows],
+        )
+        return Samples(self.offsets[rows], sources, self.time_ns[rows], self.values[rows], columns)
+
 
 @dataclass(slots=True)
 class Parsed:

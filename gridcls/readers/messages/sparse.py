@@ -1,11 +1,10 @@
 """Refuses a message whose rows lie far apart: filling in a hole costs far more than reading a row."""
 
 from collections.abc import Sequence
-from itertools import compress
 
 import numpy as np
 
-from gridcls.readers.messages.parsed import KafkaRecord, Parsed, Samples
+from gridcls.readers.messages.parsed import KafkaRecord, Parsed
 from gridcls.signals.sample_grid import Slots
 from gridcls.signals.samples import Ints
 
@@ -36,16 +35,8 @@ def refuse_sparse(records: Sequence[KafkaRecord], parsed: Parsed, slots: Slots) 
             detail = f"its timestamps jump {holes[offset]} times, and the limit is {MAX_HOLES}"
             parsed.refuse(large[offset], "wrong_rate", detail)
         parsed.blocks = [block for block in parsed.blocks if block.first_offset not in refused]
-        parsed.samples = [_without(part, refused) for part in parsed.samples]
+        parsed.samples = [p.take(np.flatnonzero(~np.isin(p.offsets, [*refused]))) for p in parsed.samples]
 
 
 def _is_hole(time_ns: Ints, slots: Slots) -> np.ndarray:
     return np.abs(np.diff(slots.of(time_ns))) > _HOLE_SAMPLES
-
-
-def _without(part: Samples, offsets: set[int]) -> Samples:
-    keep = ~np.isin(part.offsets, list(offsets))
-    columns = part.columns and list(compress(part.columns, keep))
-    return Samples(
-        part.offsets[keep], list(compress(part.sources, keep)), part.time_ns[keep], part.values[keep], columns
-    )

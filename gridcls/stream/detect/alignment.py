@@ -12,9 +12,9 @@ import numpy as np
 from msgspec import field
 
 from gridcls.config.roles import MAX_CHANNELS
-from gridcls.signals.checkpointed import Checkpointed
 from gridcls.signals.samples import Floats, Ints
 from gridcls.stream.detect.parameters import Parameters
+from gridcls.wire import Checkpointed
 
 _SLICE = 2048
 # A jump of the clock is believed once this many rows agree. Behind, they must also differ from the rows that

@@ -1,5 +1,6 @@
 """The model's part in the engine: its scores for sliding windows, and the names that it gives events."""
 
+from collections import Counter
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -20,21 +21,19 @@ class Scores:
     """How the model behaved on sliding windows, for the metrics."""
 
     confidence: list[float] = field(default_factory=list)
-    expert_weight: dict[str, float] = field(default_factory=dict)
+    expert_weight: Counter[str] = field(default_factory=Counter)
 
 
 def score_windows(
     windows: Floats, model: ModelVersion, settings: Settings, scores: Scores
 ) -> list[WindowScore]:
-    """One verdict a window; or none at all from a model that has never been shown what is normal."""
+    """One score a window; or none at all from a model that has never been shown what is normal."""
     classifier = model.classifier
     assessment = classifier.assess(windows)
     confidence = assessment.proba.max(axis=1)
     scores.confidence += confidence.tolist()
-    for name, weight in zip(
-        classifier.expert_names, assessment.expert_weights.sum(axis=0).tolist(), strict=True
-    ):
-        scores.expert_weight[name] = scores.expert_weight.get(name, 0.0) + weight
+    weights = assessment.expert_weights.sum(axis=0).tolist()
+    scores.expert_weight.update(dict(zip(classifier.expert_names, weights, strict=True)))
     classes = [str(name) for name in classifier.classes_]
     if NORMAL not in classes:
         return []
@@ -77,11 +76,7 @@ def _judge(disturbances: list[Disturbance], model: ModelVersion, settings: Setti
     classes = [str(name) for name in classifier.classes_]
     for index, name in enumerate(confident_classes(assessment, classes, settings)):
         disturbances[index].model_class = name
-        disturbances[index].guess = Guess(
-            dict(zip(classes, assessment.proba[index].tolist(), strict=True)),
-            float(assessment.novelty[index]),
-            dict(zip(classifier.expert_names, assessment.expert_weights[index].tolist(), strict=True)),
-        )
+        disturbances[index].guess = Guess.of(assessment, index, classes, classifier.expert_names)
 
 
 def _window(disturbance: Disturbance) -> Floats:

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridcls.signals import quality, zero_values
-from gridcls.signals.checkpointed import Checkpointed
 from gridcls.signals.samples import Block, Floats
 from gridcls.stream.detect.alignment import Aligner, Run, digests
 from gridcls.stream.detect.parameters import Parameters
+from gridcls.wire import Checkpointed
 
 
 class MaskedBlock(msgspec.Struct, gc=False):

@@ -2,18 +2,18 @@
 
 import enum
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from msgspec import field
 
 from gridcls.records import Capture, DecidedBy, Event, Guess, State
-from gridcls.signals.checkpointed import Checkpointed
 from gridcls.signals.readings import Frame
 from gridcls.signals.rules import LOW_VOLTAGE, OFF_NOMINAL, VOLTAGE_CLASSES, Pickup, category, gravest_first
 from gridcls.signals.samples import UNKNOWN, Floats, stable_id
 from gridcls.signals.severity import Level, severity
 from gridcls.stream.detect.parameters import Parameters
+from gridcls.wire import Checkpointed
 
 # Within one severity, an event is published again when it has worsened by this much.
 _DEEPER_PU, _FURTHER_HZ = 0.1, 0.2
@@ -31,13 +31,16 @@ class Stage(enum.Enum):
     DONE = 5
 
 
-class Published(Checkpointed):
-    """What the last message said of an event."""
-
+class Gravity(Checkpointed):
     conditions: int
     severity: Level
     residual_pu: float
-    frequency_hz: float
+    off_hz: float
+
+    def exceeds(self, last: "Gravity") -> bool:
+        if self.conditions > last.conditions or self.severity != last.severity:
+            return True
+        return self.residual_pu < last.residual_pu - _DEEPER_PU or self.off_hz > last.off_hz + _FURTHER_HZ
 
 
 class Disturbance(Checkpointed):
@@ -50,7 +53,7 @@ class Disturbance(Checkpointed):
     stage: Stage = Stage.PENDING
     state: State = "open"  # as it is published
     due: bool = False  # to be published at the end of this hop
-    published: Published | None = None
+    published: Gravity | None = None  # in its last message
     elements: dict[str, float] = field(default_factory=dict)  # those picked up now, with their values
     overlaps: bool = False  # another event of its source may have the same times
     masked: int = 0  # samples in a row
@@ -113,7 +116,7 @@ class Disturbance(Checkpointed):
             return
         if not self.is_measured:
             short = 0 < end - self.end <= _SHORT_GAP_S * params.signal.sample_rate_hz
-            if not (short or self._would_worsen(pickups, params)):
+            if not (short or self.gravity(params, pickups).exceeds(self.gravity(params))):
                 return
             self.state = "open" if short else "capped"
         self.end = self.active_until = max(self.end, end)
@@ -124,23 +127,19 @@ class Disturbance(Checkpointed):
         limit = params.settings.metrics.severity.critical_below_pu
         return 0 < self.deep_until < slot - params.lead and _lowest_pu(pickups.values()) < limit
 
-    def severity(self, params: Parameters) -> Level:
-        return severity(self.frames, self.residual_pu, params.settings.metrics.severity)
-
-    def is_worse(self, params: Parameters) -> bool:
-        last = self.published
-        return last is not None and (
-            len(self.frames) > last.conditions
-            or self.severity(params) != last.severity
-            or self.residual_pu < last.residual_pu - _DEEPER_PU
-            or ("frequency" in self.elements and abs(self.frequency_hz) > last.frequency_hz + _FURTHER_HZ)
+    def gravity(self, params: Parameters, more: Sequence[Pickup] = ()) -> Gravity:
+        """As it is, or as it would be with more pickups."""
+        conditions = {*self.frames, *(pickup.condition for pickup in more)}
+        lowest_pu = min(self.residual_pu, _lowest_pu(more))
+        hertz = [self.frequency_hz, *(pickup.value for pickup in more if pickup.condition in OFF_NOMINAL)]
+        level = severity(conditions, lowest_pu, params.settings.metrics.severity)
+        return Gravity(
+            len(conditions), level, lowest_pu, max(map(abs, hertz)) * bool(conditions & {*OFF_NOMINAL})
         )
 
     def publish(self, source: str, params: Parameters) -> Event:
         """The event as the rules and the detector alone would have it."""
-        level = self.severity(params)
-        self.due = False
-        self.published = Published(len(self.frames), level, self.residual_pu, abs(self.frequency_hz))
+        self.due, self.published = False, self.gravity(params)
         deep = self.residual_pu < params.settings.metrics.severity.critical_below_pu
         conditions = gravest_first(self.frames, deep)
         decided_by: DecidedBy = "rule" if conditions else "detector"
@@ -157,23 +156,11 @@ class Disturbance(Checkpointed):
             measures=self._measures(params),
             trace=dict(self.trace),
             conditions=conditions,
-            severity=level,
+            severity=self.published.severity,
         )
 
     def id(self, source: str, params: Parameters) -> str:
         return stable_id("e", source, params.slots.time_ns(self.onset))
-
-    def _would_worsen(self, pickups: list[Pickup], params: Parameters) -> bool:
-        lowest_pu, limits = _lowest_pu(pickups), params.settings.metrics.severity
-        return (
-            any(pickup.condition not in self.frames for pickup in pickups)
-            or severity(self.frames, min(lowest_pu, self.residual_pu), limits) != self.severity(params)
-            or lowest_pu < self.residual_pu - _DEEPER_PU
-            or any(
-                p.condition in OFF_NOMINAL and abs(p.value) > abs(self.frequency_hz) + _FURTHER_HZ
-                for p in pickups
-            )
-        )
 
     def _measure(self, end: int, pickups: list[Pickup], params: Parameters) -> None:
         if any(pickup.is_fast_voltage for pickup in pickups):

@@ -17,7 +17,6 @@ from gridcls.model.version import ModelVersion
 from gridcls.records import Finding, Health, QuietWindow
 from gridcls.signals.readings import HopSummary, Readings
 from gridcls.signals.samples import SECOND, Block
-from gridcls.stream.detect.alignment import Run
 from gridcls.stream.detect.classification import Scores, as_findings, name_events, score_windows
 from gridcls.stream.detect.cleaning import mask_blocks
 from gridcls.stream.detect.model_trigger import WindowScore
@@ -93,8 +92,8 @@ class Engine:
     def _finish(self, sources: Sources, report: Report) -> Report:
         hops: list[Hop] = []
         for source in sources.values():
-            before, problems = source.health.samples, Counter[str]()
-            self._extend(source, source.cleaner.flush(self.params, problems), problems, hops, report)
+            before = source.health.samples
+            _count(source.push(None, hops, self.params), source, report)
             source.end_segment(hops, self.params)
             report.accepted += source.health.samples - before
         self._read_together([(sources, hops, report)])
@@ -117,8 +116,7 @@ class Engine:
                 source.append(masked_block.rows, hops, params, flawless=not masked_block.missing)
             else:
                 for piece in masked_block.pieces(_ROWS_AT_ONCE):
-                    problems: Counter[str] = Counter()
-                    self._extend(source, source.cleaner.push(piece, params, problems), problems, hops, report)
+                    _count(problems := source.push(piece, hops, params), source, report)
                     if problems["dropped_frame"] and len(hops) > _MAX_WAITING_HOPS:
                         self._read_together([(sources, hops, report)])
                         for waiting in {id(hop.source): hop.source for hop in hops}.values():
@@ -137,13 +135,6 @@ class Engine:
                 return None
         source = sources[block.source] = Source.named(block.source, self.params)
         return source
-
-    def _extend(
-        self, source: Source, runs: list[Run], problems: Counter[str], hops: list[Hop], report: Report
-    ) -> None:
-        for run in runs:
-            source.extend(run, hops, self.params)
-        _count(problems, source, report)
 
     def _read_together(self, shares: list[tuple[Sources, list[Hop], Report]]) -> None:
         if not shares:

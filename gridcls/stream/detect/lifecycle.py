@@ -8,11 +8,11 @@ move from where they stood does.
 from msgspec import field
 
 from gridcls.records import State
-from gridcls.signals.checkpointed import Checkpointed
 from gridcls.signals.readings import Frame
 from gridcls.signals.rules import LOW_VOLTAGE, OFF_NOMINAL, SLOW_CLASSES, Pickup, Pickups
 from gridcls.stream.detect.disturbance import Disturbance, Stage
 from gridcls.stream.detect.parameters import Parameters
+from gridcls.wire import Checkpointed
 
 PENDING, BRIEF, CUT, OPEN, STANDING, DONE = Stage
 WINDOW_WHOLE, WORSE, DROPOUT = "window whole", "worse", "dropout"
@@ -161,7 +161,11 @@ class Lifecycle(Checkpointed):
     def hop_ends(self, hop_end: int, params: Parameters) -> list[Disturbance]:
         """Returns the events to publish."""
         for event in self.events:
-            if event.stage in (OPEN, STANDING) and event.is_worse(params):
+            if (
+                event.stage in (OPEN, STANDING)
+                and event.published
+                and event.gravity(params).exceeds(event.published)
+            ):
                 advance(event, WORSE)
         for event in self.unannounced(hop_end, params):
             advance(event, WINDOW_WHOLE)

@@ -9,10 +9,10 @@ from typing import Literal
 
 import msgspec
 
-from gridcls.signals.checkpointed import Checkpointed
 from gridcls.stream.detect import lifecycle
 from gridcls.stream.detect.disturbance import Disturbance
 from gridcls.stream.detect.parameters import Parameters
+from gridcls.wire import Checkpointed
 
 CLOSE_BELOW = 0.5
 _WINDOWS_TO_OPEN = 2

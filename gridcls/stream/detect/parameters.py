@@ -23,11 +23,8 @@ class Parameters:
         self.signal = Signal.of(settings)
         rate = self.signal.sample_rate_hz
         self.slots = Slots(rate)
-        self.window, self.hop, self.frame = (
-            settings.window_samples,
-            settings.hop_samples,
-            settings.frame_samples,
-        )
+        self.window, self.hop = settings.window_samples, settings.hop_samples
+        self.frame = settings.frame_samples
         self.hop_s = self.hop / rate
         self.meter = Meter(self.signal, self.frame, self.hop, self.window)
         self.lead = lead(self.window)

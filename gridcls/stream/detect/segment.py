@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from gridcls.signals.checkpointed import Checkpointed
 from gridcls.signals.samples import Floats
 from gridcls.signals.windows import anchored, padded
+from gridcls.wire import Checkpointed
 
 # With more of its rows missing, a window is not classified.
 MAX_MISSING_SHARE = 0.25

@@ -1,5 +1,6 @@
 """All that the engine remembers of one source, and what it does with each hop of it."""
 
+from collections import Counter
 from typing import NamedTuple, Self
 
 import msgspec
@@ -8,15 +9,15 @@ from msgspec import field
 
 from gridcls.records import Capture, Event, Health, QuietWindow
 from gridcls.signals.blindness import Blindness
-from gridcls.signals.checkpointed import Checkpointed
 from gridcls.signals.samples import Block, Floats, stable_id
-from gridcls.stream.detect.alignment import Aligner, Run
-from gridcls.stream.detect.cleaning import Cleaner
+from gridcls.stream.detect.alignment import Aligner
+from gridcls.stream.detect.cleaning import Cleaner, MaskedBlock
 from gridcls.stream.detect.disturbance import Disturbance, Stage
 from gridcls.stream.detect.model_trigger import ModelTrigger, WindowScore
 from gridcls.stream.detect.parameters import Parameters
 from gridcls.stream.detect.segment import Segment
 from gridcls.stream.detect.tracker import Tracker
+from gridcls.wire import Checkpointed
 
 _FEW_MARKS, _MAX_MARKS = 12, 512
 
@@ -62,11 +63,11 @@ class Source(Checkpointed):
         settings, name = params.settings, self.health.source
         if settings.is_triggered(name) != self.cleaner.aligner.triggered:
             return False
-        references = self.tracker.voltage.references if self.tracker else None
-        bases = (
-            {own.sliding if references.fixed else None for own in references.phases} if references else set()
+        if self.tracker is None or not (references := self.tracker.voltage.references).phases:
+            return True
+        return settings.source(name).base_voltage == (
+            references.phases[0].sliding if references.fixed else None
         )
-        return bases <= {settings.source(name).base_voltage}
 
     @property
     def events(self) -> list[Disturbance]:
@@ -85,12 +86,16 @@ class Source(Checkpointed):
             (times.item(0), times.item(-1), block.origin, block.first_offset, block.last_offset)
         )
 
-    def extend(self, run: Run, hops: list[Hop], params: Parameters) -> None:
-        slot, rows, after_break = run
-        if after_break:
-            self.end_segment(hops, params)
-            self.segment = Segment(slot, slot, slot, rows[:0], slot - slot % params.hop)
-        self.append(rows, hops, params, flawless=False)
+    def push(self, block: MaskedBlock | None, hops: list[Hop], params: Parameters) -> Counter[str]:
+        """Takes any rows; or with None, those that still wait. Returns what was wrong with them."""
+        problems, cleaner = Counter[str](), self.cleaner
+        runs = cleaner.push(block, params, problems) if block else cleaner.flush(params, problems)
+        for slot, rows, after_break in runs:
+            if after_break:
+                self.end_segment(hops, params)
+                self.segment = Segment(slot, slot, slot, rows[:0], slot - slot % params.hop)
+            self.append(rows, hops, params, flawless=False)
+        return problems
 
     def append(self, rows: Floats, hops: list[Hop], params: Parameters, flawless: bool) -> None:
         """Adds rows that follow on, and the hops that they complete to `hops`."""

@@ -8,12 +8,12 @@ import math
 from msgspec import field
 
 from gridcls.signals.change_detector import HABIT_COUNT, Changes
-from gridcls.signals.checkpointed import Checkpointed
 from gridcls.signals.readings import FREQUENCY_LAG_S, Frame, HopSummary, Readings
 from gridcls.signals.rules import NO_FREQUENCY_PU, OFF_NOMINAL, Frequency, Voltage
 from gridcls.stream.detect.disturbance import Disturbance, Stage
 from gridcls.stream.detect.lifecycle import Lifecycle
 from gridcls.stream.detect.parameters import Parameters
+from gridcls.wire import Checkpointed
 
 _AFTERMATH_S = 1.5
 

@@ -57,9 +57,7 @@ class Hub:
     def close_abandoned(self) -> None:
         """Closes events that their source has long passed, as a worker that lost its state leaves them."""
         settings = self.store.settings
-        overdue_s = (
-            settings.events.max_length_s + 2 * settings.window_samples / settings.signal.sample_rate_hz
-        )
+        overdue_s = settings.events.max_length_s + 2 * settings.window_s
         for event in events.left_open(self.store, round(overdue_s * SECOND)):
             with self.store.transaction():
                 self._put(replace(event, state="truncated"), event, provisional=True)

@@ -8,7 +8,6 @@ from typing import IO, Any
 
 from gridcls.config.settings import Settings
 from gridcls.errors import UserError
-from gridcls.model.version import Manifest
 from gridcls.records import Delivery
 from gridcls.signals.samples import SECOND
 from gridcls.store import retention, sources, versions
@@ -36,8 +35,6 @@ class HubService:
         self.stats: HubStats | None = None
         self.failing = False
         self._reports: hub_topics.ReportReader | None = None
-        self._active_id: str | None = None
-        self._manifest: Manifest | None = None
         self._lag, self._tidied_at, self._status_at = 0, 0.0, 0.0
 
     def connect(self, to_workers: bool, connections: ExitStack) -> None:
@@ -110,12 +107,8 @@ class HubService:
 
     def _follow_active_version(self) -> None:
         active_id = versions.active_id(self._store)
-        if active_id != self._active_id:
-            self._active_id, self._manifest = (
-                active_id,
-                versions.manifest(self._store, active_id) if active_id else None,
-            )
-        self._model.follow(self._manifest, lambda: versions.weights(self._store, active_id or ""))
+        manifest = versions.manifest(self._store, active_id) if active_id else None
+        self._model.follow(manifest, lambda: versions.weights(self._store, active_id or ""))
 
     def _look_after(self, now: float) -> None:
         self.stats = self._stats_reader.read(self._model.version, self._lag, now)

@@ -133,8 +133,7 @@ class Checkpoints:
         place, reader = TopicPartition(self._topic, partition), self._reader
         reader.assign([place])
         try:
-            first = reader.beginning_offsets([place], topics.TIMEOUT_MS)[place]
-            yield place, first, reader.end_offsets([place], topics.TIMEOUT_MS)[place]
+            yield place, topics.oldest(reader, place), topics.end(reader, place)
         except errors.RetriableError:
             raise errors.KafkaTimeoutError(
                 f"waiting for {self._topic}/{partition}, which is offline"

@@ -34,7 +34,7 @@ class _ModelPiece:
 
 def ensure(settings: Settings) -> None:
     kafka = settings.kafka
-    if 2 * _window_bytes(settings) > topics.PIECE_BYTES - 50_000:
+    if 2 * 4 * settings.window_samples * len(settings.signal.channels) > topics.PIECE_BYTES - 50_000:
         raise UserError(
             "A window of this size does not fit a Kafka message. Shorten it, or run without --role."
         )
@@ -88,55 +88,44 @@ class ReportWriter:
 class ReportReader:
     """The hub's inlet. Its position is kept in the store, with what it has read."""
 
+    offset: int
+
     def __init__(self, settings: Settings, offset: int | None, closing: ExitStack) -> None:
         self._settings = settings
         self._place = TopicPartition(topics.reports(settings.kafka), 0)
         self._consumer = client.closed_by(closing, client.consumer(settings.kafka))
         self._asker = client.closed_by(closing, client.consumer(settings.kafka))
         self._consumer.assign([self._place])
-        self.offset = self._oldest() if offset is None else offset
-        self._consumer.seek(self._place, self.offset)
+        self._seek(offset)
 
     def poll(self) -> list[Delivery]:
         try:
             records = self._consumer.poll(200, max_records=200).get(self._place, [])
         except errors.OffsetOutOfRangeError:
             log.error("Workers' reports from offset %d on were deleted before they were read.", self.offset)
-            self.offset = self._oldest()
-            self._consumer.seek(self._place, self.offset)
+            self._seek(None)
             return []
         except errors.LogTruncationError as error:
             divergent = error.divergent_offsets[self._place]
-            self.offset = divergent.offset if divergent else self._oldest()
+            self._seek(divergent.offset if divergent else None)
             log.error("Workers' reports were truncated. Going on at offset %d.", self.offset)
-            self._consumer.seek(self._place, self.offset)
             return []
         deliveries = []
         for record in records:
             self.offset = record.offset + 1
-            try:
-                report = wire.unpack(record.value or b"", _DeliveryMessage)
-            except ValueError as error:
-                log.error(
-                    "Passed over %s offset %d, which is no report: %r",
-                    record.topic,
-                    record.offset,
-                    str(error),
-                )
-                continue
-            if differences := self._settings.differences(report.shape):
+            report = _unpacked(record, _DeliveryMessage, "report")
+            if report and (differences := self._settings.differences(report.shape)):
                 log.error("Passed over a report from a worker with another signal: %r", differences)
-            else:
+            elif report:
                 deliveries.append(report.delivery)
         return deliveries
 
     def lag(self) -> int:
-        return max(
-            0, int(self._asker.end_offsets([self._place], topics.TIMEOUT_MS)[self._place]) - self.offset
-        )
+        return max(0, topics.end(self._asker, self._place) - self.offset)
 
-    def _oldest(self) -> int:
-        return int(self._asker.beginning_offsets([self._place], topics.TIMEOUT_MS)[self._place])
+    def _seek(self, offset: int | None) -> None:
+        self.offset = topics.oldest(self._asker, self._place) if offset is None else offset
+        self._consumer.seek(self._place, self.offset)
 
 
 def publish_model(
@@ -166,11 +155,9 @@ class ModelReader:
         self._consumer = client.closed_by(closing, client.consumer(settings.kafka))
         place = TopicPartition(topics.models(settings.kafka), 0)
         self._consumer.assign([place])
-        self._consumer.seek(place, self._consumer.beginning_offsets([place], topics.TIMEOUT_MS)[place])
+        self._consumer.seek(place, topics.oldest(self._consumer, place))
         # To the end first: a worker must not name events under an old version, or under none.
-        for record in topics.read_until(
-            self._consumer, place, self._consumer.end_offsets([place], topics.TIMEOUT_MS)[place]
-        ):
+        for record in topics.read_until(self._consumer, place, topics.end(self._consumer, place)):
             self._take(record)
 
     def poll(self, timeout_ms: int = 0) -> None:
@@ -179,12 +166,7 @@ class ModelReader:
                 self._take(record)
 
     def _take(self, record: Any) -> None:
-        try:
-            piece = wire.unpack(record.value or b"", _ModelPiece)
-        except ValueError as error:
-            log.error(
-                "Passed over %s offset %d, which is no model: %r", record.topic, record.offset, str(error)
-            )
+        if not (piece := _unpacked(record, _ModelPiece, "model")):
             return
         if piece.number == 0:
             self._pieces = []
@@ -197,8 +179,14 @@ class ModelReader:
             self.newest, self._pieces = (piece.manifest, b"".join(part.weights for part in self._pieces)), []
 
 
-def _window_bytes(settings: Settings) -> int:
-    return 4 * settings.window_samples * len(settings.signal.channels)
+def _unpacked(record: Any, kind: type[wire.T], what: str) -> wire.T | None:
+    try:
+        return wire.unpack(record.value or b"", kind)
+    except ValueError as error:
+        log.error(
+            "Passed over %s offset %d, which is no %s: %r", record.topic, record.offset, what, str(error)
+        )
+        return None
 
 
 def _shortened(finding: Finding) -> Finding:

@@ -91,7 +91,11 @@ class Recovery:
         self, place: TopicPartition, held: Assignment, divergent: OffsetAndMetadata | None
     ) -> Assignment:
         """The log has no message to follow the last one read. The broker may have said where it diverges."""
-        partition, oldest, topic_id = held.partition, self._oldest(place), self._topic_ids().get(place.topic)
+        partition, oldest, topic_id = (
+            held.partition,
+            topics.oldest(self.reader, place),
+            self._topic_ids().get(place.topic),
+        )
         if held.topic_id and topic_id and topic_id != held.topic_id:
             return self._start_again(place, topic_id, held.side)
         if (lost := oldest - partition.offset) > 0:
@@ -100,7 +104,7 @@ class Recovery:
             self.metrics.count_problems({"offsets_lost": lost})
             partition.offset, held.leader_epoch = oldest, -1
         elif held.topic_id and held.leader_epoch >= 0:
-            end = divergent.offset if divergent else self._end(place)
+            end = divergent.offset if divergent else topics.end(self.reader, place)
             log.error(
                 "%s was truncated at offset %d, after it was read up to %d. Going on from the truncation.",
                 partition.name,
@@ -118,7 +122,7 @@ class Recovery:
         self, place: TopicPartition, commit: OffsetAndMetadata | None, topic_id: str | None
     ) -> Assignment:
         if not commit:
-            held = self._fresh(place, self._oldest(place), topic_id, 0)
+            held = self._fresh(place, topics.oldest(self.reader, place), topic_id, 0)
             log.info("%s is new to this group. Starting at offset %d.", held.partition.name, held.rewind)
             return held
         if not (pointer := Pointer.of(commit)):
@@ -130,7 +134,7 @@ class Recovery:
         try:
             held.partition.restore(self.checkpoints.read(pointer), time.time())
         except ValueError as error:
-            offset = min(commit.offset, max(pointer.rewind, self._oldest(place)))
+            offset = min(commit.offset, max(pointer.rewind, topics.oldest(self.reader, place)))
             log.warning(
                 "The checkpoint of %s cannot be used: %s. Starting afresh at offset %d.",
                 held.partition.name,
@@ -154,9 +158,3 @@ class Recovery:
 
     def _topic_ids(self) -> dict[str, str]:
         return admin.topic_ids(self.admin_client, self.settings.kafka.input_topics)
-
-    def _oldest(self, place: TopicPartition) -> int:
-        return int(self.reader.beginning_offsets([place], topics.TIMEOUT_MS)[place])
-
-    def _end(self, place: TopicPartition) -> int:
-        return int(self.reader.end_offsets([place], topics.TIMEOUT_MS)[place])

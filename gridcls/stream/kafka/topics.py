@@ -78,13 +78,21 @@ def pieces(blob: bytes) -> Iterator[bytes]:
     return (blob[first : first + PIECE_BYTES] for first in range(0, len(blob), PIECE_BYTES))
 
 
-def read_until(consumer: KafkaConsumer, partition: TopicPartition, end: int) -> Iterator[Any]:
-    """The records from the consumer's position up to, but without, the offset `end`."""
-    while (position := consumer.position(partition, timeout_ms=TIMEOUT_MS)) is None or position < end:
+def oldest(consumer: KafkaConsumer, place: TopicPartition) -> int:
+    return int(consumer.beginning_offsets([place], TIMEOUT_MS)[place])
+
+
+def end(consumer: KafkaConsumer, place: TopicPartition) -> int:
+    return int(consumer.end_offsets([place], TIMEOUT_MS)[place])
+
+
+def read_until(consumer: KafkaConsumer, partition: TopicPartition, until: int) -> Iterator[Any]:
+    """The records from the consumer's position up to, but without, the offset `until`."""
+    while (position := consumer.position(partition, timeout_ms=TIMEOUT_MS)) is None or position < until:
         records = consumer.poll(TIMEOUT_MS).get(partition, [])
         if not records and consumer.position(partition, timeout_ms=TIMEOUT_MS) == position:
             raise errors.KafkaTimeoutError(f"{partition.topic} does not answer")
-        yield from (record for record in records if record.offset < end)
+        yield from (record for record in records if record.offset < until)
 
 
 def confirm(producer: KafkaProducer, sent: list[Any]) -> None:

@@ -5,7 +5,9 @@ their label values can be known, because `increase()` misses a counter that is b
 """
 
 import time
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from importlib.metadata import version
 from itertools import islice
 from typing import Any
@@ -31,7 +33,7 @@ class SnapshotCollector(Collector):
 
     def __init__(self, settings: Settings) -> None:
         self.snapshot = Snapshot(taken_at=time.time(), started_at=time.time())
-        self._patience_s = window_patience_s(settings)
+        self.patience_s = window_patience_s(settings)
         self._version = version("gridcls")
         # Once a class has a series it keeps it, so that no counter falls when the model changes.
         self._classes: tuple[str, ...] = ()
@@ -56,7 +58,7 @@ class SnapshotCollector(Collector):
             yield from self._learning(hub)
 
     def _process(self, snapshot: Snapshot, now: float) -> Iterator[Metric]:
-        ready = not why_unready(snapshot, now, self._patience_s)
+        ready = not why_unready(snapshot, now, self.patience_s)
         yield _gauges("build_info", "The version of gridcls.", "version", {self._version: 1})
         yield _gauges("model_info", "The model version in use.", "version", {snapshot.model or "none": 1})
         yield _gauge("start_timestamp_seconds", "When the daemon started.", snapshot.started_at)
@@ -67,18 +69,17 @@ class SnapshotCollector(Collector):
         yield _gauge("store_failing", "1 if the last write to the store failed.", snapshot.store_failing)
 
     def _worker(self, worker: WorkerStats, now: float) -> Iterator[Metric]:
-        classifying = is_classifying(worker, now, self._patience_s)
+        classifying = is_classifying(worker, now, self.patience_s)
         yield _gauge("classifying", "1 if this worker's input is becoming windows.", classifying)
         yield _gauge("partitions", "Input partitions assigned to this worker.", worker.partitions)
         yield _gauge("worker_sources", "Sources that this worker follows.", worker.sources)
         yield _gauge("lag_messages", "Input messages not yet read.", worker.lag_messages)
         yield _gauge("lag_seconds", "For how long the next message has been seen to wait.", worker.lag_s)
-        yield _family(
-            "transaction_blocked_seconds",
-            "For how long an open transaction has held input back.",
-            ["partition", "source"],
-            worker.blocked[:MAX_SOURCES],
-        )
+        blocked = {
+            (partition, source): seconds for partition, source, seconds in worker.blocked[:MAX_SOURCES]
+        }
+        about = "For how long an open transaction has held input back."
+        yield _gauges("transaction_blocked_seconds", about, "partition source", blocked)
         yield _gauge("last_message_timestamp_seconds", "When a message last came.", worker.message_at)
         yield _gauge("last_window_timestamp_seconds", "When a window last formed.", worker.window_at)
 
@@ -87,12 +88,9 @@ class SnapshotCollector(Collector):
         yield _gauges(
             "recent_incidents", "Incidents under way, or in the past 5 minutes.", "severity", counts
         )
-        yield _family(
-            "incident_info",
-            "What and where a recent incident is.",
-            ["incident", "severity", "escalation", "area", "class", "source"],
-            [(i.id, i.severity, str(i.escalation), i.area, i.name, i.source, 1) for i in shown],
-        )
+        info = {(i.id, i.severity, str(i.escalation), i.area, i.name, i.source): 1 for i in shown}
+        labels = "incident severity escalation area class source"
+        yield _gauges("incident_info", "What and where a recent incident is.", labels, info)
         sources = {each.id: each.sources for each in shown}
         depths = {each.id: each.residual_pu for each in shown if each.residual_pu is not None}
         yield _gauges("incident_sources", "Sources that saw it.", "incident", sources)
@@ -101,13 +99,13 @@ class SnapshotCollector(Collector):
 
     def _sources(self, hub: HubStats) -> Iterator[Metric]:
         silent = dict(islice(hub.silent.items(), MAX_SOURCES))
-        blind = [(name, quantity, 1) for name, quantity in islice(hub.blind.items(), MAX_SOURCES)]
+        blind = dict.fromkeys(islice(hub.blind.items(), MAX_SOURCES), 1)
         dead = dict.fromkeys(hub.de_energised[:MAX_SOURCES], 1)
         yield _gauge("sources", "Sources known to the hub, and not retired.", hub.sources)
         yield _gauge("stale_sources", "Continuous sources with no good sample lately.", len(hub.silent))
         yield _gauges("source_silence_seconds", "How long each has been so.", "source", silent)
         yield _gauge("blind_sources", "Sources that send, but lack a quantity.", len(hub.blind))
-        yield _family("source_blind", "1 for each of those.", ["source", "quantity"], blind)
+        yield _gauges("source_blind", "1 for each of those.", "source quantity", blind)
         yield _gauge("deenergised_sources", "Sources whose line is dead.", len(hub.de_energised))
         yield _gauges("source_deenergised", "1 for each of those.", "source", dead)
         yield _gauge("split_sources", "Sources that come on several partitions.", hub.split_sources)
@@ -151,27 +149,17 @@ def _gauge(name: str, about: str, value: float) -> Metric:
     return GaugeMetricFamily(f"gridcls_{name}", about, float(value))
 
 
-def _gauges(name: str, about: str, label: str, values: Mapping[str, float]) -> Metric:
-    return _fill(GaugeMetricFamily(f"gridcls_{name}", about, labels=[label]), values)
-
-
-def _counters(name: str, about: str, label: str, values: Mapping[str, float]) -> Metric:
-    return _fill(CounterMetricFamily(f"gridcls_{name}", about, labels=[label]), values)
-
-
-def _family(name: str, about: str, labels: list[str], rows: Iterable[tuple[Any, ...]]) -> Metric:
-    """Each row has the labels' values, and then its own."""
-    family = GaugeMetricFamily(f"gridcls_{name}", about, labels=labels)
-    for values, value in {tuple(map(_text, row[:-1])): row[-1] for row in rows}.items():
-        family.add_metric(values, value)
+def _gauges(
+    name: str, about: str, labels: str, values: Mapping[Any, float], kind: Any = GaugeMetricFamily
+) -> Any:
+    """With several labels, separated by spaces, each key is a tuple."""
+    family, merged = kind(f"gridcls_{name}", about, labels=labels.split()), defaultdict[Any, float](float)
+    for key, value in values.items():
+        # Two names may be the same once they are cut short, and a series may appear only once.
+        merged[tuple(map(_text, key if " " in labels else [key]))] += value
+    for key, value in merged.items():
+        family.add_metric(key, value)
     return family
 
 
-def _fill(family: GaugeMetricFamily | CounterMetricFamily, values: Mapping[str, float]) -> Metric:
-    # Two names may be the same once they are cut short, and a series may appear only once.
-    merged: dict[str, float] = {}
-    for name, value in values.items():
-        merged[_text(name)] = merged.get(_text(name), 0.0) + value
-    for name, value in merged.items():
-        family.add_metric([name], value)
-    return family
+_counters = partial(_gauges, kind=CounterMetricFamily)

@@ -14,7 +14,7 @@ from prometheus_client import CollectorRegistry, ProcessCollector, generate_late
 from gridcls.config.settings import Settings
 from gridcls.errors import UserError
 from gridcls.stream.metrics.collector import SnapshotCollector
-from gridcls.stream.metrics.health import why_unhealthy, why_unready, window_patience_s
+from gridcls.stream.metrics.health import why_unhealthy, why_unready
 from gridcls.stream.metrics.snapshot import Snapshot
 
 Answer = tuple[HTTPStatus, bytes]
@@ -25,7 +25,6 @@ class Exporter:
     def __init__(self, settings: Settings, worker_metrics: CollectorRegistry | None = None) -> None:
         self.port = settings.metrics.port  # after `start`, the one in use
         self._host = settings.metrics.host
-        self._patience_s = window_patience_s(settings)
         self._collector = SnapshotCollector(settings)
         self._registry = CollectorRegistry()
         self._registry.register(self._collector)
@@ -58,13 +57,15 @@ class Exporter:
         if path == "/metrics":
             return HTTPStatus.OK, generate_latest(self._registry)
         if path == "/healthz":
-            return _score(why_unhealthy(self._collector.snapshot, time.time()))
+            return _probe_answer(why_unhealthy(self._collector.snapshot, time.time()))
         if path == "/readyz":
-            return _score(why_unready(self._collector.snapshot, time.time(), self._patience_s))
+            return _probe_answer(
+                why_unready(self._collector.snapshot, time.time(), self._collector.patience_s)
+            )
         return HTTPStatus.NOT_FOUND, b"Try /metrics, /healthz or /readyz.\n"
 
 
-def _score(reasons: list[str]) -> Answer:
+def _probe_answer(reasons: list[str]) -> Answer:
     status = HTTPStatus.SERVICE_UNAVAILABLE if reasons else HTTPStatus.OK
     return status, "".join(f"{line}\n" for line in reasons or ["ok"]).encode()
 

@@ -8,7 +8,7 @@ STUCK_AFTER_S = BLOCKED_AFTER_S = 60.0
 
 def window_patience_s(settings: Settings) -> float:
     """How long a healthy worker may go without a window."""
-    return 60 + settings.quality.lateness_s + 2 * settings.window_samples / settings.signal.sample_rate_hz
+    return 60 + settings.quality.lateness_s + 2 * settings.window_s
 
 
 def is_classifying(worker: WorkerStats, now: float, patience_s: float) -> bool:

@@ -17,12 +17,12 @@ from gridcls import wire
 from gridcls.config.settings import Settings
 from gridcls.readers.messages.decoder import Decoder, Failure
 from gridcls.records import Delivery, Finding, Health, QuietWindow
-from gridcls.signals.checkpointed import Checkpointed
 from gridcls.stream.detect.engine import Engine, Report, Sources, compacted
 from gridcls.stream.detect.parameters import Parameters
 from gridcls.stream.detect.source import Source
 from gridcls.stream.worker.backlog import Arrivals, Clocks
 from gridcls.stream.worker.read_queue import ReadQueue, Taken
+from gridcls.wire import Checkpointed
 
 log = logging.getLogger(__name__)
 
@@ -66,11 +66,8 @@ class Partition:
         self.name, self.offset = name, offset  # the next one to read
         self.sources: Sources = {}
         self.arrivals, self._params = Arrivals(), Parameters(settings)
-        self._settings, self._decoder, self._clocks = (
-            settings,
-            Decoder(settings),
-            Clocks(settings, self.arrivals),
-        )
+        self._settings, self._decoder = settings, Decoder(settings)
+        self._clocks = Clocks(settings, self.arrivals)
         self.read_queue = ReadQueue(name, self._decoder, settings, self.sources.keys(), self._clocks)
         self._run = f"{name}@{offset}"
         self._nameless: Counter[str] = Counter()  # problems that belong to no source
