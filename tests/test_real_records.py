@@ -86,3 +86,11 @@ def test_undisturbed_mains_raise_nothing(data, tmp_path):
     recording = data / "streams" / "mains" / "quiet.parquet"
     summary = drafted(tmp_path, recording).json("replay", recording)
     assert (summary["samples"], summary["events"], summary["rejected"]) == (2_108_807, 0, {})
+
+
+def test_a_record_that_is_faulted_from_its_first_sample_is_a_sag(data, tmp_path):
+    (record,) = (data / "files" / "comtrade" / "xiong_tree_contact").glob("BAY10*.CFG")
+    site = drafted(tmp_path, record)
+    site("replay", record)
+    (event,) = site.events()
+    assert (event["class"], event["residual_pu"]) == ("sag", pytest.approx(0.6, abs=0.06))

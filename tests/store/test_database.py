@@ -1,4 +1,5 @@
 import os
+import re
 import sqlite3
 from contextlib import closing, contextmanager, suppress
 from importlib import resources
@@ -8,6 +9,7 @@ from tempfile import TemporaryDirectory
 import pytest
 
 from gridcls.errors import UserError
+from gridcls.store import database as database_module
 from gridcls.store import events
 from gridcls.store.database import Store
 from gridcls.stream.replay import replay
@@ -130,3 +132,14 @@ def test_a_read_only_store_that_does_not_fit_is_refused_and_left_alone(tmp_path,
     with pytest.raises(UserError, match=words):
         Store(settings(tmp_path, window={"length_s": length_s}), read_only=True)
     assert contents(tmp_path) == before
+
+
+def test_the_sql_uses_nothing_that_came_after_sqlite_3_26():
+    newer = r"(?i)\biif\(|\bNULLS (FIRST|LAST)\b|\bRETURNING\b|\bVACUUM INTO\b|->>"
+    newer += r"|\bFILTER \(WHERE|\bDROP COLUMN\b"
+    files = [
+        *Path(database_module.__file__).parent.rglob("*.py"),
+        *Path(database_module.__file__).parent.rglob("*.sql"),
+    ]
+    assert len(files) > 20
+    assert [file.name for file in files if re.search(newer, file.read_text("utf-8"))] == []

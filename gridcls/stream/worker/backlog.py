@@ -16,7 +16,7 @@ from gridcls.signals.samples import SECOND, Block
 OLD_AFTER_S = 300.0
 _IN_TIME_S = 30.0
 # A slow clock keeps pace with ours. A recording that is read at once does not.
-_PROOF_S, _JITTER_S, _PACE_SHARE, _STEP_S = 8.0, 3.0, 0.3, 60.0
+_PROOF_S, _LASTS_S, _JITTER_S, _PACE_SHARE, _STEP_S = 8.0, 2.0, 3.0, 0.3, 60.0
 _MAX_ENDS = 1000
 
 
@@ -65,7 +65,7 @@ class _Clock:
     delay_s: float  # from a timestamp to its arrival
     since: float
     heard_at: float
-    hurried: bool = False  # a triggered source is sending its history
+    hurried: bool  # it may be sending its history
     slow_s: float = 0.0  # the delay that has been believed
 
 
@@ -91,22 +91,26 @@ class Clocks:
         if delay_s < _IN_TIME_S:
             self._clocks.pop(source, None)
             return
-        clock = self._clocks.setdefault(source, _Clock(delay_s, arrived_at, arrived_at))
+        clock = self._clocks.setdefault(source, _Clock(delay_s, arrived_at, arrived_at, not triggered))
         drift_s, elapsed_s = delay_s - clock.delay_s, arrived_at - clock.since
         if triggered:
             afresh = arrived_at - clock.heard_at > OLD_AFTER_S
             clock.hurried = not afresh and (clock.hurried or abs(drift_s) > OLD_AFTER_S)
             afresh |= -OLD_AFTER_S <= drift_s < 0 and elapsed_s > _PROOF_S
-        elif afresh := elapsed_s >= _PROOF_S and abs(drift_s) <= _PACE_SHARE * min(elapsed_s, _STEP_S):
-            clock.slow_s = delay_s
         else:
-            afresh = not -_JITTER_S <= drift_s <= _STEP_S
+            # A recording that goes on after a pause keeps pace for a moment too, so that must last.
+            if not clock.hurried and drift_s >= -_JITTER_S and elapsed_s >= _LASTS_S:
+                clock.slow_s = clock.delay_s
+            in_step = elapsed_s >= _PROOF_S and abs(drift_s) <= _PACE_SHARE * min(elapsed_s, _STEP_S)
+            afresh = in_step or not -_JITTER_S <= drift_s <= _STEP_S
+            clock.hurried = not in_step if afresh else clock.hurried
+            delay_s = min(delay_s, clock.delay_s) if in_step else delay_s  # a batch's newest row counts
         if afresh:
             clock.delay_s, clock.since = delay_s, arrived_at
         clock.heard_at = arrived_at
 
-    def record_ended(self, source: str) -> None:
-        """A triggered source cannot show its pace. A record that comes by itself is taken to be new."""
+    def fell_silent(self, source: str) -> None:
+        """Then its last pace stands. A triggered source shows none, so a record by itself is new."""
         if (clock := self._clocks.get(source)) and not clock.hurried:
             clock.slow_s = clock.delay_s
 
@@ -114,8 +118,7 @@ class Clocks:
         self._clocks.pop(source, None)
 
     def slow_s(self, source: str) -> float:
-        clock = self._clocks.get(source)
-        return clock.slow_s if clock else 0.0
+        return self._clocks[source].slow_s if source in self._clocks else 0.0
 
     def news_since_ns(self, source: str, now: float) -> int:
         """By the source's own clock."""

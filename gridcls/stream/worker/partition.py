@@ -170,9 +170,8 @@ class Partition:
         if not silent and not held:
             return None
         for name in silent:
-            if is_triggered(name):
-                self._clocks.record_ended(name)
-            else:
+            self._clocks.fell_silent(name)
+            if not is_triggered(name):
                 self._strangers[name] = now
             del self._heard_at[name]
         names = {*silent, *(block.source for block in held)} & self.sources.keys()
@@ -186,9 +185,7 @@ class Partition:
         for name in [name for name, at in self._strangers.items() if now - at >= FORGET_AFTER_S]:
             del self._strangers[name]
             source = sources.get(name)
-            if not source or name in self._heard_at or source.events:
-                continue
-            if source.health.samples < least:
+            if source and name not in self._heard_at and not source.events and source.health.samples < least:
                 del sources[name]
                 self._decoder.forget(name)
                 self._clocks.forget(name)

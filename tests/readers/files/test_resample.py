@@ -119,3 +119,12 @@ def test_the_size_of_the_pieces_changes_nothing(through, monkeypatch):
 def test_frames_are_not_passed_off_as_a_waveform(through):
     with pytest.raises(UserError, match="30 samples a second"):
         through(WAVE, stamps(300), RNG(0).normal(size=300))
+
+
+@pytest.mark.parametrize("first", [100, 101])
+@pytest.mark.parametrize("stat", [0x8000, -0x8000, 0x4000])
+def test_invalid_frames_never_leak_into_good_ones(through, stat, first):
+    magnitude, flags = RNG(0).normal(100, 0.01, 600), np.zeros(600)
+    magnitude[first : first + 2], flags[first : first + 2] = 1, stat
+    _, values = through(PMU, stamps(600, 60), magnitude, RNG(1).normal(size=600), flags)
+    assert np.flatnonzero(values[:, 0] < 99).tolist() == np.flatnonzero(values[:, 2]).tolist() != []

@@ -68,7 +68,11 @@ def by_source(result):
     findings = sorted(result.findings, key=lambda finding: finding.event.source)
     samples = sorted((sample.id, sample.window.tobytes()) for sample in result.samples)
     kept = [
-        (f.event.to_json(), f.window.tobytes(), f.capture.start_ns, f.capture.values.tobytes())
+        (
+            f.event.to_json(),
+            f.window.tobytes(),
+            f.capture and (f.capture.start_ns, f.capture.values.tobytes()),
+        )
         for f in findings
     ]
     return kept, samples, result.problems, result.accepted, result.windows

@@ -206,6 +206,18 @@ def test_old_data_that_is_read_at_once_pages_nobody(monitor, triggered, messages
     assert (grid.paged, grid.most_missed >= 19) == ([], True)
 
 
+@pytest.mark.parametrize("pause_s", [9, 15, 40])
+def test_old_data_that_is_sent_in_two_goes_pages_nobody(monitor, pause_s):
+    grid, block = monitor(), blackout(200, 90, 92)
+    for second in range(200):
+        grid.send(rows(block, slice(30 * second, 30 * second + 30)), slow_s=7200)
+        grid.now += 0.01
+        grid.turn()
+        grid.live([], grid.now + pause_s * (second == 99))
+    grid.live([], grid.now + 40)
+    assert (grid.paged, grid.most_missed) == ([], 1)
+
+
 def test_the_gravest_incident_is_kept_in_a_storm_of_small_ones(monitor):
     names = [f"pmu-{number}" for number in range(260)]
     grid, deep, shallow = (
