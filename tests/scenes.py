@@ -115,7 +115,8 @@ class Scene:
             changed = np.argmax(self.ratio > 1)
             plain = (self.recording.voltage == 1).all(axis=1) & self.sent & ~self.masked & (self.ratio > 1)
             shown = longest_run(plain[:first]) >= 3 * rate
-            if changed < emergency.span.stop and changed <= first + rate and not shown:
+            seen = first + np.argmax((self.sent & ~self.masked)[first:])
+            if changed < emergency.span.stop and changed <= seen + rate and not shown:
                 return "ratio unknown"
         soon = slice(first, first + round(DEADLINE_S * rate))
         if not self.sent[soon].all() or self.masked[soon].any() or np.ptp(self.shift_s[soon]):

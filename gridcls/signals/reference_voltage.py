@@ -81,7 +81,7 @@ class Reference(Checkpointed):
             return True
         # A passing dip does not undo the evidence.
         self.away_s += hop_s
-        if self.away_s < min(self.plateau_s, _YOUNG_S):
+        if self.away_s < min(self.plateau_s, _YOUNG_S) and mean < _UNSUSTAINABLE_PU * self.sliding:
             self.steady = mean if steady and _near(mean, self.steady, _STEP) else self.steady
             return False
         self.plateau, self.plateau_s, self.away_s = mean, hop_s * steady, 0.0

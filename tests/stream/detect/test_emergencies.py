@@ -236,6 +236,15 @@ def test_one_zero_is_bad_data_at_any_rate():
     assert run(recording.settings(window={"length_s": 16}), block).events == []
 
 
+def test_a_unit_that_changes_during_a_blackout_heals_as_soon_as_the_line_is_back():
+    recording = Recording(40)
+    recording.voltage[recording.at(5, 20)], recording.voltage[recording.at(24, 24.3)] = 0.001, 0.25
+    recording.voltage[recording.at(5, 19)] = 0.06
+    block = recording.block()
+    block.values[recording.at(19, 40), 0:6:2] *= 1000
+    assert depths(run(recording.settings(), block))[-1] == ("sag", 0.25)
+
+
 def test_a_rise_that_no_grid_could_hold_is_no_event():
     recording = Recording(60)
     recording.voltage[recording.at(20, 60)] *= 3**0.5
