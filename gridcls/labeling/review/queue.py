@@ -63,7 +63,7 @@ class Queue:
         review.claim(self.store, self._screen, pick.incident if pick else None)
 
     def skip(self, pick: Pick, undo: bool = False) -> None:
-        """Not again in this session, and later than others in the next."""
+        """Not again until the screen is next opened, and then later than others."""
         review.skip(self.store, pick.incident, -1 if undo else 1)
         (self.skipped.discard if undo else self.skipped.add)(pick.incident)
 
