@@ -57,7 +57,11 @@ def install(settings, model):
 
 
 def undisturbed(settings, blocks, model=None):
-    findings = [finding for report in reports(Engine(settings, model), blocks) for finding in report.findings]
+    findings = [
+        finding
+        for report in reports(Engine(settings, model and {settings.signal.kind: model}), blocks)
+        for finding in report.findings
+    ]
     ended = {finding.event.id: finding.event for finding in findings if finding.event.state != "open"}
     events = sorted(ended.values(), key=lambda event: (event.start_ns, event.id))
     return [event.to_json() for event in events]

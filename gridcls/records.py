@@ -9,10 +9,12 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, Self
 
 from gridcls.config.alerts import Severity
+from gridcls.config.roles import Kind
 from gridcls.model.assessment import Assessment
 from gridcls.signals.rules import LOW_VOLTAGE
 from gridcls.signals.samples import Floats, iso
 from gridcls.signals.severity import Level, severity
+from gridcls.signals.signal import Signal
 
 DecidedBy = Literal["rule", "detector", "model"]
 # `truncated`: cut off by a gap or the end of the data. `capped`: still going at events.max_length_s.
@@ -48,6 +50,7 @@ class Capture:
 
     start_ns: int
     values: Floats  # (n, channels)
+    signal: Signal | None = None  # the source's own rate, nominal frequency and channels; None for [signal]
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,7 @@ class Cut:
     source: str
     window: Floats
     capture: Capture
+    signal_kind: Kind | None = None
 
 
 @dataclass(slots=True)
@@ -145,6 +149,7 @@ class Finding:
     capture: Capture | None  # None where an earlier finding brought all of it
     # Closed only because its source fell silent. Later samples may overrule that.
     provisional: bool = False
+    signal_kind: Kind | None = None  # whose common form the window is in; None for that of [signal]
 
 
 @dataclass(slots=True)
@@ -158,6 +163,7 @@ class QuietWindow:
     window: Floats  # (T, channels)
     # `quiet` is presumed normal. The model took a `doubt` for something, too weakly to open an event.
     kind: Literal["quiet", "doubt"]
+    signal_kind: Kind | None = None
 
 
 @dataclass(slots=True)
@@ -174,6 +180,11 @@ class Health:
     blind_to: list[str] = field(default_factory=list)
     ongoing: list[str] = field(default_factory=list)  # the events whose conditions hold now
     news_since_ns: int = 0  # for a source whose clock is slow: its events from then on are no old news
+    # As it was learned. None before that.
+    signal_kind: Kind | None = None
+    rate_hz: float | None = None
+    nominal_hz: float | None = None
+    triggered: bool | None = None
 
 
 @dataclass(slots=True)

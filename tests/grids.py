@@ -98,7 +98,7 @@ class Result:
 
 
 def run(settings, *blocks, model=None):
-    engine, result = Engine(settings, model), Result()
+    engine, result = Engine(settings, model and {settings.signal.kind: model}), Result()
     for block in blocks:
         result.add(engine.feed([block]))
     result.add(engine.finish())

@@ -53,7 +53,9 @@ def health_share(settings, model, sources):
 def incident_s(settings, model, sources):
     """To announce one disturbance that all these sources see, and then to close it."""
     opened, closed, *_ = (
-        Engine(settings, model).feed(workload.fleet(1, interval_s=30).blocks(90, 90)).findings
+        Engine(settings, model and {settings.signal.kind: model})
+        .feed(workload.fleet(1, interval_s=30).blocks(90, 90))
+        .findings
     )
 
     def everywhere(finding):
@@ -70,7 +72,7 @@ def incident_s(settings, model, sources):
 def events_a_second(settings, model):
     """Each is stored when it opens and when it closes, queued for review and offered to the pool."""
     fleet = workload.fleet(200, interval_s=30, independent=True)
-    findings = Engine(settings, model).feed(fleet.blocks(200, 200)).findings
+    findings = Engine(settings, model and {settings.signal.kind: model}).feed(fleet.blocks(200, 200)).findings
     findings.sort(key=lambda finding: finding.event.start_ns)
     with Store(settings) as store:
         spent = _take(Hub(store, live=True), model, [Delivery("run", "in/0", [one]) for one in findings])

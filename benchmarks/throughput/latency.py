@@ -64,7 +64,7 @@ def report(site, model, sources, form, in_step, roles):
 
 def deciding_blocks(settings, model, seconds_of_blocks, disturbed):
     """For each announcement and each close, the source and second of the block that brings it about."""
-    engine, deciding = Engine(settings, model), {}
+    engine, deciding = Engine(settings, model and {settings.signal.kind: model}), {}
     for second, blocks in enumerate(seconds_of_blocks):
         for finding in engine.feed([block for block in blocks if block.source in disturbed]).findings:
             deciding.setdefault(

@@ -9,7 +9,10 @@ from gridcls.config.section import Section
 
 
 class SignalSettings(Section):
-    """What is measured. One installation has one kind, one rate and one model."""
+    """The form in which the model sees every source of this kind, and what a source is expected to send.
+
+    A source with another rate, nominal frequency or channels is read in its own, which gridcls learns.
+    """
 
     kind: Kind
     """`phasor` for PMU frames, `waveform` for point-on-wave samples, `generic` for anything else."""
@@ -40,8 +43,26 @@ class Window(Section):
     """The step between windows. By default a quarter of the length."""
 
 
+class FurtherSignal(Section):
+    """The same for another kind of signal, as `[signals.KIND]`. Only `generic` needs it to be read at all."""
+
+    sample_rate_hz: float | None = Field(None, gt=0, le=1e6)
+    """By default 64 a cycle for waveforms, and half the nominal frequency for phasors."""
+    nominal_frequency_hz: float | None = Field(None, gt=0)
+    """By default that of `[signal]`."""
+    channels: list[str] | None = None
+    """By default three phases of voltage and current, with neutrals or with frequency and STAT."""
+    triggered: bool | None = None
+    """By default a waveform source counts as triggered until it has sent for a minute without a pause."""
+    window: Window = Window()
+    """As `[window]`, as in `window = { length_s = 0.2 }`."""
+
+
 class SourceSettings(Section):
-    """Settings for one source, as `[sources."NAME"]`. A source needs none."""
+    """Settings for one source, as `[sources."NAME"]`. A source needs none.
+
+    A further circuit, `NAME/CIRCUIT`, has those of its device unless it has its own. `base_voltage` is apart.
+    """
 
     area: str = Field("all", min_length=1, max_length=64)
     """Events share an incident only within an area."""
@@ -49,6 +70,12 @@ class SourceSettings(Section):
     """A fixed reference voltage (1 pu), as RMS in the voltage channels' unit. By default it is learned."""
     triggered: bool | None = None
     """Overrides `signal.triggered`."""
+    sample_rate_hz: float | None = Field(None, gt=0, le=1e6)
+    """Its frames or samples per second. By default they are learned from its timestamps."""
+    nominal_frequency_hz: float | None = Field(None, gt=0)
+    """Its grid's nominal frequency. By default it is learned from the frequency that it measures."""
+    channels: list[str] | None = None
+    """The only roles to read from it, as where one of its inputs is known to be wrong."""
 
 
 class Quality(Section):

@@ -11,6 +11,7 @@ from gridcls.config.section import Section
 DateOrder = Literal["dmy", "mdy"]
 TimeUnit = Literal["s", "ms", "us", "ns"]
 Name = Annotated[str, Field(max_length=1000)]
+Circuit = Annotated[str, Field(min_length=1, max_length=64)]
 
 
 class Input(Section):
@@ -40,8 +41,15 @@ class Input(Section):
     """Splits a tag, or the heading of a column, into the groups `source` and `channel`."""
     channels: dict[str, Name | list[Name]] = Field(default_factory=dict)
     """For each role, its name in the input, or a list of names. By default, the role itself."""
+    circuits: dict[Circuit, dict[str, Name | list[Name]]] = Field(default_factory=dict, max_length=64)
+    """A device's further circuits, each as `[input.circuits.NAME]` with roles and names as in `channels`.
+
+    Each is the source `DEVICE/NAME`. Without voltages, frequency or STAT of its own, it has its device's.
+    """
     scale: dict[str, float] = Field(default_factory=dict)
     """For each role, a factor to multiply its values by."""
+    frequency_offset_hz: float | None = Field(None, gt=0)
+    """Where `freq` is the deviation from nominal: that nominal frequency. It is added after `scale`."""
     angle_unit: Literal["deg", "rad"] = "deg"
     """The unit of angles. A unit in a column's heading overrides it."""
     decimal: Literal[".", ","] | None = None
@@ -50,7 +58,9 @@ class Input(Section):
     """The encoding of CSV and COMTRADE files, such as `utf-16` or `cp1252`."""
 
     def names(self, role: str) -> list[str]:
-        given = self.channels.get(role, role)
+        """A further circuit's role is written `CIRCUIT/role`."""
+        circuit, _, own = role.rpartition("/")
+        given = self.circuits.get(circuit, {}).get(own) or self.channels.get(role, role)
         return [given] if isinstance(given, str) else given
 
     @field_validator("time_zone")

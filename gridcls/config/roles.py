@@ -6,9 +6,15 @@ from typing import Literal
 Kind = Literal["phasor", "waveform", "generic"]
 
 PHASORS = ("va", "vb", "vc", "ia", "ib", "ic", "v1", "i1")
+# A relay's contacts beside its waveforms: 1 while it trips, and 1 while its breaker is closed.
+CONTACTS = ("trip", "breaker")
 ROLES: dict[str, tuple[str, ...]] = {
     "phasor": (*(f"{name}_{part}" for name in PHASORS for part in ("mag", "ang")), "freq", "rocof", "stat"),
-    "waveform": ("va", "vb", "vc", "vn", "vab", "vbc", "vca", "ia", "ib", "ic", "in"),
+    "waveform": ("va", "vb", "vc", "vn", "vab", "vbc", "vca", "ia", "ib", "ic", "in", *CONTACTS),
+}
+USUAL_CHANNELS = {
+    "phasor": [role for role in ROLES["phasor"] if "1" not in role],
+    "waveform": ["va", "vb", "vc", "vn", "ia", "ib", "ic", "in"],
 }
 MAX_CHANNELS = 256
 MIN_SAMPLES_PER_CYCLE = 4

@@ -3,12 +3,13 @@
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationError, model_validator
 
 from gridcls.config.alerts import Metrics
 from gridcls.config.detection import (
     Detector,
     Events,
+    FurtherSignal,
     Incidents,
     Quality,
     Rules,
@@ -20,6 +21,7 @@ from gridcls.config.kafka import Kafka
 from gridcls.config.learning import Learning
 from gridcls.config.mapping import Input
 from gridcls.config.review import Review
+from gridcls.config.roles import ROLES, USUAL_CHANNELS, Kind
 from gridcls.config.section import Section
 
 MIN_WINDOW_SAMPLES = 8
@@ -50,6 +52,7 @@ class Storage(Section):
 class Settings(Section):
     signal: SignalSettings
     window: Window = Window()
+    signals: dict[Kind, FurtherSignal] = Field(default_factory=dict)
     input: Input = Input()
     sources: dict[str, SourceSettings] = Field(default_factory=dict)
     quality: Quality = Quality()
@@ -65,7 +68,38 @@ class Settings(Section):
     limits: Limits = Limits()
 
     def source(self, name: str) -> SourceSettings:
-        return self.sources.get(name, _DEFAULT_SOURCE)
+        if own := self.sources.get(name):
+            return own
+        device = self.sources.get(name.rpartition("/")[0]) if self.sources else None
+        return device.model_copy(update={"base_voltage": None}) if device else _DEFAULT_SOURCE
+
+    @property
+    def kinds(self) -> list[Kind]:
+        """Those that are read, that of `[signal]` first. Phasors and waveforms each bring the other."""
+        kinds = [self.signal.kind, *self.signals]
+        grid: list[Kind] = ["phasor", "waveform"]
+        return list(dict.fromkeys(kinds + grid * (self.signal.kind != "generic")))
+
+    def of_kind(self, kind: Kind) -> Self:
+        """As they would be with that kind under `[signal]`."""
+        if kind == self.signal.kind:
+            return self
+        given = self.signals.get(kind, FurtherSignal())
+        nominal_hz = given.nominal_frequency_hz or self.signal.nominal_frequency_hz
+        signal = SignalSettings(
+            kind=kind,
+            sample_rate_hz=given.sample_rate_hz or nominal_hz * (64 if kind == "waveform" else 0.5),
+            nominal_frequency_hz=nominal_hz,
+            channels=given.channels or USUAL_CHANNELS.get(kind, []),
+            triggered=kind == "waveform" if given.triggered is None else given.triggered,
+        )
+        return self.model_copy(update={"signal": signal, "window": given.window})
+
+    @property
+    def roles(self) -> list[str]:
+        """Every channel that a source may have, `signal.channels` first."""
+        named = [name for kind in self.kinds for name in self.of_kind(kind).signal.channels]
+        return list(dict.fromkeys([*named, *(role for kind in self.kinds for role in ROLES.get(kind, ()))]))
 
     def is_triggered(self, name: str) -> bool:
         own = self.source(name).triggered
@@ -111,7 +145,27 @@ class Settings(Section):
         )
 
     @model_validator(mode="after")
-    def _window_fits_the_rate(self) -> Self:
+    def _every_kind_can_work(self) -> Self:
+        if self.signal.kind in self.signals:
+            raise ValueError(
+                f"[signal] is already that of {self.signal.kind}s: remove the same from [signals]"
+            )
+        if (generic := self.signals.get("generic")) and not (generic.channels and generic.sample_rate_hz):
+            raise ValueError("signals.generic needs channels and sample_rate_hz")
+        self._check_window()
+        for kind in self.signals:
+            try:
+                self.of_kind(kind)._check_window()
+            except ValueError as error:
+                said = error.errors()[0]["msg"] if isinstance(error, ValidationError) else str(error)
+                raise ValueError(f"in signals.{kind}, {said.removeprefix('Value error, ')}") from None
+        roles = self.roles
+        for name, source in self.sources.items():
+            if strange := [role for role in source.channels or () if role not in roles]:
+                raise ValueError(f"sources.{name!r}.channels has {strange}: use any of {', '.join(roles)}")
+        return self
+
+    def _check_window(self) -> None:
         least = max(MIN_WINDOW_SAMPLES, 6 * self.frame_samples)
         if not least <= self.window_samples <= MAX_WINDOW_SAMPLES:
             raise ValueError(
@@ -120,4 +174,3 @@ class Settings(Section):
             )
         if self.hop_samples > self.window_samples:
             raise ValueError("window.hop_s is longer than the window, so samples would go unseen: shorten it")
-        return self

@@ -23,8 +23,8 @@ from gridcls.readers.messages.json_paths import Path, join_path, look_up, split_
 from gridcls.readers.messages.json_rows import RATE_FIELD
 from gridcls.readers.messages.parsed import MARK, KafkaRecord
 from gridcls.readers.names import SOURCES, TAGS, TIMES, VALUES, find, shown, split_tag
-from gridcls.readers.sample_rates import measure
 from gridcls.readers.timestamps import BadTime, TimeParser
+from gridcls.signals.sample_rates import measure
 from gridcls.signals.samples import SECOND
 
 _BATCHES = ("payload", "metrics", "samples", "frames", "records", "data")

@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from gridcls.readers.sample_rates import Rate, measure
 from gridcls.signals.quality import is_sentinel
+from gridcls.signals.sample_rates import Rate, measure
 from gridcls.signals.samples import SECOND, Block, Floats, Ints
 
 

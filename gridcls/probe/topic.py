@@ -21,7 +21,7 @@ from gridcls.readers.files.table_columns import listed
 from gridcls.readers.mapping import Mapping
 from gridcls.readers.messages.decoder import Decoder
 from gridcls.readers.messages.parsed import KafkaRecord
-from gridcls.readers.sample_rates import Rate, shares_stamps
+from gridcls.signals.sample_rates import Rate, shares_stamps
 from gridcls.signals.samples import SECOND
 from gridcls.stream.kafka.client import consumer
 from gridcls.stream.kafka.fetcher import Oversize

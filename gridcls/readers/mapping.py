@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridcls.config.mapping import Input
-from gridcls.config.roles import ROLES
 from gridcls.config.settings import Settings
 from gridcls.errors import UserError
-from gridcls.readers.names import fold, read_unit, split_unit
+from gridcls.readers.names import MAX_SOURCE_LENGTH, fold, read_unit, split_unit
 from gridcls.readers.timestamps import TimeParser
+from gridcls.signals.samples import Block
 
 
 class Feed(NamedTuple):
@@ -25,21 +25,28 @@ class Feed(NamedTuple):
 
 @dataclass(frozen=True)
 class Mapping:
-    """The part of the settings that a reader needs."""
+    """The part of the settings that a reader needs.
+
+    A reader fills a column for each of `channels`, which are all that any device may have, and `sources` then
+    makes of that a block for each circuit.
+    """
 
     input: Input
     channels: Sequence[str]
     sentinels: Sequence[float] = ()
+    usual: int = 0  # so many of the channels, from the first, are signal.channels
 
     @classmethod
     def of(cls, settings: Settings) -> "Mapping":
-        roles = ROLES.get(settings.signal.kind, settings.signal.channels)
-        if strange := sorted({*settings.input.channels, *settings.input.scale} - set(roles)):
+        given, roles = settings.input, settings.roles
+        further = [f"{circuit}/{role}" for circuit, own in given.circuits.items() for role in own]
+        named = {*given.channels, *given.scale, *(role for own in given.circuits.values() for role in own)}
+        if strange := sorted(named - {*roles, *further}):
             raise UserError(
-                f"input.channels or input.scale has {', '.join(map(repr, strange))}, which is no role. "
-                f"Write each as role = value, with one of {', '.join(roles)}."
+                f"input.channels, input.circuits or input.scale has {', '.join(map(repr, strange))}, which "
+                f"is no role. Write each as role = value, with one of {', '.join(roles)}."
             )
-        return cls(settings.input, settings.signal.channels, settings.quality.sentinels)
+        return cls(given, roles + further, settings.quality.sentinels, len(settings.signal.channels))
 
     @cached_property
     def clock(self) -> TimeParser:
@@ -59,7 +66,8 @@ class Mapping:
     def factor(self, role: str, unit: str = "") -> float:
         known = read_unit(unit)
         radians = role.endswith("_ang") and self.input.angle_unit == "rad"
-        return self.input.scale.get(role, 1.0) * (known[1] if known else 180 / math.pi if radians else 1.0)
+        scale = self.input.scale.get(role) or self.input.scale.get(self._roles.get(role, role), 1.0)
+        return scale * (known[1] if known else 180 / math.pi if radians else 1.0)
 
     def match(self, headings: Sequence[str]) -> dict[int, tuple[list[int], float]]:
         """For each channel that `headings` has: the headings that could be it, and the first one's factor."""
@@ -89,3 +97,46 @@ class Mapping:
             return values
         with np.errstate(over="ignore", invalid="ignore"):
             return np.where(np.isin(values, self.sentinels), values, values.astype(np.float64) * factor)
+
+    def sources(self, block: Block) -> list[Block]:
+        """The block of each of a device's circuits, without the columns that it has no value in."""
+        values = block.values
+        if offset_hz := self.input.frequency_offset_hz:
+            for column in [at for at, role in enumerate(self._roles.values()) if role == "freq"]:
+                # What lies further from zero is a sentinel, or a native message's whole frequency.
+                values[np.abs(values[:, column]) < offset_hz / 2, column] += offset_hz
+        if self.usual and np.isnan(values[:, self.usual :]).all():
+            return [replace(block, values=values[:, : self.usual])]
+        there, blocks = ~np.isnan(values), []
+        for circuit, (own, columns) in self._circuits.items():
+            # A further circuit is there only in the rows that have something of its own.
+            rows = there[:, own].any(axis=1) if circuit else slice(None)
+            kept = [at for at in columns if there[rows, at].any()] or columns[:1]
+            name = f"{block.source}/{circuit}"[:MAX_SOURCE_LENGTH] if circuit else block.source
+            if len(time_ns := block.time_ns[rows]):
+                roles = tuple(self._roles[self.channels[at]] for at in kept)
+                blocks.append(
+                    replace(block, source=name, time_ns=time_ns, values=values[rows][:, kept], channels=roles)
+                )
+        return blocks
+
+    @cached_property
+    def _roles(self) -> dict[str, str]:
+        """Each channel without its circuit."""
+        further = {f"{name}/{role}": role for name, own in self.input.circuits.items() for role in own}
+        return {name: further.get(name, name) for name in self.channels}
+
+    @cached_property
+    def _circuits(self) -> dict[str, tuple[list[int], list[int]]]:
+        """Each circuit's own columns, and those with what it shares. The device's first has no name."""
+        place = {name: at for at, name in enumerate(self.channels)}
+        first = [place[name] for name, role in self._roles.items() if name == role]
+        found = {"": (first, first)}
+        for circuit, roles in self.input.circuits.items():
+            own = [place[name] for role in roles if (name := f"{circuit}/{role}") in place]
+            shared = ("freq", "rocof", "stat") + ("v",) * all(role[0] != "v" for role in roles)
+            more = [
+                at for at in first if (role := self.channels[at]).startswith(shared) and role not in roles
+            ]
+            found[circuit] = own, own + more
+        return found

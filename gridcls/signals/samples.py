@@ -21,10 +21,15 @@ class Block:
 
     source: str
     time_ns: Ints  # (n,)
-    values: Floats  # (n, channels) in the signal's order; NaN where a value is missing
+    values: Floats  # (n, channels); NaN where a value is missing
     origin: str = ""  # the file, or "topic/partition"
     first_offset: int = 0  # rows of the file, or Kafka offsets; both ends included
     last_offset: int = 0
+    channels: tuple[str, ...] | None = None  # the roles of its columns, unless they are signal.channels
+    # What its format says of the device, where it says anything.
+    rate_hz: float | None = None
+    nominal_hz: float | None = None  # the samples outrank it
+    triggered: bool | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -45,7 +45,9 @@ def replay(
 ) -> ReplaySummary:
     """`unread` is the reader's count of rows that never became blocks. The same `run` counts only once."""
     active = versions.active_id(store)
-    engine = Engine(store.settings, versions.load(store, active) if active else None)
+    engine = Engine(
+        store.settings, {store.settings.signal.kind: versions.load(store, active)} if active else {}
+    )
     hub, summary = Hub(store, live=False), ReplaySummary()
     found: set[str] = set()
     configs = {engine.params.config_id: engine.params.config}
@@ -53,7 +55,7 @@ def replay(
         for finding in report.findings:
             finding.event.backlog = True  # a recording is history, and must page nobody
         hub.take([Delivery(run, None, report.findings, report.samples, configs=configs)])
-        hub.learn(engine.model)
+        hub.learn(engine.models.get(store.settings.signal.kind))
         summary.samples += report.accepted
         summary.windows += report.windows
         found.update(finding.event.id for finding in report.findings)

@@ -14,8 +14,8 @@ from gridcls.readers.channel_roles import Channel, guess_roles
 from gridcls.readers.files import table_columns
 from gridcls.readers.mapping import Mapping
 from gridcls.readers.names import source_name
-from gridcls.readers.sample_rates import Rate
 from gridcls.readers.timestamps import END_S, BadTime, TimeParser
+from gridcls.signals.sample_rates import Rate
 from gridcls.signals.samples import SECOND, Block
 
 SUFFIXES = (".cfg", ".cff")

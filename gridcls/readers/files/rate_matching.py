@@ -10,8 +10,8 @@ import numpy as np
 from gridcls.config.roles import MIN_SAMPLES_PER_CYCLE
 from gridcls.config.settings import Settings
 from gridcls.readers.files.resample import Resampler
-from gridcls.readers.sample_rates import Rate, changes, measure, on_grid, runs_backwards, shares_stamps
 from gridcls.signals.sample_grid import Slots
+from gridcls.signals.sample_rates import Rate, changes, measure, on_grid, runs_backwards, shares_stamps
 from gridcls.signals.samples import SECOND, Block, Floats, Ints, iso
 
 MAX_UP, MAX_DOWN = 100, 2000  # how far a rate may be from the configured one

@@ -4,6 +4,7 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +20,7 @@ from gridcls.readers.files.table_columns import OtherFile
 from gridcls.readers.files.tables import Table
 from gridcls.readers.mapping import Mapping
 from gridcls.readers.names import find
-from gridcls.readers.sample_rates import Rate
+from gridcls.signals.sample_rates import Rate
 from gridcls.signals.samples import SECOND, Block
 
 log = logging.getLogger(__name__)
@@ -38,7 +39,7 @@ def read_files(
     progress: Callable[[float], None] | None = None,
 ) -> Iterator[Block]:
     """`progress` gets the share that is done. In a folder, tables of something else are passed over."""
-    mapping, files = Mapping.of(settings), recordings(paths)
+    mapping, files = replace(Mapping.of(settings), channels=settings.signal.channels), recordings(paths)
     # Headings first, so that a wrong file stops the work before it starts.
     passed_over = []
     lacking: dict[tuple[str, ...], list[Path]] = {}

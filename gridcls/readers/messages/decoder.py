@@ -7,7 +7,7 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from operator import attrgetter
 
@@ -60,7 +60,7 @@ class Decoder:
         signal, self._limits = settings.signal, settings.limits
         rate_hz, self._channels = signal.sample_rate_hz, signal.channels
         self._slots, self._hop = Slots(rate_hz), settings.hop_samples
-        mapping, size = Mapping.of(settings), settings.limits.message_bytes
+        mapping, size = replace(Mapping.of(settings), channels=signal.channels), settings.limits.message_bytes
         self._json = self._marked = JsonReader(mapping, rate_hz, size)
         if settings.input != Input():
             self._marked = JsonReader(Mapping(Input(), signal.channels), rate_hz, size)

@@ -5,13 +5,14 @@ however they are batched. All state is in the sources, so that a checkpoint of t
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import chain, count, repeat
 
 import numpy as np
 
 from gridcls import wire
+from gridcls.config.roles import Kind
 from gridcls.config.settings import Settings
 from gridcls.model.version import ModelVersion
 from gridcls.records import Finding, Health, QuietWindow
@@ -53,11 +54,15 @@ class Report:
 class Engine:
     """One serves a whole worker, whose partitions each bring their sources. A replay uses `sources`."""
 
-    def __init__(self, settings: Settings, model: ModelVersion | None = None) -> None:
-        self.params, self.model = Parameters(settings), model
+    def __init__(self, settings: Settings, models: Mapping[Kind, ModelVersion] | None = None) -> None:
+        self.params, self.models = Parameters(settings), models or {}
         self.sources: Sources = {}
         values = self.params.window * len(settings.signal.channels)
         self._batch = max(1, min(_BATCH_HOPS, _BATCH_VALUES // values))
+
+    @property
+    def model(self) -> ModelVersion | None:
+        return self.models.get(self.params.signal.kind)
 
     def feed(self, blocks: Iterable[Block]) -> Report:
         return self.feed_together([(self.sources, blocks)])[0]

@@ -92,7 +92,7 @@ class Worker:
 
     def turn(self, model: ModelVersion | None) -> None:
         """One poll, and a share of the work that waits."""
-        self._engine.model = model
+        self._engine.models = {self._settings.signal.kind: model} if model else {}
         was_busy, came = self.busy, False
         polled, now = self._poll(was_busy), time.time()
         in_burst = self._scheduler.expects_burst(time.monotonic())

@@ -46,7 +46,7 @@ def dirty_fleet(kind, seed):
 
 def in_random_chunks(config, blocks, rng, model=None):
     """Sources take turns at random, and the engine is now and then rebuilt from a checkpoint."""
-    engine, result = Engine(config, model), Result()
+    engine, result = Engine(config, model and {config.signal.kind: model}), Result()
     sizes = [1, 7, 30, 500] if rng.random() < 0.5 else [64, 1000]
     while blocks:
         fed = []
@@ -58,7 +58,10 @@ def in_random_chunks(config, blocks, rng, model=None):
         result.add(engine.feed(fed))
         if rng.random() < 0.1:
             engine.preview(engine.sources, [])
-            saved, engine = wire.pack(compacted(engine.sources)), Engine(config, model)
+            saved, engine = (
+                wire.pack(compacted(engine.sources)),
+                Engine(config, model and {config.signal.kind: model}),
+            )
             engine.sources = wire.unpack(saved, dict[str, Source])
     result.add(engine.finish())
     return result
@@ -101,9 +104,9 @@ def test_chunking_changes_nothing_under_a_model(phasor_model, seed):
 def test_partitions_fed_together_find_what_each_would_alone(phasor_model):
     config, blocks = dirty_fleet("phasor", 0)
     shares = [blocks[:1], [], blocks[1:]]
-    together = Engine(config, phasor_model).feed_together([({}, share) for share in shares])
+    together = Engine(config, {"phasor": phasor_model}).feed_together([({}, share) for share in shares])
     for share, report in zip(shares, together, strict=True):
-        alone = Engine(config, phasor_model).feed(share)
+        alone = Engine(config, {"phasor": phasor_model}).feed(share)
         names = [[(f.event.id, f.event.name) for f in own.findings] for own in (report, alone)]
         assert names[0] == names[1]
         assert bool(names[0]) == bool(share)
@@ -190,8 +193,8 @@ def test_a_window_that_the_model_only_doubts_is_kept_for_review():
 
 def test_an_event_keeps_the_version_that_it_opened_under():
     recording = with_sag(60, 10, 30)
-    engine = Engine(recording.settings(), ModelVersion("v1", Scripted(lambda _: 0.8)))
+    engine = Engine(recording.settings(), {"phasor": ModelVersion("v1", Scripted(lambda _: 0.8))})
     engine.feed([rows(recording.block(), recording.at(0, 20))])
-    engine.model = ModelVersion("v2", Scripted(lambda _: 0.0))
+    engine.models = {"phasor": ModelVersion("v2", Scripted(lambda _: 0.0))}
     (closed,) = engine.feed([rows(recording.block(), recording.at(20, 60))]).findings
     assert (closed.event.name, closed.event.model, closed.event.state) == ("hum", "v1", "closed")
