@@ -20,7 +20,8 @@ LOW_VOLTAGE = ("interruption", "sag", "undervoltage")
 VOLTAGE_CLASSES = (*LOW_VOLTAGE, "swell", "overvoltage")
 SLOW_CLASSES = ("undervoltage", "overvoltage")
 OFF_NOMINAL = ("underfrequency", "overfrequency")
-CLASSES = (*VOLTAGE_CLASSES, *OFF_NOMINAL, "rocof")
+FREQUENCY_CLASSES = (*OFF_NOMINAL, "rocof", "frequency_drop", "frequency_rise")
+CLASSES = (*VOLTAGE_CLASSES, *FREQUENCY_CLASSES, "oscillation", "transient")  # the gravest first
 # How long a slow change must pass its limit, and a frequency that was measured at a low voltage.
 LONG_HOLD_S = 2.0
 # With every phase below this there is no frequency to measure, and the depth alone is an emergency.

@@ -9,7 +9,15 @@ from msgspec import field
 
 from gridcls.records import Capture, DecidedBy, Event, Guess, State
 from gridcls.signals.readings import Frame
-from gridcls.signals.rules import LOW_VOLTAGE, OFF_NOMINAL, VOLTAGE_CLASSES, Pickup, category, gravest_first
+from gridcls.signals.rules import (
+    FREQUENCY_CLASSES,
+    LOW_VOLTAGE,
+    OFF_NOMINAL,
+    VOLTAGE_CLASSES,
+    Pickup,
+    category,
+    gravest_first,
+)
 from gridcls.signals.samples import UNKNOWN, Floats, stable_id
 from gridcls.signals.severity import Level, severity
 from gridcls.stream.detect.parameters import Parameters
@@ -200,7 +208,7 @@ class Disturbance(Checkpointed):
             }
         if self.high_phases:
             measures["peak_pu"] = self.peak_pu
-        by_frequency = self.frames.keys() - VOLTAGE_CLASSES
+        by_frequency = self.frames.keys() & FREQUENCY_CLASSES
         if by_frequency and self.frequency_hz:
             measures["frequency_hz"] = round(signal.nominal_frequency_hz + self.frequency_hz, 4)
         if by_frequency and self.rocof_hz_per_s:
