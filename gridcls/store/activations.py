@@ -1,4 +1,4 @@
-"""Changes which model version is active, and records who did."""
+"""Changes which model version is active for a kind, and records who did."""
 
 import hashlib
 import time
@@ -28,8 +28,9 @@ def history(store: Store, version_id: str) -> list[Activation]:
 
 def promote(store: Store, version_id: str, how: How = "gate", who: str = "gridcls") -> None:
     with store.transaction():
-        version, before = versions.get(store, version_id), versions.active_id(store)
-        if version_id == before:
+        version = versions.get(store, version_id)
+        store = store.of_kind(version.signal_kind)
+        if version_id == (before := versions.active_id(store)):
             raise UserError(f"Model {version_id} is already active.")
         _check_whole(store, version)
         store.execute(
@@ -70,16 +71,18 @@ def rollback(store: Store, who: str, to: str | None = None) -> str | None:
 
 def rejected_labels_seq(store: Store) -> int:
     """The newest label in any training that was rolled back. The same labels would give the same model."""
-    sql = "SELECT max(labels_seq) FROM versions WHERE status = 'rejected' AND kind != 'prototypes'"
-    return int(store.value(sql) or 0)
+    sql = """SELECT max(labels_seq) FROM versions
+             WHERE status = 'rejected' AND kind != 'prototypes' AND signal_kind = ?"""
+    return int(store.value(sql, [store.kind_key]) or 0)
 
 
 def last_update_at(store: Store) -> int:
     """When a version was last activated, or a prototype update last made. One must have been activated."""
-    sql = """SELECT max(done_at, coalesce(
-                 (SELECT created_at FROM versions WHERE kind = 'prototypes' ORDER BY seq DESC LIMIT 1), 0))
-             FROM activations ORDER BY seq DESC LIMIT 1"""
-    return int(store.value(sql))
+    sql = """SELECT max(done_at, coalesce((
+                 SELECT created_at FROM versions WHERE kind = 'prototypes' AND signal_kind = ?1
+                 ORDER BY seq DESC LIMIT 1), 0))
+             FROM activations WHERE signal_kind = ?1 ORDER BY seq DESC LIMIT 1"""
+    return int(store.value(sql, [store.kind_key]))
 
 
 def _line(store: Store) -> list[Version]:
@@ -99,7 +102,8 @@ def _line(store: Store) -> list[Version]:
 def _reject(store: Store, version: Version) -> None:
     store.execute("UPDATE versions SET status = 'rejected' WHERE id = ?", [version.id])
     # The windows that moved its prototypes, or that it admitted, would bring it back within the hour.
-    store.execute("DELETE FROM pool WHERE seq <= ? OR model = ?", [version.pool_seq, version.id])
+    sql = "DELETE FROM pool WHERE signal_kind = ? AND (seq <= ? OR model = ?)"
+    store.execute(sql, [store.kind_key, version.pool_seq, version.id])
 
 
 def _check_whole(store: Store, version: Version) -> None:
@@ -114,6 +118,6 @@ def _check_whole(store: Store, version: Version) -> None:
 
 def _activate(store: Store, version_id: str | None, how: How, who: str) -> None:
     store.execute(
-        "INSERT INTO activations (version, how, who, done_at) VALUES (?, ?, ?, ?)",
-        [version_id, how, who, time.time_ns()],
+        "INSERT INTO activations (version, how, who, done_at, signal_kind) VALUES (?, ?, ?, ?, ?)",
+        [version_id, how, who, time.time_ns(), store.kind_key],
     )

@@ -1,18 +1,25 @@
-"""The samples kept for an item: an event, a window without one, or a labelled span."""
+"""The samples kept for an item: an event, a window without one, or a labelled span.
 
+Its window is in the common form of its kind, and the samples around it are in the source's own.
+"""
+
+import msgspec
 import numpy as np
 
 from gridcls.records import Capture
 from gridcls.signals.samples import Floats
+from gridcls.signals.signal import Signal
 from gridcls.store.database import Store
 
 
 def save(store: Store, item: str, window: Floats, capture: Capture) -> None:
+    """As of the store's kind."""
     # A capture that is only its window is not written twice.
     around = b"" if capture.values is window else to_blob(capture.values)
+    signal = capture.signal and msgspec.json.encode(capture.signal).decode()
     store.execute(
-        "INSERT OR REPLACE INTO captures VALUES (?, ?, ?, ?)",
-        [item, capture.start_ns, to_blob(window), around],
+        "INSERT OR REPLACE INTO captures VALUES (?, ?, ?, ?, ?, ?)",
+        [item, capture.start_ns, to_blob(window), around, store.kind_key, signal],
     )
 
 
@@ -20,20 +27,27 @@ def exists(store: Store, item: str) -> bool:
     return bool(store.value("SELECT 1 FROM captures WHERE item = ?", [item]))
 
 
+def store_of(store: Store, item: str) -> Store:
+    """The store as the item's kind sees it. Without a capture, that is the kind of `[signal]`."""
+    return store.of_kind(store.value("SELECT signal_kind FROM captures WHERE item = ?", [item]))
+
+
 def window(store: Store, item: str) -> Floats | None:
-    """What the model sees of the item. None once retention has dropped it."""
-    blob = store.value("SELECT window FROM captures WHERE item = ?", [item])
+    """What the model sees of the item. None once retention has dropped it, or if it is of another kind."""
+    sql = "SELECT window FROM captures WHERE item = ? AND signal_kind = ?"
+    blob = store.value(sql, [item, store.kind_key])
     return None if blob is None else from_blob(store, blob)
 
 
 def load(store: Store, item: str) -> Capture | None:
     """The item with the signal before and after it. None once retention has dropped it."""
-    rows = store.rows("SELECT * FROM captures WHERE item = ?", [item])
-    return (
-        Capture(rows[0]["start_ns"], from_blob(store, rows[0]["samples"] or rows[0]["window"]))
-        if rows
-        else None
-    )
+    for row in store.rows("SELECT * FROM captures WHERE item = ?", [item]):
+        if row["signal"]:
+            signal = msgspec.json.decode(row["signal"], type=Signal)
+        else:
+            signal = Signal.of(store.of_kind(row["signal_kind"]).settings)
+        return Capture(row["start_ns"], _rows(row["samples"] or row["window"], len(signal.channels)), signal)
+    return None
 
 
 def to_blob(values: Floats) -> bytes:
@@ -41,4 +55,9 @@ def to_blob(values: Floats) -> bytes:
 
 
 def from_blob(store: Store, blob: bytes) -> Floats:
-    return np.frombuffer(blob, "<f4").reshape(-1, len(store.settings.signal.channels)).astype(np.float32)
+    """A window of the store's kind."""
+    return _rows(blob, len(store.settings.signal.channels))
+
+
+def _rows(blob: bytes, channels: int) -> Floats:
+    return np.frombuffer(blob, "<f4").reshape(-1, channels).astype(np.float32)

@@ -2,16 +2,21 @@
 
 The daemon, its trainer and operators' commands all write to it. It therefore keeps SQLite's rollback
 journal: in the versions that most Pythons link, WAL can be corrupted by several writing processes.
+
+Each kind of signal has its own windows and models. A store reads and writes those of one kind, at first that
+of `[signal]`, and `of_kind` gives it for another. Events, incidents and sources are the same through each.
 """
 
 import contextlib
+import copy
 import json
 import logging
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from importlib import resources
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Literal, Self, TypeVar, get_args
 
+from gridcls.config.roles import Kind
 from gridcls.config.settings import Settings
 from gridcls.errors import UserError
 from gridcls.store import restore_gap
@@ -20,6 +25,7 @@ log = logging.getLogger(__name__)
 
 FILE_NAME = "gridcls.sqlite"
 BUSY_TIMEOUT_S = 30
+_FACTS_OF_A_KIND = ("shape", "drift", "last_training")
 
 T = TypeVar("T")
 
@@ -29,6 +35,8 @@ class Store:
         """With `read_only`, nothing is created or migrated, and SQLite refuses every write."""
         self.settings, self.read_only = settings, read_only
         self.path = settings.store.path
+        self.kind_key = ""  # what its rows have in `signal_kind`
+        self._kinds = {self.kind: self}
         file = self.path / FILE_NAME
         try:
             if not read_only:
@@ -45,7 +53,10 @@ class Store:
                 f"Cannot open the state in {self.path}: {error}. "
                 "Check its permissions and the free space, or restore it from a backup."
             ) from None
-        self._check_signal()
+        for kind in settings.kinds[1:]:
+            self._kinds[kind] = further = copy.copy(self)
+            further.settings, further.kind_key = settings.of_kind(kind), kind
+        self._check_signals()
         if lacking := restore_gap.Gap.of(self.fact(restore_gap.FACT), settings):
             log.warning("%s", lacking)
 
@@ -57,6 +68,25 @@ class Store:
 
     def close(self) -> None:
         self._db.close()
+
+    @property
+    def kind(self) -> Kind:
+        return self.settings.signal.kind
+
+    def of_kind(self, kind: Kind | None) -> Self:
+        """On the same connection, with that kind's settings. No kind means that of `[signal]`."""
+        if kind and kind not in self._kinds:
+            raise UserError(f"This config reads no {kind} signals, only {' and '.join(self._kinds)}.")
+        return self._kinds[kind] if kind else next(iter(self._kinds.values()))
+
+    def each_kind(self) -> list[Self]:
+        """That of `[signal]` first."""
+        return list(self._kinds.values())
+
+    def kinds_in_use(self) -> list[Self]:
+        """Those with windows or models. Before there are any, that of `[signal]`."""
+        used = [own for own in self.each_kind() if self._holds(own.kind_key, "captures", "pool", "versions")]
+        return used or [self.of_kind(None)]
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[None]:
@@ -96,10 +126,16 @@ class Store:
 
     def fact(self, key: str) -> Any:
         """A small JSON value kept under a name, or None."""
-        return json.loads(self.value("SELECT value FROM facts WHERE key = ?", [key]) or "null")
+        return json.loads(self.value("SELECT value FROM facts WHERE key = ?", [self._own(key)]) or "null")
 
     def set_fact(self, key: str, value: Any) -> None:
-        self.execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", [key, json.dumps(value)])
+        self.execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", [self._own(key), json.dumps(value)])
+
+    def _own(self, key: str) -> str:
+        return f"{key}:{self.kind_key}" if self.kind_key and key in _FACTS_OF_A_KIND else key
+
+    def _holds(self, kind_key: str, *tables: str) -> bool:
+        return any(self.value(f"SELECT 1 FROM {table} WHERE signal_kind = ?", [kind_key]) for table in tables)
 
     def _migrate(self) -> None:
         folder = resources.files("gridcls.store") / "migrations"
@@ -126,19 +162,30 @@ class Store:
                     self._db.execute(statement)
             self._db.execute(f"PRAGMA user_version = {len(scripts)}")
 
-    def _check_signal(self) -> None:
+    def _check_signals(self) -> None:
         """Stored windows have a meaning only under the signal settings that cut them."""
-        shape, stored = self.settings.shape, self.fact("shape")
-        if shape == stored:
-            return
-        if stored and (self.read_only or self.value("SELECT 1 FROM captures LIMIT 1")):
+        changed = [own for own in self.each_kind() if own.fact("shape") != own.settings.shape]
+        problems = [
+            (f"in signals.{own.kind}, " if own.kind_key else "") + own.settings.differences(stored)
+            for own in changed
+            if (stored := own.fact("shape"))
+            and (self._holds(own.kind_key, "captures", "pool") or (self.read_only and own is self))
+        ]
+        problems += [
+            f"it holds windows of signals.{kind}, which the config lacks"
+            for kind in get_args(Kind)
+            if kind not in self.settings.kinds[1:] and self._holds(kind, "captures", "pool")
+        ]
+        if problems:
             self.close()
             raise UserError(
-                f"The state in {self.path} is of another signal: {self.settings.differences(stored)}. "
+                f"The state in {self.path} is of another signal: {'; '.join(problems)}. "
                 "Restore those settings, or set store.path to a new folder."
             )
-        if not self.read_only:
-            self.set_fact("shape", shape)
+        if changed and not self.read_only:
+            with self.transaction():
+                for own in changed:
+                    own.set_fact("shape", own.settings.shape)
 
 
 def from_row(kind: type[T], row: sqlite3.Row, **converted: Any) -> T:

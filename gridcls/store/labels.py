@@ -1,6 +1,7 @@
 """Operators' labels. Rows are only ever added: a correction is a new one.
 
-`time_shift` alone changes a row, when it moves an item to another time.
+`time_shift` alone changes a row, when it moves an item to another time. A label is of its capture's kind. The
+classes are the same for all kinds, and what a model learns from is of the store's kind alone.
 """
 
 import time
@@ -55,8 +56,10 @@ class Example:
 
 def add(store: Store, label: Label) -> None:
     store.execute(
-        "INSERT INTO labels (item, source, start_ns, end_ns, verdict, class, who, how, note, given_at) "
-        "VALUES (:item, :source, :start_ns, :end_ns, :verdict, :name, :who, :how, :note, :given_at)",
+        """INSERT INTO labels (item, source, start_ns, end_ns, verdict, class, who, how, note, given_at,
+                               signal_kind)
+           VALUES (:item, :source, :start_ns, :end_ns, :verdict, :name, :who, :how, :note, :given_at,
+                   coalesce((SELECT signal_kind FROM captures WHERE item = :item), ''))""",
         vars(label),
     )
 
@@ -102,7 +105,8 @@ def examples(store: Store) -> list[Example]:
     rows = store.rows(
         """SELECT label.*, window, coalesce(incident, label.item) AS incident
            FROM current_labels AS label JOIN captures USING (item) LEFT JOIN events ON events.id = label.item
-           WHERE verdict = 'class' ORDER BY label.seq"""
+           WHERE verdict = 'class' AND label.signal_kind = ? ORDER BY label.seq""",
+        [store.kind_key],
     )
     return [
         Example(from_row(Label, r), r["class"], captures.from_blob(store, r["window"]), r["incident"])
@@ -111,33 +115,42 @@ def examples(store: Store) -> list[Example]:
 
 
 def newest_seq(store: Store) -> int:
-    return int(store.value("SELECT max(seq) FROM labels") or 0)
+    return int(store.value("SELECT max(seq) FROM labels WHERE signal_kind = ?", [store.kind_key]) or 0)
 
 
 def any_taken_back(store: Store, seq: int) -> bool:
     """Whether an item that had a class up to that label has since been given another, or none."""
     sql = """SELECT 1 FROM labels AS later JOIN labels AS earlier USING (item)
              WHERE later.seq > ?1 AND earlier.seq <= ?1 AND earlier.verdict = 'class'
-             AND later.class IS NOT earlier.class LIMIT 1"""
-    return bool(store.value(sql, [seq]))
+             AND later.class IS NOT earlier.class AND later.signal_kind = ?2 LIMIT 1"""
+    return bool(store.value(sql, [seq, store.kind_key]))
 
 
 def given_at(store: Store, seq: int) -> int:
     """When the first label from that number on was given."""
-    return int(store.value("SELECT given_at FROM labels WHERE seq >= ? ORDER BY seq LIMIT 1", [seq]))
+    sql = "SELECT given_at FROM labels WHERE signal_kind = ? AND seq >= ? ORDER BY seq LIMIT 1"
+    return int(store.value(sql, [store.kind_key, seq]))
 
 
 def has_new(store: Store, after_seq: int, count: int) -> bool:
     """Whether that many later labels hold and name a class."""
-    sql = "SELECT count(*) FROM (SELECT 1 FROM current_labels WHERE seq > ? AND verdict = 'class' LIMIT ?)"
-    return bool(store.value(sql, [after_seq, count]) == count)
+    sql = """SELECT count(*) FROM (SELECT 1 FROM current_labels
+                                   WHERE signal_kind = ? AND seq > ? AND verdict = 'class' LIMIT ?)"""
+    return bool(store.value(sql, [store.kind_key, after_seq, count]) == count)
 
 
 def unlabelled_events(store: Store, most: int) -> list[tuple[str, str, Floats]]:
     """The id, incident and window of the newest events that have ended and that no label covers."""
-    sql = f"""SELECT id, incident, window FROM events JOIN captures ON item = id
-              WHERE state != 'open' AND {NOT_COVERED.format("events")} ORDER BY seq DESC LIMIT ?"""
-    return [(item, group, captures.from_blob(store, blob)) for item, group, blob in store.rows(sql, [most])]
+    # By way of the kind's captures: a rare kind's would be far apart among millions of events.
+    rows = store.rows(
+        f"""SELECT id, incident, window FROM (
+                SELECT id, incident, source, events.start_ns, end_ns
+                FROM captures CROSS JOIN events ON id = item
+                WHERE signal_kind = ? AND state != 'open' ORDER BY seq DESC LIMIT -1
+            ) AS newest CROSS JOIN captures ON item = id WHERE {NOT_COVERED.format("newest")} LIMIT ?""",
+        [store.kind_key, most],
+    )
+    return [(item, group, captures.from_blob(store, blob)) for item, group, blob in rows]
 
 
 def imported_item(store: Store, row: Span) -> str | None:

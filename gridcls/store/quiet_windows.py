@@ -1,4 +1,4 @@
-"""A bounded set of windows in which no event was found."""
+"""A bounded set of windows in which no event was found, for each kind of signal."""
 
 from gridcls.records import Capture, QuietWindow
 from gridcls.store import captures
@@ -11,13 +11,13 @@ def add(store: Store, samples: list[QuietWindow]) -> list[QuietWindow]:
     """Returns those that were not there before."""
     new = []
     for sample in samples:
-        row = [sample.id, sample.source, sample.start_ns, sample.end_ns, sample.kind]
-        sql = "INSERT OR IGNORE INTO samples (id, source, start_ns, end_ns, kind) VALUES (?, ?, ?, ?, ?)"
-        if store.execute(sql, row).rowcount:
-            captures.save(store, sample.id, sample.window, Capture(sample.start_ns, sample.window))
+        own = store.of_kind(sample.signal_kind)
+        row = [sample.id, sample.source, sample.start_ns, sample.end_ns, sample.kind, own.kind_key]
+        if store.execute("INSERT OR IGNORE INTO samples VALUES (NULL, ?, ?, ?, ?, ?, ?)", row).rowcount:
+            captures.save(own, sample.id, sample.window, Capture(sample.start_ns, sample.window))
             new.append(sample)
-    for kind in {sample.kind for sample in new}:
-        _trim(store, kind)
+    for signal_kind, kind in {(sample.signal_kind, sample.kind) for sample in new}:
+        _trim(store.of_kind(signal_kind), kind)
     return new
 
 
@@ -25,22 +25,25 @@ def unlabelled(store: Store, kind: str) -> list[QuietWindow]:
     """Oldest first, without those that a label covers: an operator's word outranks a presumption."""
     rows = store.rows(
         """SELECT sample.*, window FROM samples AS sample JOIN captures ON item = sample.id
-           WHERE kind = ? AND NOT EXISTS (
+           WHERE kind = ? AND sample.signal_kind = ? AND NOT EXISTS (
                SELECT 1 FROM current_labels AS label WHERE label.source = sample.source
                AND label.start_ns < sample.end_ns AND label.end_ns >= sample.start_ns)
            ORDER BY seq""",
-        [kind],
+        [kind, store.kind_key],
     )
-    return [from_row(QuietWindow, row, window=captures.from_blob(store, row["window"])) for row in rows]
+    return [
+        from_row(QuietWindow, row, window=captures.from_blob(store, row["window"]), signal_kind=store.kind)
+        for row in rows
+    ]
 
 
 def _trim(store: Store, kind: str) -> None:
     """Keeps each source's newest windows in turn, so that a busy source cannot crowd out the rest."""
     surplus = store.rows(
         """SELECT id FROM (SELECT id, seq, row_number() OVER (PARTITION BY source ORDER BY seq DESC) AS turn
-                           FROM samples WHERE kind = ?)
+                           FROM samples WHERE kind = ? AND signal_kind = ?)
            ORDER BY turn, seq DESC LIMIT -1 OFFSET ?""",
-        [kind, CAPACITY[kind]],
+        [kind, store.kind_key, CAPACITY[kind]],
     )
     for (item,) in surplus:
         store.execute("DELETE FROM samples WHERE id = ?", [item])

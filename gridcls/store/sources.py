@@ -1,18 +1,34 @@
 """What each source has sent, what was wrong with it, and whether it has been retired."""
 
 import json
+import sqlite3
 import time
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
+from gridcls.config.roles import Kind
 from gridcls.records import Delivery
 from gridcls.signals.samples import SECOND
 from gridcls.store.database import Store
 
 _DAY_NS = 86_400 * SECOND
 _KEEP_NS = 30 * _DAY_NS
+
+
+class Learned(NamedTuple):
+    """What its samples have shown a source to be. None until they have."""
+
+    kind: Kind | None = None
+    rate_hz: float | None = None
+    nominal_hz: float | None = None
+    triggered: bool | None = None
+
+    @classmethod
+    def of(cls, row: sqlite3.Row) -> Self:
+        triggered = None if row["triggered"] is None else bool(row["triggered"])
+        return cls(row["kind"], row["rate_hz"], row["nominal_hz"], triggered)
 
 
 @dataclass
@@ -26,6 +42,7 @@ class Totals:
     de_energised: bool = False
     blind_to: str = ""
     problems: Counter[str] = field(default_factory=Counter)
+    learned: Learned = field(default_factory=Learned)
 
 
 class Live(NamedTuple):
@@ -37,6 +54,7 @@ class Live(NamedTuple):
     blind_to: str
     whole_at: int
     retired: bool
+    learned: Learned
 
 
 def record(store: Store, delivery: Delivery) -> None:
@@ -44,11 +62,14 @@ def record(store: Store, delivery: Delivery) -> None:
     now = time.time_ns()
     # Smaller totals with later samples are those of a source that its worker had forgotten.
     store.execute_many(
-        """INSERT INTO sources VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+        """INSERT INTO sources VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
            ON CONFLICT (source, run) DO UPDATE SET
                first_ns = excluded.first_ns, last_ns = excluded.last_ns, samples = excluded.samples,
                windows = excluded.windows, de_energised = excluded.de_energised, problems = excluded.problems,
-               blind_to = excluded.blind_to,
+               blind_to = excluded.blind_to, kind = coalesce(excluded.kind, kind),
+               rate_hz = coalesce(excluded.rate_hz, rate_hz),
+               nominal_hz = coalesce(excluded.nominal_hz, nominal_hz),
+               triggered = coalesce(excluded.triggered, triggered),
                seen_at = CASE WHEN excluded.samples > samples OR excluded.last_ns > last_ns
                    THEN excluded.seen_at ELSE seen_at END,
                whole_at = CASE WHEN excluded.samples > samples OR excluded.last_ns > last_ns
@@ -60,6 +81,7 @@ def record(store: Store, delivery: Delivery) -> None:
                 h.source, delivery.run, delivery.partition, h.first_ns, h.last_ns, h.samples, h.windows,
                 h.de_energised, json.dumps(h.problems) if h.problems else "{}", now,
                 ",".join(h.blind_to), now if h.samples and not h.blind_to else 0,
+                h.signal_kind, h.rate_hz, h.nominal_hz, h.triggered,
             )
             for h in delivery.health
         ],
@@ -73,6 +95,7 @@ def totals(store: Store) -> list[Totals]:
         total = found.setdefault(row["source"], Totals(row["source"]))
         total.last_ns, total.de_energised = max(total.last_ns, row["last_ns"]), bool(row["de_energised"])
         total.blind_to = row["blind_to"]
+        total.learned = Learned.of(row) if row["kind"] else total.learned
         total.samples += row["samples"]
         total.windows += row["windows"]
         total.problems.update(json.loads(row["problems"]))
@@ -82,15 +105,22 @@ def totals(store: Store) -> list[Totals]:
 def live(store: Store, now_ns: int) -> list[Live]:
     # Beside max(), SQLite takes the other columns from the row that has the maximum.
     rows = store.rows(
-        """SELECT source, max(seen_at), de_energised, blind_to, whole_at, retired_at
+        """SELECT source, max(seen_at) AS seen_at, de_energised, blind_to, whole_at, retired_at,
+               kind, rate_hz, nominal_hz, triggered
            FROM sources LEFT JOIN retirements USING (source)
            WHERE partition IS NOT NULL AND source != '' GROUP BY source"""
     )
     return [
         Live(
-            source, (now_ns - seen_at) / SECOND, bool(dead), blind_to, whole_at, (retired_at or 0) > whole_at
+            row["source"],
+            (now_ns - row["seen_at"]) / SECOND,
+            bool(row["de_energised"]),
+            row["blind_to"],
+            row["whole_at"],
+            (row["retired_at"] or 0) > row["whole_at"],
+            Learned.of(row),
         )
-        for source, seen_at, dead, blind_to, whole_at, retired_at in rows
+        for row in rows
     ]
 
 

@@ -1,4 +1,4 @@
-"""Model versions: immutable files under models/, their lineage, and which one is active.
+"""Model versions: immutable files under models/, their lineage, and which one is active for each kind.
 
 A version's files are on disk before its row is, and a row is marked as pruned before its files go. So
 a crash at any point leaves every version that can be activated whole. Importing this does not import torch.
@@ -14,6 +14,7 @@ from typing import Any, Literal
 
 import msgspec
 
+from gridcls.config import roles
 from gridcls.errors import UserError
 from gridcls.model.version import Manifest, ModelVersion
 from gridcls.store.database import Store, from_row
@@ -25,9 +26,8 @@ Status = Literal["promoted", "held", "refused", "insufficient", "rejected"]
 # Beside the active version, the newest few of each sort keep their files.
 KEEP_TRAINED, KEEP_PROTOTYPES, KEEP_UNUSED = 8, 4, 4
 KEEP_ROWS = 500
-_COLUMNS = (
-    "id, kind, trained, status, replaced, labels_seq, pool_seq, pruned, created_at, reason, manifest, report"
-)
+_COLUMNS = """id, kind, trained, status, replaced, labels_seq, pool_seq, pruned, created_at, reason, manifest,
+              report, signal_kind"""
 
 
 @dataclass(frozen=True)
@@ -60,10 +60,12 @@ class Version:
     reason: str
     manifest: Manifest
     report: dict[str, Any]
+    signal_kind: roles.Kind
 
 
 def active_id(store: Store) -> str | None:
-    version_id: str | None = store.value("SELECT version FROM activations ORDER BY seq DESC LIMIT 1")
+    sql = "SELECT version FROM activations WHERE signal_kind = ? ORDER BY seq DESC LIMIT 1"
+    version_id: str | None = store.value(sql, [store.kind_key])
     return version_id
 
 
@@ -76,7 +78,7 @@ def get(store: Store, version_id: str) -> Version:
     rows = store.rows(f"SELECT {_COLUMNS} FROM versions WHERE id = ?", [version_id])
     if not rows:
         raise UserError(f"There is no model version {version_id!r}. `gridcls model list` shows them.")
-    return _version(rows[0])
+    return _version(store, rows[0])
 
 
 def trained_id(store: Store, version_id: str) -> str:
@@ -85,8 +87,8 @@ def trained_id(store: Store, version_id: str) -> str:
 
 
 def every(store: Store) -> list[Version]:
-    """Oldest first."""
-    return [_version(row) for row in store.rows(f"SELECT {_COLUMNS} FROM versions ORDER BY seq")]
+    """Of all kinds, oldest first."""
+    return [_version(store, row) for row in store.rows(f"SELECT {_COLUMNS} FROM versions ORDER BY seq")]
 
 
 def manifest(store: Store, version_id: str) -> Manifest:
@@ -109,7 +111,14 @@ def weights(store: Store, version_id: str) -> bytes:
 
 
 def load(store: Store, version_id: str) -> ModelVersion:
-    return ModelVersion.verified(manifest(store, version_id), weights(store, version_id), store.settings)
+    version = get(store, version_id)
+    settings = store.of_kind(version.signal_kind).settings
+    return ModelVersion.verified(version.manifest, weights(store, version_id), settings)
+
+
+def load_active(store: Store) -> dict[roles.Kind, ModelVersion]:
+    """For each kind that has one."""
+    return {own.kind: load(own, version_id) for own in store.each_kind() if (version_id := active_id(own))}
 
 
 def examples_of(store: Store, version_id: str) -> list[str]:
@@ -129,7 +138,7 @@ def add(store: Store, draft: Draft) -> str:
     inherits = draft.kind == "prototypes" and draft.parent
     store.execute(
         "INSERT INTO versions VALUES (:seq, :id, :kind, :trained, :status, NULL, :labels_seq, :pool_seq, 0, "
-        ":created_at, :reason, :manifest, :report, :examples)",
+        ":created_at, :reason, :manifest, :report, :examples, :signal_kind)",
         vars(draft)
         | {
             "seq": number,
@@ -139,6 +148,7 @@ def add(store: Store, draft: Draft) -> str:
             "manifest": text.decode(),
             "report": json.dumps(draft.report),
             "examples": json.dumps(draft.examples),
+            "signal_kind": store.kind_key,
         },
     )
     return version_id
@@ -148,7 +158,8 @@ def prune(store: Store) -> None:
     """Removes what nothing needs, and what a killed trainer left. The caller holds the training lock."""
     with store.transaction():
         whole = [version for version in every(store) if not version.pruned]
-        kept = _needed(whole, active_id(store))
+        kept = {version.id for version in whole if version.signal_kind != store.kind}
+        kept |= _needed([version for version in whole if version.id not in kept], active_id(store))
         for version in whole:
             if version.id not in kept:
                 store.execute("UPDATE versions SET pruned = 1, examples = '[]' WHERE id = ?", [version.id])
@@ -210,6 +221,9 @@ def _write(path: Path, content: bytes) -> None:
         raise UserError(f"Cannot write {path}: {error}. Check its permissions and the free space.") from None
 
 
-def _version(row: sqlite3.Row) -> Version:
+def _version(store: Store, row: sqlite3.Row) -> Version:
     described, report = msgspec.json.decode(row["manifest"], type=Manifest), json.loads(row["report"])
-    return from_row(Version, row, pruned=bool(row["pruned"]), manifest=described, report=report)
+    kind = row["signal_kind"] or store.of_kind(None).kind
+    return from_row(
+        Version, row, pruned=bool(row["pruned"]), manifest=described, report=report, signal_kind=kind
+    )

@@ -121,7 +121,7 @@ async def test_keys_that_arrive_in_one_burst_keep_their_order(store):
 async def test_a_damaged_model_is_reported_and_labelling_goes_on(store):
     event = add_event(store, 0)
     versions.add(store, versions.Draft(b"weights", ["LG"], "first"))
-    store.execute("INSERT INTO activations VALUES (1, 'v1', 'promote', '', 0)")
+    store.execute("INSERT INTO activations VALUES (1, 'v1', 'promote', '', 0, '')")
     (store.path / "models" / "v1.safetensors").write_bytes(b"flipped")
     async with session_at(store) as operator:
         operator.app.poll()
