@@ -1,172 +1,137 @@
-"""The role that a channel's name suggests, in the spellings of PMUs, historians and relays."""
+"""Groups a device's channels into circuits, and gives each channel its role."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
-from gridcls.config.roles import ROLES
-from gridcls.readers.names import fold, read_unit, split_unit
+from gridcls.config.roles import CONTACTS, ROLES
+from gridcls.readers.channel_names import Channel, Meaning, meanings, words
+from gridcls.readers.phase_sets import PhaseSet, phase_sets
 
-_PLAIN = {
-    "freq": r"freq(uency)?( ?hz)?|^f( hz)?|fq",
-    "rocof": r"rocof|d ?f ?d ?t|dfreq|^df",
-    "stat": r"stat|^status( ?(flags?|word))?|^flags?",
-}
-_PARTS = {"mag": r"(magnitude|mag|phm|rms)(?=\s|$|[abc]$)| m$", "ang": r"(angle|ang|pha)(?=\s|$|[abc]$)"}
-_WORDS = {
-    r"volt(age|s)?": "v",
-    r"current|amps": "i",
-    r"pos(itive)?( ?seq(uence)?)?": "p",
-    r"ph(ase|asor)?": "",
-}
-_PHASES = {
-    **dict.fromkeys(("a", "an", "r", "1", "l1", "l1n"), "a"),
-    **dict.fromkeys(("b", "bn", "s", "2", "l2", "l2n"), "b"),
-    **dict.fromkeys(("c", "cn", "t", "3", "l3", "l3n"), "c"),
-    **dict.fromkeys(("n", "g", "e", "0", "4"), "n"),
-    "ab": "ab",
-    "12": "ab",
-    "bc": "bc",
-    "23": "bc",
-    "ca": "ca",
-    "31": "ca",
-    "p": "p",
-    "": "",
-}
-_PHASE = r"(?P<phase>ab|bc|ca|[abc] ?n?|[rstngep]|l ?[123] ?n?|12|23|31|[0-4])"
-_FORMS = [
-    re.compile(r"^(?P<quantity>[lc]) (?P<phase>[123])$"),  # a micro-PMU's lines and currents
-    re.compile(rf"(?:^| )(?P<quantity>[vui]) ?{_PHASE}(?: \d)?$"),
-    re.compile(rf"(?:^| ){_PHASE} (?P<quantity>[vui])$"),
-    re.compile(r"(?:^| )(?P<quantity>[vui])(?P<phase>)$"),
-]
+__all__ = ["Channel", "Circuits", "guess_circuits", "guess_roles"]
 
-
-class Channel(NamedTuple):
-    name: str
-    unit: str = ""
-    phase: str = ""  # as a COMTRADE record states it
-    circuit: str = ""
-
-
-class _Meaning(NamedTuple):
-    quantity: str  # v, i, or the role itself
-    phase: str = ""
-    part: str = ""
-    bay: str = ""
-    numbered: bool = False
+MAX_CIRCUITS = 64
+_MAX_NAME = 60
 
 
 @dataclass
-class RoleGuess:
-    roles: dict[str, str] = field(default_factory=dict)  # role to name, in the order of the roles
-    other_bays: list[str] = field(default_factory=list)  # the first channel of each bay left out
+class Circuits:
+    # Each circuit's roles, in their order, with the name of the channel. The device's first circuit is "".
+    circuits: dict[str, dict[str, str]] = field(default_factory=dict)
+    left_out: list[str] = field(default_factory=list)  # the voltages and currents that are in no circuit
     phasors: bool = False  # whether a name says magnitude or angle
+    labels: dict[str, str] = field(default_factory=dict)  # what each is called, the first one too
 
+    @property
+    def roles(self) -> dict[str, str]:
+        return self.circuits.get("", {})
 
-def guess_roles(channels: Sequence[Channel], kind: str, bay: str | None = None) -> RoleGuess:
-    """For `phasor`, a voltage or current that names no part is a magnitude."""
-    spaced = {_spaced(split_unit(channel.name)[0]) for channel in channels}
-    states_phases = any(_stated_phase(channel) for channel in channels)
-    meanings = [
-        (channel, meaning)
-        for channel in channels
-        # Where phases are stated, a channel with a strange one is derived or auxiliary.
-        if not (states_phases and channel.phase and not _stated_phase(channel))
-        and (meaning := _meaning(channel, spaced))
-    ]
-    guess = RoleGuess(phasors=any(meaning.part for _, meaning in meanings))
-    found: dict[str, str] = {}
-    for quantity in dict.fromkeys(meaning.quantity for _, meaning in meanings):
-        own = [(channel, meaning) for channel, meaning in meanings if meaning.quantity == quantity]
-        if kind == "waveform":
-            own = [(channel, meaning) for channel, meaning in own if not meaning.part]
-        elif any(meaning.part for _, meaning in own):
-            own = [(channel, meaning) for channel, meaning in own if meaning.part]
-        own = _one_bay(own, bay, guess.other_bays)
-        # V1 beside V2 and V3 is a phase. Without V3, it is the positive sequence.
-        counted = any(meaning.numbered and meaning.phase == "c" for _, meaning in own)
-        for channel, meaning in own:
-            found.setdefault(_role(meaning, kind, counted), channel.name)
-    guess.roles = {role: found[role] for role in ROLES[kind] if role in found}
-    return guess
-
-
-def _one_bay(
-    own: list[tuple[Channel, _Meaning]], bay: str | None, others: list[str]
-) -> list[tuple[Channel, _Meaning]]:
-    bays: dict[str, Channel] = {}
-    for channel, meaning in own:
-        if meaning.phase in ("a", "ab", "p"):
-            bays.setdefault(meaning.bay, channel)
-    if len(bays) < 2 and not bay:
-        return [pair for pair in own if pair[1].bay in bays or pair[1].phase in ("b", "c") or not bays]
-    asked = [key for key, first in bays.items() if bay and fold(bay) in fold(first.circuit + first.name)]
-    chosen = next(iter(asked or bays), None)
-    others += [first.name for key, first in bays.items() if key != chosen]
-    return [pair for pair in own if chosen in (None, pair[1].bay)]
-
-
-def _role(meaning: _Meaning, kind: str, counted: bool) -> str:
-    quantity, phase = meaning.quantity, meaning.phase
-    if quantity not in ("v", "i"):
-        return quantity
-    if kind == "waveform":
-        return quantity + (phase or "a")
-    if meaning.numbered and not counted:
-        phase = "p" if phase == "a" else "other"
-    return f"{quantity}{'1' if phase in ('', 'p') else phase}_{meaning.part or 'mag'}"
-
-
-def _meaning(channel: Channel, all_names: set[str]) -> _Meaning | None:
-    bare, unit = split_unit(channel.name)
-    measures = (read_unit(channel.unit or unit) or [""])[0]
-    text = _spaced(bare)
-    for role, pattern in _PLAIN.items():
-        if re.search(rf"(?:^| )(?:{pattern})$", text):
-            return _Meaning(role)
-    part = ""
-    if text.endswith(" a") and f"{text[:-2]} m" in all_names:
-        text, part = text[:-2], "ang"
-    for name, pattern in _PARTS.items():
-        if not part and re.search(pattern, text):
-            text, part = re.sub(pattern, " ", text), name
-    if measures == "ang":
-        part = "ang"
-    text = re.sub(r" (kv|pu|deg|rad)\s*$", "", text)
-    for word, short in _WORDS.items():
-        text = re.sub(rf"\b({word})\b", short, text)
-    text = " ".join(text.split())
-    if (stated := _stated_phase(channel)) and measures in ("v", "i"):
-        prefix = re.sub(rf" ?[vui]? ?{_PHASE}$", "", text)
-        return _Meaning(measures, stated, part, f"{channel.circuit} {prefix}")
-    for form in _FORMS:
-        if found := form.search(text):
-            quantity = "i" if found["quantity"] in "ic" else "v"
-            if measures in ("v", "i") and measures != quantity:
-                return None
-            phase = found["phase"].replace(" ", "")
-            prefix = (
-                text[: found.start()].removesuffix("3").strip() if phase == "0" else text[: found.start()]
-            )
-            numbered = phase in ("1", "2", "3") and found["quantity"] in "vui"
-            return _Meaning(quantity, _PHASES[phase], part, f"{channel.circuit} {prefix}", numbered)
-    return None
-
-
-def _stated_phase(channel: Channel) -> str:
-    return _PHASES.get(re.sub(r"^[vui](?=.)", "", fold(channel.phase)), "")
-
-
-def _spaced(name: str) -> str:
-    """
-    >>> _spaced("PhaseA_L1MAG")
-    'phase a l 1 mag'
-    """
-    return " ".join(
-        re.findall(
-            r"[^\W\d_]+|\d+",
-            re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", name[:200]).lower(),
+    @property
+    def other_bays(self) -> list[str]:
+        """The first channel that each further circuit has of its own."""
+        own = (
+            [name for name in one.values() if name not in self.roles.values()]
+            for one in self.circuits.values()
         )
+        return [names[0] for names in own if names]
+
+
+def guess_circuits(channels: Sequence[Channel], kind: str, bay: str | None = None) -> Circuits:
+    """A circuit is a set of currents with the voltages of its bus, or a bus that has no currents.
+
+    The first is that of the first voltages, or the one that mentions `bay`. For `phasor`, a voltage or
+    current that names no part is a magnitude.
+    """
+    every = meanings(channels)
+    place = {meaning.channel: at for at, meaning in enumerate(every)}
+    buses, lines = (sets[:MAX_CIRCUITS] for sets in phase_sets(every, kind))
+    pairs: list[list[PhaseSet]] = [[line, *_bus(line, lines, buses, place)] for line in lines]
+    pairs += [[bus] for bus in buses if not any(bus in pair for pair in pairs)]
+    main = next((bus for bus in buses if bus.phases & {"a", "ab", "p", ""}), None)
+    pairs.sort(
+        key=lambda pair: ([not (bay and one.mentions(bay)) for one in (pair[0], pair[-1])], main not in pair)
     )
+
+    found = Circuits(phasors=any(one.part and not one.loose for one in every))
+    found.phasors |= any(part.part for pair in pairs for one in pair for part in one.members.values())
+    plain = [one for one in every if one.quantity not in "vi" and (pairs or one.quantity not in CONTACTS)]
+    for at, pair in enumerate(pairs[:MAX_CIRCUITS] or [[]]):
+        roles = {role: name for one in pair for role, name in _roles(one, kind).items()}
+        roles |= _shared(plain, pair, first=not at)
+        label = _label(pair, pairs)
+        name = "" if not at else label if label not in found.circuits else f"{label} {at + 1}".strip()
+        if roles := {role: roles[role] for role in ROLES[kind] if role in roles}:
+            found.circuits[name], found.labels[name] = roles, label
+    used = {name for roles in found.circuits.values() for name in roles.values()}
+    electric = (
+        one
+        for one in every
+        if one.quantity in "vi" and (one.has_unit or one.part or (used and not one.loose))
+    )
+    found.left_out = [one.channel.name for one in electric if one.channel.name not in used]
+    return found
+
+
+def guess_roles(channels: Sequence[Channel], kind: str, bay: str | None = None) -> Circuits:
+    """For those that read only `roles`, the first circuit's."""
+    return guess_circuits(channels, kind, bay)
+
+
+def _bus(
+    line: PhaseSet, lines: list[PhaseSet], buses: list[PhaseSet], place: dict[Channel, int]
+) -> list[PhaseSet]:
+    """The voltages that go with these currents: by the header, then by name, then by their order."""
+    circuit, label = line.first.channel.circuit, set(line.first.label)
+
+    def likeness(bus: PhaseSet) -> tuple[bool, bool, int, int]:
+        shared = label & set(bus.first.label)
+        named = len(shared) if any(not word.isdigit() for word in shared) else 0
+        same = bool(circuit) and bus.first.channel.circuit == circuit
+        return same, label == set(bus.first.label), named, min(len(bus.phases - {"n", "p"}), 3)
+
+    best = max(map(likeness, buses), default=None)
+    if len(alike := [bus for bus in buses if likeness(bus) == best]) < 2:
+        return alike
+    at = {one: place[one.first.channel] for one in (*lines, *buses)}
+    if any(at[alike[0]] < at[other] < at[alike[-1]] for other in lines):  # each bus is listed with its lines
+        if at[buses[0]] < at[lines[0]]:
+            return [bus for bus in alike if at[bus] < at[line]][-1:] or alike[:1]
+        return [bus for bus in alike if at[bus] > at[line]][:1] or alike[-1:]
+    numbered = [bus for bus in alike if label & set(bus.first.label) - set(alike[0].first.label)]
+    return numbered[:1] or [alike[lines.index(line) if len(alike) == len(lines) else 0]]
+
+
+def _roles(one: PhaseSet, kind: str) -> dict[str, str]:
+    roles: dict[str, str] = {}
+    for (phase, part), meaning in one.members.items():
+        if kind == "waveform":
+            role = meaning.quantity + (phase or "a" * ("a" not in one.phases))
+        else:
+            if not one.phases & {"a", "b", "c", "p", ""}:
+                phase = phase[:1]  # phasors between the lines are better than none
+            role = f"{meaning.quantity}{'1' if phase in ('', 'p') else phase}_{part}"
+        roles.setdefault(role, meaning.channel.name)
+    return roles
+
+
+def _shared(plain: list[Meaning], pair: list[PhaseSet], first: bool) -> dict[str, str]:
+    """The frequency, status and contacts whose names are most like the circuit's."""
+    labels = [set(one.first.label) for one in pair]
+    roles: dict[str, str] = {}
+    for one in sorted(plain, key=lambda one: -max((len(own & set(one.label)) for own in labels), default=0)):
+        # Another line's breaker says nothing of this one.
+        if first or one.quantity not in CONTACTS or set(one.label) == labels[0]:
+            roles.setdefault(one.quantity, one.channel.name)
+    return roles
+
+
+def _label(pair: list[PhaseSet], pairs: list[list[PhaseSet]]) -> str:
+    """The header's name for the circuit if that tells it from the others, else what its channels share."""
+    if not pair:
+        return ""
+    first = pair[0].first
+    label = first.channel.circuit
+    if not label or sum(other[0].first.channel.circuit == label for other in pairs) > 1:
+        spelt = {word.lower(): word for word in words(first.channel.name)}
+        label = re.sub(r"(?<=\D) (?=\d)", "", " ".join(spelt.get(word, word) for word in first.label))
+    return label.replace("/", " ")[:_MAX_NAME].strip()

@@ -98,9 +98,9 @@ def split_unit(heading: str) -> tuple[str, str]:
 def read_unit(unit: str) -> tuple[str, float] | None:
     """What it measures (`v`, `i`, `hz` or `ang`), and its factor to volts, amperes, hertz or degrees."""
     unit = unit.strip()
-    if unit == "°" or unit.lower() in ("deg", "degree", "degrees"):
+    if unit == "°" or unit.lower() in ("deg", "degs", "degree", "degrees"):
         return "ang", 1.0
-    if unit.lower() in ("rad", "radian", "radians"):
+    if unit.lower() in ("rad", "rads", "radian", "radians"):
         return "ang", 180 / math.pi
     if found := _ELECTRIC.fullmatch(unit):
         return {"v": "v", "a": "i", "h": "hz"}[found[2][0].lower()], _PREFIXES[found[1]]

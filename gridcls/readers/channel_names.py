@@ -1,0 +1,157 @@
+"""What one channel's name, unit and phase field say, in the spellings of PMUs, historians and relays."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from gridcls.readers.names import fold, read_unit, split_unit
+
+_PLAIN = {
+    "freq": r"freq(uency)?( ?hz)?|^f( hz)?|fq|frq",
+    "rocof": r"rocof|d ?f ?d ?t|dfreq|^df",
+    "stat": r"stat|^status( ?(flags?|word))?|^flags?",
+    "trip": r"trip",
+    "breaker": r"52 a|(cb|breaker|bkr) closed|^breaker",
+}
+_PARTS = {"mag": r"(magnitude|mag|phm|rms)(?=\s|$|[abc]$)| m$", "ang": r"(angle|ang|pha)(?=\s|$|[abc]$)"}
+_WORDS = {
+    r"volt(age|s)?": "v",
+    r"current|amps": "i",
+    r"pos(itive)?( ?seq(uence)?)?": "p",
+    r"(neg(ative)?|zero)( ?seq(uence)?)?": "0",
+    r"ph(ase|asor)?": "",
+}
+_PHASE = r"(?P<phase>ab|bc|ca|[abc] ?n?|[rstngepyuvw]|l ?[123] ?n?|l ?(?:12|23|31)|12|23|31|[0-4])"
+_LETTER = r"(?P<phase>[abcrstyn]|l [123])"
+# A name that ends in one of these means it.
+_ENDINGS = [
+    re.compile(r"^(?P<quantity>[lc]) (?P<phase>[123])$"),  # a micro-PMU's lines and currents
+    re.compile(rf"(?:^| )(?:3 (?=[vui] 0))?(?P<quantity>[vui]) ?{_PHASE}(?P<rest> \d)?$"),
+    re.compile(rf"(?:^| )(?![uv]){_PHASE} (?P<quantity>[vui])$"),
+]
+# These also occur by chance, as in `is valid`, and so need other evidence.
+_ANYWHERE = [
+    re.compile(rf"(?:^| )(?:3 (?=[vui] 0))?(?P<quantity>[vui]) ?(?![0-4]){_PHASE}(?= |$)"),
+    re.compile(rf"(?:^| ){_LETTER}(?P<rest> .+)? (?P<quantity>[vui])(?= |$)"),
+    re.compile(rf"(?:^| )(?P<quantity>[vui])(?P<rest> .+) {_LETTER}$"),
+    re.compile(r"(?:^| )(?:3 (?=[vui] 0))?(?P<quantity>[vui]) (?P<phase>\d+)(?= |$)"),
+    re.compile(r"(?:^| )(?P<quantity>[vui])(?P<phase>[abc])(?P<rest>[a-z]+)(?= |$)"),  # IAW, Vabus
+]
+_NO_PHASE = re.compile(r"(?:^| )(?P<quantity>[vui])(?P<phase>)(?= |$)")
+_ONLY_PHASE = re.compile(rf"(?:^| )(?P<quantity>){_LETTER}$")
+_RELAY_PHASOR = re.compile(r"(?<![A-Za-z])([VI][ABC1])([A-Z]?)PM(?![a-z])")  # V1LPM, IAWPM
+_NUMBERED_PLACE = re.compile(r"\b(bus|feeder|bay|circuit|ckt|unit|gen|pmu) (\d+)\b")
+_FIELD = re.compile(r"(?:ph(?:ase)?|[vui](?=.))?" + _PHASE)
+
+
+class Channel(NamedTuple):
+    name: str
+    unit: str = ""
+    phase: str = ""  # as a header states it: A, L2, N, + or -; for a phasor's parts also Am, Aa, Pm, Pa
+    circuit: str = ""
+
+
+class Meaning(NamedTuple):
+    channel: Channel
+    quantity: str  # v, i, or the role itself
+    letter: str | None = ""  # its phase as written; None where it cannot be placed
+    part: str = ""  # mag or ang
+    label: tuple[str, ...] = ()  # the other words of its name
+    stated: bool = False  # whether the phase is from the header's field
+    loose: bool = False  # whether the name could say this by chance
+
+    @property
+    def has_unit(self) -> bool:
+        return measured(self.channel) == self.quantity
+
+
+def meanings(channels: Sequence[Channel]) -> list[Meaning]:
+    """Of those channels that mean anything, in their order."""
+    texts = [" ".join(words(split_unit(channel.name)[0])).lower() for channel in channels]
+    known, states_phases = set(texts), any(_stated(channel)[0] for channel in channels)
+    found: list[Meaning] = []
+    for channel, text in zip(channels, texts, strict=True):
+        meaning = _plain(channel, text) or _electric(channel, text, known)
+        before = found[-1] if found else None
+        if not meaning and measured(channel) == "ang" and before and before.part == "mag":
+            meaning = before._replace(channel=channel, part="ang")  # an angle follows its magnitude
+        # Where phases are stated, a channel with a strange one is derived or auxiliary.
+        if (
+            meaning
+            and meaning.quantity in "vi"
+            and states_phases
+            and channel.phase
+            and not _stated(channel)[0]
+        ):
+            meaning = meaning._replace(letter=None)
+        if meaning:
+            found.append(meaning)
+    return found
+
+
+def measured(channel: Channel) -> str:
+    """`v`, `i`, `hz` or `ang`, where its unit says so."""
+    return (read_unit(channel.unit or split_unit(channel.name)[1]) or ("",))[0]
+
+
+def words(name: str) -> list[str]:
+    """
+    >>> words("PhaseA_L1MAG"), words("IAWPM")
+    (['Phase', 'A', 'L', '1', 'MAG'], ['IA', 'W'])
+    """
+    name = _RELAY_PHASOR.sub(r"\1 \2 ", name[:200])
+    return re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", name))
+
+
+def _plain(channel: Channel, text: str) -> Meaning | None:
+    if measured(channel) in ("v", "i"):
+        return None
+    for role, pattern in _PLAIN.items():
+        if found := re.search(rf"(?:^| )(?:{pattern})$", text):
+            return Meaning(channel, role, label=tuple(text[: found.start()].split()))
+    role = {"f": "freq", "df": "rocof"}.get(fold(channel.phase))
+    return Meaning(channel, role, label=tuple(text.split())) if role else None
+
+
+def _electric(channel: Channel, text: str, all_texts: set[str]) -> Meaning | None:
+    unit, (stated, part) = measured(channel), _stated(channel)
+    if text.endswith(" a") and f"{text[:-2]} m" in all_texts:
+        text, part = text[:-2], "ang"
+    for name, pattern in _PARTS.items():
+        if re.search(pattern, text):
+            text, part = re.sub(pattern, " ", text), part or name
+            break
+    part = "ang" if unit == "ang" else part
+    text = re.sub(r" (kv|pu|deg|rad)\s*$", "", text)
+    for word, short in _WORDS.items():
+        text = re.sub(rf"\b({word})\b", short, text)
+    text = _NUMBERED_PLACE.sub(r"\1#\2", " ".join(text.split()))  # the 1 of `Bus 1 Voltage` is no phase
+    electric = unit if unit in ("v", "i") else ""
+    for form in (*_ENDINGS, *_ANYWHERE, *[_ONLY_PHASE] * bool(electric), _NO_PHASE):
+        if not (found := form.search(text)):
+            continue
+        quantity = {"": electric, "i": "i", "c": "i"}.get(found["quantity"], "v")
+        if electric and quantity != electric:
+            continue
+        letter = found["phase"].replace(" ", "")
+        letter = f"l{letter}" if form is _ENDINGS[0] else letter
+        rest = f"{text[: found.start()]} {found.groupdict().get('rest') or ''} {text[found.end() :]}"
+        label = tuple(word for word in rest.replace("#", " ").split() if word != found["quantity"])
+        loose = form not in _ENDINGS and not (form is _NO_PHASE and found.end() == len(text))
+        if stated and not (stated == "p" and letter):  # exports write P for any phasor
+            return Meaning(channel, quantity, stated, part, label, stated=True)
+        return Meaning(channel, quantity, letter, part, label, loose=loose)
+    if not electric:
+        return None
+    label = tuple(re.sub(rf"[vui]? ?{stated}$" if stated else "$", "", text).replace("#", " ").split())
+    return Meaning(channel, electric, stated or None, part, label, stated=bool(stated))
+
+
+def _stated(channel: Channel) -> tuple[str, str]:
+    """The phase and the part in its phase field."""
+    field, part = channel.phase.strip().lower().replace("+", "p"), ""
+    field = fold(re.sub(r"^[-z](?=[ma]?$)", "0", field))
+    if len(field) > 1 and field[-1] == ("a" if measured(channel) == "ang" else "m"):
+        field, part = field[:-1], "mag" if field[-1] == "m" else "ang"
+    found = _FIELD.fullmatch(field)
+    return (found["phase"], part) if found else ("", "")
