@@ -51,7 +51,7 @@ def watch(folder: Path, fleet: Fleet, before_h: int, step: float, after_h: int, 
                     math.tau * sample.start_ns / SECOND / DAY_S
                 )
             for some_findings, some_quiet in by_minute(findings, quiet):
-                learner.observe(some_findings, some_quiet, model)
+                learner.observe(some_findings, some_quiet, {"phasor": model})
                 if learner.drifting:
                     at_ns = max([s.end_ns for s in some_quiet] + [f.event.end_ns for f in some_findings])
                     minutes = (at_ns - step_ns) / SECOND / 60

@@ -61,7 +61,7 @@ def stream(folder: Path, fleet: Fleet, drift: float) -> tuple[float, float, Coun
                 truth += site.names(findings)
                 by_frozen += answers(frozen.classifier, windows, store.settings)
                 by_live += answers(live.classifier, windows, store.settings)
-                learner.observe(findings, quiet, live)
+                learner.observe(findings, quiet, {"phasor": live})
             results[update_prototypes(store).result] += 1
             live = versions.load(store, versions.active_id(store))
     return macro_f1(truth, by_frozen), macro_f1(truth, by_live), results
@@ -86,7 +86,7 @@ def flood(folder: Path, trained_on: Fleet, seed: int, count: int) -> None:
                 )
                 for b in fleet.blocks(window_s, window_s)
             ]
-            learner.observe([], quiet, live)
+            learner.observe([], quiet, {"phasor": live})
             if (turn + 1) % (3600 // QUIET_EVERY_S) == 0:
                 with store.transaction():
                     quiet_windows.add(store, quiet)

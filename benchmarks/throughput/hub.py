@@ -18,11 +18,15 @@ SOURCES_A_PARTITION = 1000
 MESSAGES_A_POLL = 200
 
 
+def _by_kind(settings, model):
+    return {settings.signal.kind: model} if model else {}
+
+
 def _take(hub, model, deliveries):
     messages, started = [wire.pack(delivery) for delivery in deliveries], time.perf_counter()
     for first in range(0, len(messages), MESSAGES_A_POLL):
         hub.take([wire.unpack(message, Delivery) for message in messages[first : first + MESSAGES_A_POLL]])
-        hub.learn(model)
+        hub.learn(_by_kind(hub.store.settings, model))
     return time.perf_counter() - started
 
 
@@ -45,7 +49,7 @@ def health_share(settings, model, sources):
                 ]
                 deliveries.append(Delivery(f"in/{first}@0", f"in/{first}", [], quiet, health))
             spent, started = _take(hub, model, deliveries), time.perf_counter()
-            watch.read(model, 0, time.time() + 2 * turn * HEALTH_EVERY_S)
+            watch.read(_by_kind(settings, model), 0, time.time() + 2 * turn * HEALTH_EVERY_S)
             rounds.append(spent + time.perf_counter() - started)
     return sorted(rounds)[len(rounds) // 2] / HEALTH_EVERY_S
 
@@ -53,7 +57,7 @@ def health_share(settings, model, sources):
 def incident_s(settings, model, sources):
     """To announce one disturbance that all these sources see, and then to close it."""
     opened, closed, *_ = (
-        Engine(settings, model and {settings.signal.kind: model})
+        Engine(settings, _by_kind(settings, model))
         .feed(workload.fleet(1, interval_s=30).blocks(90, 90))
         .findings
     )
@@ -72,7 +76,7 @@ def incident_s(settings, model, sources):
 def events_a_second(settings, model):
     """Each is stored when it opens and when it closes, queued for review and offered to the pool."""
     fleet = workload.fleet(200, interval_s=30, independent=True)
-    findings = Engine(settings, model and {settings.signal.kind: model}).feed(fleet.blocks(200, 200)).findings
+    findings = Engine(settings, _by_kind(settings, model)).feed(fleet.blocks(200, 200)).findings
     findings.sort(key=lambda finding: finding.event.start_ns)
     with Store(settings) as store:
         spent = _take(Hub(store, live=True), model, [Delivery("run", "in/0", [one]) for one in findings])

@@ -10,6 +10,7 @@ import typer
 from rich.console import Console
 
 from gridcls.config.load import DEFAULT_PATH
+from gridcls.config.roles import Kind
 from gridcls.text import plain as plain
 
 ConfigPath = Annotated[
@@ -20,6 +21,7 @@ ConfigPath = Annotated[
 ]
 DEMO_FOLDER = Path("gridcls-demo")
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
+KindOption = Annotated[Kind | None, typer.Option("--kind", help="Only for this kind of signal.")]
 
 # Markup and emoji codes are off, so that names from data and operators print as they are.
 out = Console(markup=False, emoji=False, highlight=False)

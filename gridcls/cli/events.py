@@ -101,7 +101,7 @@ def capture(
             f"The samples of {event.id} were dropped to stay under store.max_megabytes. "
             f"`gridcls events show {event.id}` says where they came from."
         )
-    exporting.write_capture(file, force, event.source, samples, store.settings)
+    exporting.write_capture(file, force, event.source, samples)
     err.print(plain(f"Wrote {len(samples.values)} samples to {file}."), soft_wrap=True)
 
 

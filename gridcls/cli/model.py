@@ -5,8 +5,9 @@ from typing import Annotated, Any
 import typer
 from rich.table import Table
 
-from gridcls.cli.common import ConfigPath, JsonFlag, out, plain, print_json
+from gridcls.cli.common import ConfigPath, JsonFlag, KindOption, out, plain, print_json
 from gridcls.config.load import DEFAULT_PATH, load
+from gridcls.config.roles import Kind
 from gridcls.errors import UserError
 from gridcls.labeling.labels import operator
 from gridcls.labeling.learning.model_report import describe, summary
@@ -23,22 +24,27 @@ _KINDS = {"first": "first model", "fine_tune": "fine-tune", "prototypes": "proto
 def list_versions(
     config: ConfigPath = DEFAULT_PATH,
     everything: Annotated[bool, typer.Option("--all", help="Include those whose files are gone.")] = False,
+    kind: KindOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """List the versions, oldest first."""
     with Store(load(config)) as store:
-        active = versions.active_id(store)
+        active, mixed = versions.active_ids(store).values(), len(store.kinds_in_use()) > 1
         rows = [
-            summary(version, active) for version in versions.every(store) if everything or not version.pruned
+            summary(version, active)
+            for version in versions.every(store)
+            if (everything or not version.pruned) and kind in (None, version.signal_kind)
         ]
     if as_json:
         for row in rows:
             print_json(row)
     elif rows:
-        table = Table("version", "kind", "status", "created", "parent", "classes", box=None, pad_edge=False)
+        headings = "version", *["signal"] * mixed, "kind", "status", "created", "parent", "classes"
+        table = Table(*headings, box=None, pad_edge=False)
         for row in rows:
             when, classes = _when(row["created"]), str(len(row["classes"]))
-            table.add_row(row["id"], _KINDS[row["kind"]], _status(row), when, row["parent"] or "", classes)
+            names = row["id"], *[row["signal_kind"]] * mixed, _KINDS[row["kind"]]
+            table.add_row(*names, _status(row), when, row["parent"] or "", classes)
         out.print(table)
     else:
         out.print(_NONE_YET)
@@ -47,22 +53,30 @@ def list_versions(
 @app.command()
 def show(
     version: Annotated[
-        str | None, typer.Argument(help="By default the active one, or else the newest.")
+        str | None, typer.Argument(help="By default each kind's active one, or else its newest.")
     ] = None,
     config: ConfigPath = DEFAULT_PATH,
+    kind: KindOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Show a version's checks, recall by class, confusion matrix, and what changed."""
     with Store(load(config)) as store:
-        newest = next((each.id for each in reversed(versions.every(store))), None)
-        chosen = version or versions.active_id(store) or newest
-        if chosen is None:
+        usual = {each.signal_kind: each.id for each in versions.every(store)} | versions.active_ids(store)
+        chosen = [version] if version else [one for own, one in usual.items() if kind in (None, own)]
+        if not chosen:
             raise UserError(_NONE_YET)
-        report = describe(store, chosen)
-    if as_json:
-        print_json(report)
-        return
+        reports, mixed = [describe(store, one) for one in chosen], len(store.kinds_in_use()) > 1
+    for report in reports:
+        if as_json:
+            print_json(report)
+        else:
+            out.print("\n" * (report is not reports[0]), end="")
+            _print_report(report, mixed)
+
+
+def _print_report(report: dict[str, Any], name_the_kind: bool) -> None:
     origin = f" of {report['parent']}" if report["parent"] else ""
+    origin += f" for {report['signal_kind']} sources" * name_the_kind
     out.print(
         f"{report['id']}: {_KINDS[report['kind']]}{origin}, {_status(report)}, {_when(report['created'])}"
     )
@@ -82,7 +96,7 @@ def promote(
     config: ConfigPath = DEFAULT_PATH,
     force: Annotated[bool, typer.Option("--force", help="Even if it did not pass the gate.")] = False,
 ) -> None:
-    """Make a version the active one. A running daemon takes it up by itself."""
+    """Make a version the active one of its kind. A running daemon takes it up by itself."""
     with Store(load(config)) as store:
         chosen = versions.get(store, version)
         if chosen.status in ("refused", "insufficient") and not force:
@@ -99,13 +113,25 @@ def rollback(
         str | None, typer.Argument(help="Where to return to; by default one step back.")
     ] = None,
     config: ConfigPath = DEFAULT_PATH,
+    kind: KindOption = None,
 ) -> None:
     """Restore an earlier version's weights and prototypes, and reject those that followed it."""
     with Store(load(config)) as store:
-        left = versions.active_id(store)
-        now = activations.rollback(store, operator(), version)
-    state = f"Model {now} is active again." if now else "No model is active: the rules name events."
+        own = store.of_kind(kind or _kind_to_roll_back(store, version))
+        left = versions.active_id(own)
+        now = activations.rollback(own, operator(), version)
+        which = f"{own.kind} " * (len(store.kinds_in_use()) > 1)
+    state = f"Model {now} is active again." if now else f"No {which}model is active: the rules name events."
     out.print(f"Model {left} is rejected. {state}")
+
+
+def _kind_to_roll_back(store: Store, to: str | None) -> Kind | None:
+    if to:
+        return versions.get(store, to).signal_kind
+    if len(active := versions.active_ids(store)) > 1:
+        choices = " or ".join(f"--kind {kind} for {version}" for kind, version in active.items())
+        raise UserError(f"Each kind of signal has an active model. Say which to roll back: {choices}.")
+    return next(iter(active), None)
 
 
 def _status(row: dict[str, Any]) -> str:

@@ -33,7 +33,7 @@ def retire(
             chosen += found
         chosen = list(dict.fromkeys(chosen))
         sources.retire(store, chosen, undo)
-        sending = [n for n in chosen if not (known[n].blind_to or is_stale(store, n, known[n].silent_s))]
+        sending = [n for n in chosen if not (known[n].blind_to or is_stale(store, known[n]))]
     what = plain(chosen[0]) if len(chosen) == 1 else counted(len(chosen), "source")
     out.print(f"Watching {what} again." if undo else f"Retired {what}.")
     if sending and not undo:

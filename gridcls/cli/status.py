@@ -8,6 +8,7 @@ from rich.table import Table
 from gridcls.cli.common import ConfigPath, JsonFlag, counted, out, plain, print_json
 from gridcls.config.load import DEFAULT_PATH, load
 from gridcls.labeling.learning.scores import interval
+from gridcls.reports import event_text
 from gridcls.reports.status import gather
 from gridcls.store.database import Store
 
@@ -21,7 +22,7 @@ def status(
     as_json: JsonFlag = False,
     config: ConfigPath = DEFAULT_PATH,
 ) -> None:
-    """Show sources, data health, lag, the active model, the pool, the queue and the disk."""
+    """Show sources, data health, lag, the active models, the pool, the queue and the disk."""
     with Store(load(config)) as store:
         facts = gather(store)
     if as_json:
@@ -37,15 +38,16 @@ def status(
 
 
 def _lines(facts: dict[str, Any]) -> dict[str, str]:
-    model, accuracy = facts["model"], facts["running_accuracy"]
+    accuracy, signals = facts["running_accuracy"], {_signal(own) for own in facts["sources"]}
+    # A kind is named only where there are several.
+    kinds = {f" ({kind})" * (len(facts["kinds"]) > 1): own for kind, own in facts["kinds"].items()}
     lines = {
         "Daemon": _daemon(facts["daemon"]),
-        "Sources": str(len(facts["sources"])),
+        "Sources": str(len(facts["sources"]))
+        + "".join(f" ({one})" for one in signals if one and len(signals) == 1),
         "Bad data": _counts(facts["problems"]) or "none",
         "Events": f"{facts['events']:,} in {counted(facts['incidents'], 'incident')}",
-        "Model": f"{model}: {', '.join(facts['classes'])}"
-        if model
-        else "none yet; rules and the detector run alone",
+        **{f"Model{of_kind}": _model(own) for of_kind, own in kinds.items()},
         "Labels": f"{facts['labels']:,}, and {facts['review_queue']:,} waiting for `gridcls label`",
         "Pool": (_counts(facts["pool"]) or "empty") + (" (frozen)" if facts["pool_frozen"] else ""),
         "Disk": f"{facts['disk_bytes'] / 2**20:,.1f} of {facts['disk_cap_bytes'] / 2**20:,.0f} MiB",
@@ -53,11 +55,25 @@ def _lines(facts: dict[str, Any]) -> dict[str, str]:
     if accuracy["of"]:
         low, high = interval(accuracy["right"], accuracy["of"])
         lines["Accuracy"] = f"{accuracy['right']} of {accuracy['of']} blind reviews ({low:.0%} to {high:.0%})"
-    if training := facts["last_training"]:
-        lines["Last training"] = f"{training['result']}. {training['reason']}"
-    if drift := facts["drift"]:
-        lines["Drift"] = f"{drift['what']}. Label some recent events."
+    for of_kind, own in kinds.items():
+        if training := own["last_training"]:
+            lines[f"Last training{of_kind}"] = f"{training['result']}. {training['reason']}"
+        if drift := own["drift"]:
+            lines[f"Drift{of_kind}"] = f"{drift['what']}. Label some recent events."
     return lines
+
+
+def _model(kind: dict[str, Any]) -> str:
+    if not kind["model"]:
+        return "none yet; rules and the detector run alone"
+    return f"{kind['model']}: {', '.join(kind['classes'])}"
+
+
+def _signal(source: dict[str, Any]) -> str:
+    if not (source["signal_kind"] and source["sample_rate_hz"]):
+        return ""
+    text = event_text.signal(source["signal_kind"], source["sample_rate_hz"], source["nominal_frequency_hz"])
+    return f"{text}, triggered" if source["triggered"] else text
 
 
 def _daemon(daemon: dict[str, Any] | None) -> str:
@@ -74,13 +90,13 @@ def _print_sources(sources: list[dict[str, Any]], every_source: bool) -> None:
         sources, key=lambda own: (own["state"] in ("ok", "retired"), -sum(own["problems"].values()))
     )
     table = Table(box=None, pad_edge=False)
-    for name in ("source", "state", "last sample", "samples", "bad data"):
+    mixed = len({_signal(own) for own in sources}) > 1  # or the summary has said it
+    for name in ("source", "state", *["signal"] * mixed, "last sample", "samples", "bad data"):
         table.add_column(name, overflow="fold")
     for own in worst_first if every_source else worst_first[:_SHOWN_SOURCES]:
         last = own["last_sample"][:19] + "Z" if own["last_sample"] else ""
-        table.add_row(
-            plain(own["source"]), own["state"], last, f"{own['samples']:,}", _counts(own["problems"])
-        )
+        about = plain(own["source"]), own["state"], *[_signal(own)] * mixed
+        table.add_row(*about, last, f"{own['samples']:,}", _counts(own["problems"]))
     out.print()
     out.print(table)
     if len(sources) > table.row_count:

@@ -27,7 +27,7 @@ class Review(Section):
     classes: list[str] = Field(default_factory=list, max_length=MAX_CLASSES - 1)
     """Classes with a preset key on the review screen, in this order and spelling. Operators can add more."""
     capacity: int = Field(1000, ge=20, le=5000)
-    """How many events may wait. Beyond this, near-duplicates leave the queue, but stay in the store."""
+    """How many events of each kind may wait. Beyond this, near-duplicates leave the queue, not the store."""
     random_share: float = Field(0.1, ge=0, le=1)
     """The share of incidents that is sampled at random and shown without the guess, to measure accuracy."""
     accuracy_window: int = Field(200, ge=1)

@@ -12,8 +12,9 @@ import subprocess
 import sys
 import threading
 from dataclasses import asdict
-from typing import Literal
+from typing import Literal, cast
 
+from gridcls.config.roles import Kind
 from gridcls.config.settings import Settings
 from gridcls.errors import UserError
 from gridcls.labeling.learning.candidates import BusyError
@@ -23,16 +24,17 @@ from gridcls.store.database import Store
 Job = Literal["fine_tune", "prototypes", "rescore"]
 
 # Only these sections travel: they hold no secret, and fit in a pipe, so that writing never blocks.
-_SECTIONS = {"signal", "window", "events", "learning", "store"}
+_SECTIONS = {"signal", "signals", "window", "events", "learning", "store"}
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 
 
 class ChildProcess:
-    def __init__(self, job: Job, settings: Settings, started_at: float) -> None:
-        self.job, self.started_at = job, started_at
+    def __init__(self, job: Job, settings: Settings, started_at: float, kind: Kind | None = None) -> None:
+        """`settings` are the whole installation's, and `kind` says for which model the job is."""
+        self.job, self.started_at, self.kind = job, started_at, kind or settings.signal.kind
         for_screen = job == "rescore"  # an operator waits for it, and its stderr would spoil the page
         self.process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "gridcls.labeling.child_process", job],
+            [sys.executable, "-P", "-m", "gridcls.labeling.child_process", job, self.kind],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL if for_screen else None,
@@ -66,7 +68,7 @@ class ChildProcess:
             self.process.kill()
 
 
-def main(job: str) -> None:
+def main(job: str, kind: Kind) -> None:
     settings = Settings.model_validate_json(sys.stdin.buffer.readline())
     threading.Thread(target=_end_with_parent, daemon=True).start()
     # What a library prints must not be taken for the outcome, or fill the pipe.
@@ -74,7 +76,7 @@ def main(job: str) -> None:
         os.dup2(2, 1)
         try:
             with Store(settings) as store:
-                told = _run(job, store)
+                told = _run(job, store.of_kind(kind))
         except UserError as error:
             told = {"result": "busy" if isinstance(error, BusyError) else "failed", "reason": str(error)}
         json.dump(told, result)
@@ -98,4 +100,4 @@ def _end_with_parent() -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(sys.argv[1], cast(Kind, sys.argv[2]))

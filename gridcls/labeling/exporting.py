@@ -10,11 +10,10 @@ from typing import IO, Any
 
 import numpy as np
 
-from gridcls.config.settings import Settings
 from gridcls.errors import UserError
-from gridcls.records import Capture
 from gridcls.signals.samples import SECOND, iso
 from gridcls.store import labels
+from gridcls.store.captures import StoredCapture
 from gridcls.store.database import Store
 from gridcls.text import cell, plain
 
@@ -79,12 +78,12 @@ def write_csv(file: IO[str], columns: Iterable[str], rows: Iterable[dict[str, An
     return count
 
 
-def write_capture(path: Path, overwrite: bool, source: str, capture: Capture, settings: Settings) -> None:
-    """In the native layout, so that `gridcls replay` reads it."""
+def write_capture(path: Path, overwrite: bool, source: str, capture: StoredCapture) -> None:
+    """In the native layout and at the source's own rate, so that `gridcls replay` reads it."""
     suffix = path.suffix.lower()
     if suffix not in (".csv", ".parquet"):
         raise UserError(f"The name {path.name} does not tell the format. End it in .csv or .parquet.")
-    signal, count = settings.signal, len(capture.values)
+    signal, count = capture.signal, len(capture.values)
     since_ns = np.rint(np.arange(count) * (SECOND / signal.sample_rate_hz)).astype(np.int64)
     times = (capture.start_ns + since_ns).astype("datetime64[ns]")
     if suffix == ".csv":

@@ -63,12 +63,10 @@ def give(
         verdict, spelling = interpret(name, classes(store) if known is None else known)
         label = _record(store, event, verdict, spelling, how, who, note)
         # The queue must know what has been answered, also where it never offered it.
-        if (
-            not review.signature_of(store, event.id)
-            and (window := captures.window(store, event.id)) is not None
-        ):
+        own = captures.store_of(store, event.id)
+        if not review.signature_of(own, event.id) and (window := captures.window(own, event.id)) is not None:
             incident = events.incident_of(store, event.id)
-            review.add(store, event.id, incident, False, signatures(window[None], store.settings)[0])
+            review.add(own, event.id, incident, False, signatures(window[None], own.settings)[0])
     return label
 
 

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gridcls.config.detection import SignalSettings
+from gridcls.config.roles import CONTACTS
 from gridcls.signals.samples import Floats
+from gridcls.signals.signal import Signal
 
 
 @dataclass(frozen=True)
@@ -16,7 +17,7 @@ class ChannelGroup:
     missing: np.ndarray  # (n,) True where one of its channels has no good sample
 
 
-def channel_groups(values: Floats, signal: SignalSettings) -> list[ChannelGroup]:
+def channel_groups(values: Floats, signal: Signal) -> list[ChannelGroup]:
     """The most telling first. A channel that the source never sent is left out, and is no gap."""
     present = {
         name: column
@@ -24,7 +25,7 @@ def channel_groups(values: Floats, signal: SignalSettings) -> list[ChannelGroup]
         if np.isfinite(column).any()
     }
 
-    def group(title: str, starts: str, ends: str = "") -> list[ChannelGroup]:
+    def group(title: str, starts: str | tuple[str, ...], ends: str = "") -> list[ChannelGroup]:
         names = [name for name in present if name.startswith(starts) and name.endswith(ends)]
         if not names:
             return []
@@ -41,8 +42,9 @@ def channel_groups(values: Floats, signal: SignalSettings) -> list[ChannelGroup]
         ]
     if signal.kind == "waveform":
         waves = group("voltage", "v") + group("current", "i")
-        cycle = round(signal.sample_rate_hz / signal.nominal_frequency_hz)
-        return [_rms(wave, cycle) for wave in waves if len(values) >= cycle] + waves
+        cycle = round(signal.samples_per_cycle)
+        rms = [_rms(wave, cycle) for wave in waves if len(values) >= cycle]
+        return rms + waves + group("contacts", CONTACTS)
     angles = group("voltage angle change, °", "v", "_ang") + group("current angle change, °", "i", "_ang")
     return [
         *group("voltage", "v", "_mag"),

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from gridcls.config.settings import Settings
-from gridcls.records import Capture, Guess, Subject
+from gridcls.records import Guess, Subject
 from gridcls.reports.terminal_plot import Timeline
 from gridcls.signals.samples import SECOND, iso
+from gridcls.store.captures import StoredCapture
 from gridcls.text import one_line
 
 _MEASURES = {
@@ -22,6 +22,11 @@ _MEASURES = {
 
 def moment(time_ns: int) -> str:
     return iso(time_ns)[:23] + "Z"
+
+
+def signal(kind: str, rate_hz: float, nominal_hz: float | None) -> str:
+    rate = f"{rate_hz:g}/s" if rate_hz >= 1 else f"every {1 / rate_hz:g} s"
+    return f"{kind} {rate}" + (f" at {nominal_hz:g} Hz" if nominal_hz and kind != "generic" else "")
 
 
 def measures(values: dict[str, Any]) -> str:
@@ -44,8 +49,8 @@ def guessed(guess: Guess) -> str:
     return shares(guess.proba) + ("; far from every class" if guess.novelty > 1 else "")
 
 
-def whole(subject: Subject, capture: Capture, settings: Settings) -> Timeline:
+def whole(subject: Subject, capture: StoredCapture) -> Timeline:
     """All of a capture, with the subject's place in it."""
-    rate_hz = settings.signal.sample_rate_hz
+    rate_hz = capture.signal.sample_rate_hz
     onset, finish = ((at - capture.start_ns) / SECOND * rate_hz for at in (subject.start_ns, subject.end_ns))
     return Timeline(0, len(capture.values), onset, max(onset, finish), rate_hz)

@@ -35,8 +35,10 @@ def trace(store: Store, event: Event) -> dict[str, Any]:
             "start": iso(capture.start_ns),
             "samples": len(capture.values),
             "missing": int(np.isnan(capture.values).all(axis=1).sum()),
-            "sample_rate_hz": store.settings.signal.sample_rate_hz,
-            "channels": store.settings.signal.channels,
+            "sample_rate_hz": capture.signal.sample_rate_hz,
+            "channels": list(capture.signal.channels),
+            "signal_kind": capture.signal.kind,
+            "nominal_frequency_hz": capture.signal.nominal_frequency_hz,
         },
         "incident_events": [
             {"id": other.id, "source": other.source, "start": iso(other.start_ns), "class": other.name}
@@ -52,8 +54,8 @@ def report(store: Store, event: Event, width: int) -> Group:
     heading = Text(one_line(f"{event.id}  {event.name} at {event.source}"), "bold")
     drawn: list[Text] = []
     capture = captures.load(store, event.id)
-    if capture and (shown := channel_groups(capture.values, store.settings.signal)[:MOST_PANELS]):
-        timeline = event_text.whole(event, capture, store.settings)
+    if capture and (shown := channel_groups(capture.values, capture.signal)[:MOST_PANELS]):
+        timeline = event_text.whole(event, capture)
         drawn = terminal_plot.draw(shown, timeline, width, PANEL_ROWS * len(shown) + 2)
     table = Table.grid(padding=(0, 2))
     table.add_column(style="dim", no_wrap=True)
@@ -82,6 +84,9 @@ def _facts(event: Event, found: dict[str, Any]) -> dict[str, list[str]]:
         "experts": [event_text.shares(guess.experts, len(guess.experts))] if guess else [],
         "samples": [
             f"{capture['samples']} from {capture['start']}, {capture['missing']} missing",
+            event_text.signal(
+                capture["signal_kind"], capture["sample_rate_hz"], capture["nominal_frequency_hz"]
+            ),
             f"`gridcls events capture {event.id} FILE` writes them",
         ]
         if capture

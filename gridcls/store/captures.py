@@ -3,6 +3,8 @@
 Its window is in the common form of its kind, and the samples around it are in the source's own.
 """
 
+from dataclasses import dataclass
+
 import msgspec
 import numpy as np
 
@@ -10,6 +12,11 @@ from gridcls.records import Capture
 from gridcls.signals.samples import Floats
 from gridcls.signals.signal import Signal
 from gridcls.store.database import Store
+
+
+@dataclass(slots=True)
+class StoredCapture(Capture):
+    signal: Signal  # always known
 
 
 def save(store: Store, item: str, window: Floats, capture: Capture) -> None:
@@ -39,14 +46,15 @@ def window(store: Store, item: str) -> Floats | None:
     return None if blob is None else from_blob(store, blob)
 
 
-def load(store: Store, item: str) -> Capture | None:
+def load(store: Store, item: str) -> StoredCapture | None:
     """The item with the signal before and after it. None once retention has dropped it."""
     for row in store.rows("SELECT * FROM captures WHERE item = ?", [item]):
         if row["signal"]:
             signal = msgspec.json.decode(row["signal"], type=Signal)
         else:
             signal = Signal.of(store.of_kind(row["signal_kind"]).settings)
-        return Capture(row["start_ns"], _rows(row["samples"] or row["window"], len(signal.channels)), signal)
+        values = _rows(row["samples"] or row["window"], len(signal.channels))
+        return StoredCapture(row["start_ns"], values, signal)
     return None
 
 

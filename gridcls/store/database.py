@@ -73,17 +73,17 @@ class Store:
     def kind(self) -> Kind:
         return self.settings.signal.kind
 
-    def of_kind(self, kind: Kind | None) -> Self:
+    def of_kind(self, kind: Kind | None) -> "Store":
         """On the same connection, with that kind's settings. No kind means that of `[signal]`."""
         if kind and kind not in self._kinds:
             raise UserError(f"This config reads no {kind} signals, only {' and '.join(self._kinds)}.")
         return self._kinds[kind] if kind else next(iter(self._kinds.values()))
 
-    def each_kind(self) -> list[Self]:
+    def each_kind(self) -> list["Store"]:
         """That of `[signal]` first."""
         return list(self._kinds.values())
 
-    def kinds_in_use(self) -> list[Self]:
+    def kinds_in_use(self) -> list["Store"]:
         """Those with windows or models. Before there are any, that of `[signal]`."""
         used = [own for own in self.each_kind() if self._holds(own.kind_key, "captures", "pool", "versions")]
         return used or [self.of_kind(None)]

@@ -1,4 +1,7 @@
-"""The review queue's rows: what waits, who is looking at what, and the blind answers."""
+"""The review queue's rows: what waits, who is looking at what, and the blind answers.
+
+Signatures compare only within a kind, so whatever reads or writes them keeps to the store's.
+"""
 
 import time
 from collections.abc import Iterable, Sequence
@@ -46,15 +49,16 @@ class LatestGuess:
 
 def add(store: Store, item: str, incident: str, blind: bool, signature: Floats) -> None:
     store.execute(
-        """INSERT INTO review (item, incident, blind, answered, sketch)
-           VALUES (?1, ?2, ?3, EXISTS (SELECT 1 FROM current_labels WHERE item = ?1), ?4)
-           ON CONFLICT (item) DO UPDATE SET incident = ?2, blind = ?3, sketch = ?4""",
-        [item, incident, blind, signature.astype("<f4").tobytes()],
+        """INSERT INTO review (item, incident, blind, answered, sketch, signal_kind)
+           VALUES (?1, ?2, ?3, EXISTS (SELECT 1 FROM current_labels WHERE item = ?1), ?4, ?5)
+           ON CONFLICT (item) DO UPDATE SET incident = ?2, blind = ?3, sketch = ?4, signal_kind = ?5""",
+        [item, incident, blind, signature.astype("<f4").tobytes(), store.kind_key],
     )
 
 
 def signature_of(store: Store, item: str) -> bytes | None:
-    signature: bytes | None = store.value("SELECT sketch FROM review WHERE item = ?", [item])
+    sql = "SELECT sketch FROM review WHERE item = ? AND signal_kind = ?"
+    signature: bytes | None = store.value(sql, [item, store.kind_key])
     return signature
 
 
@@ -69,21 +73,22 @@ def remove_settled(store: Store) -> None:
 
 
 def unanswered_events(store: Store) -> int:
-    sql = "SELECT count(*) FROM review WHERE answered = 0 AND item NOT IN (SELECT id FROM samples)"
-    return int(store.value(sql))
+    sql = """SELECT count(*) FROM review
+             WHERE answered = 0 AND signal_kind = ? AND item NOT IN (SELECT id FROM samples)"""
+    return int(store.value(sql, [store.kind_key]))
 
 
 def waiting(store: Store) -> list[QueueEntry]:
     """Oldest first."""
-    columns = "item, incident, blind, skips, best, margin, novelty, sketch"
-    return [QueueEntry(*row) for row in store.rows(f"SELECT {columns} FROM review_waiting ORDER BY seq")]
+    sql = """SELECT item, incident, blind, skips, best, margin, novelty, sketch FROM review_waiting
+             WHERE signal_kind = ? ORDER BY seq"""
+    return [QueueEntry(*row) for row in store.rows(sql, [store.kind_key])]
 
 
 def waiting_count(store: Store) -> int:
-    """Incidents and doubtful windows that have no answer."""
-    return int(
-        store.value(f"SELECT (SELECT count(DISTINCT incident) FROM review_waiting) + count(*) {_NEW_DOUBTS}")
-    )
+    """Incidents and doubtful windows that have no answer. An incident counts for each kind that saw it."""
+    incidents = "SELECT count(DISTINCT signal_kind || ' ' || incident) FROM review_waiting"
+    return int(store.value(f"SELECT ({incidents}) + count(*) {_NEW_DOUBTS}"))
 
 
 def doubts(store: Store) -> set[str]:
@@ -92,7 +97,7 @@ def doubts(store: Store) -> set[str]:
 
 def new_doubts(store: Store) -> dict[str, Floats]:
     """The doubtful windows that have yet to enter the queue, by id."""
-    rows = store.rows(f"SELECT id, window {_NEW_DOUBTS}")
+    rows = store.rows(f"SELECT id, window {_NEW_DOUBTS} AND samples.signal_kind = ?", [store.kind_key])
     return {item: captures.from_blob(store, blob) for item, blob in rows}
 
 
@@ -106,8 +111,9 @@ def answered(store: Store) -> list[Answer]:
     """The newest of each class, in equal shares, so that a rare class is never forgotten."""
     names = [*labels.classes_in_use(store), None]
     sql = """SELECT item, class, sketch FROM current_labels AS label CROSS JOIN review USING (item)
-             WHERE class IS ? ORDER BY label.seq DESC LIMIT ?"""
-    return [Answer(*row) for name in names for row in store.rows(sql, [name, MOST_ANSWERS // len(names)])]
+             WHERE class IS ? AND review.signal_kind = ? ORDER BY label.seq DESC LIMIT ?"""
+    share = MOST_ANSWERS // len(names)
+    return [Answer(*row) for name in names for row in store.rows(sql, [name, store.kind_key, share])]
 
 
 def stack(signatures: Sequence[bytes], width: int) -> Floats:
@@ -134,8 +140,9 @@ def latest(store: Store, item: str) -> LatestGuess | None:
 
 def unscored(store: Store, model: str) -> list[str]:
     """Waiting items that lack this model's guess or its nearest examples."""
-    sql = "SELECT item FROM review_waiting WHERE blind = 0 AND (model IS NOT ? OR nearest IS NULL)"
-    return [row[0] for row in store.rows(sql, [model])]
+    sql = """SELECT item FROM review_waiting
+             WHERE blind = 0 AND signal_kind = ? AND (model IS NOT ? OR nearest IS NULL)"""
+    return [row[0] for row in store.rows(sql, [store.kind_key, model])]
 
 
 def skip(store: Store, incident: str, times: int) -> None:

@@ -69,6 +69,11 @@ def active_id(store: Store) -> str | None:
     return version_id
 
 
+def active_ids(store: Store) -> dict[roles.Kind, str]:
+    """For each kind that has an active version."""
+    return {own.kind: version_id for own in store.each_kind() if (version_id := active_id(own))}
+
+
 def active(store: Store) -> Version | None:
     version_id = active_id(store)
     return None if version_id is None else get(store, version_id)
@@ -117,8 +122,7 @@ def load(store: Store, version_id: str) -> ModelVersion:
 
 
 def load_active(store: Store) -> dict[roles.Kind, ModelVersion]:
-    """For each kind that has one."""
-    return {own.kind: load(own, version_id) for own in store.each_kind() if (version_id := active_id(own))}
+    return {kind: load(store, version_id) for kind, version_id in active_ids(store).items()}
 
 
 def examples_of(store: Store, version_id: str) -> list[str]:

@@ -1,9 +1,11 @@
-"""The model version in use, which changes only to one that has been verified."""
+"""Each kind's model version in use, which changes only to one that has been verified."""
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from functools import partial
 
+from gridcls.config.roles import Kind
 from gridcls.config.settings import Settings
 from gridcls.errors import UserError
 from gridcls.model.version import Manifest, ModelVersion
@@ -42,4 +44,26 @@ class ActiveModel:
             self._refused, self._refused_at = manifest, time.monotonic()
         else:
             self.file, self._refused = file, None
-            log.info("Using model %s", manifest.id if manifest else "none")
+            log.info(
+                "Using model %s for %s sources",
+                manifest.id if manifest else "none",
+                self._settings.signal.kind,
+            )
+
+
+class ActiveModels:
+    def __init__(self, settings: Settings) -> None:
+        self.by_kind = {kind: ActiveModel(settings.of_kind(kind)) for kind in settings.kinds}
+
+    @property
+    def versions(self) -> dict[Kind, ModelVersion]:
+        return {kind: model.version for kind, model in self.by_kind.items() if model.version}
+
+    @property
+    def refused(self) -> bool:
+        return any(model.refused for model in self.by_kind.values())
+
+    def follow(self, files: Mapping[Kind, tuple[Manifest | None, bytes]]) -> None:
+        for kind, model in self.by_kind.items():
+            manifest, weights = files.get(kind, (None, b""))
+            model.follow(manifest, partial(bytes, weights))

@@ -19,7 +19,7 @@ from kafka import errors
 from gridcls.config.settings import Settings
 from gridcls.errors import UserError
 from gridcls.readers.mapping import Mapping
-from gridcls.stream.active_model import ActiveModel
+from gridcls.stream.active_model import ActiveModels
 from gridcls.stream.hub.service import HubService
 from gridcls.stream.kafka import client, hub_topics, security
 from gridcls.stream.kafka.diagnosis import Unreachable
@@ -49,7 +49,7 @@ _REFUSED_WRITES = {
 class Daemon:
     def __init__(self, settings: Settings, role: Role, stopping: threading.Event) -> None:
         self._settings, self._role, self._stopping = settings, role, stopping
-        self._model, self.metrics = ActiveModel(settings), WorkerMetrics(settings)
+        self._models, self.metrics = ActiveModels(settings), WorkerMetrics(settings)
         Mapping.of(settings)  # a wrong [input] section should show now, and not when a partition comes
         security.options(settings.kafka)  # and so should a missing password
         self._exporter = Exporter(settings, None if role == "hub" else self.metrics.registry)
@@ -61,7 +61,7 @@ class Daemon:
         """Returns once `stopping` is set."""
         with ExitStack() as closing:
             if self._role != "worker":
-                self._hub = HubService(self._settings, self._model, closing)
+                self._hub = HubService(self._settings, self._models, closing)
             self._exporter.start()
             closing.callback(self._exporter.stop)
             log.info("Metrics are at http://%s:%d/metrics", self._settings.metrics.host, self._exporter.port)
@@ -90,7 +90,7 @@ class Daemon:
                     self._fail(error)
 
     def _serve(self, connections: ExitStack) -> None:
-        settings, hub, model = self._settings, self._hub, self._model
+        settings, hub = self._settings, self._hub
         worker = models = None
         if self._role != "all":
             hub_topics.ensure(settings)
@@ -115,11 +115,11 @@ class Daemon:
                     hub.tick(time.time())
                 if models:
                     models.poll()
-                    model.follow(models.newest[0], lambda: models.newest[1])
+                    self._models.follow(models.newest)
                 self._publish_snapshot(broker_up=True)
                 self._collect_garbage(ticked_at)
             if worker:
-                worker.turn(model.version)
+                worker.turn(self._models.versions)
                 busy = worker.busy
             elif hub:
                 busy = hub.read_reports()
@@ -145,13 +145,13 @@ class Daemon:
         self._stopping.wait(_RETRY_S)
 
     def _publish_snapshot(self, broker_up: bool) -> None:
-        hub, version = self._hub, self._model.version
+        hub = self._hub
         self._snapshot = Snapshot(
             taken_at=time.time(),
             started_at=self._snapshot.started_at,
             broker_up=broker_up,
-            model=version.id if version else None,
-            model_refused=self._model.refused,
+            models=[version.id for version in self._models.versions.values()],
+            model_refused=self._models.refused,
             store_failing=bool(hub and hub.failing),
             worker=None if self._role == "hub" else replace(self.metrics.stats),
             hub=hub.stats if hub else None,

@@ -44,10 +44,7 @@ def replay(
     watch: Callable[[Report], None] | None = None,
 ) -> ReplaySummary:
     """`unread` is the reader's count of rows that never became blocks. The same `run` counts only once."""
-    active = versions.active_id(store)
-    engine = Engine(
-        store.settings, {store.settings.signal.kind: versions.load(store, active)} if active else {}
-    )
+    engine = Engine(store.settings, versions.load_active(store))
     hub, summary = Hub(store, live=False), ReplaySummary()
     found: set[str] = set()
     configs = {engine.params.config_id: engine.params.config}
@@ -55,7 +52,7 @@ def replay(
         for finding in report.findings:
             finding.event.backlog = True  # a recording is history, and must page nobody
         hub.take([Delivery(run, None, report.findings, report.samples, configs=configs)])
-        hub.learn(engine.models.get(store.settings.signal.kind))
+        hub.learn(engine.models)
         summary.samples += report.accepted
         summary.windows += report.windows
         found.update(finding.event.id for finding in report.findings)

@@ -3,14 +3,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gridcls.config.detection import SignalSettings
 from gridcls.reports.channel_groups import channel_groups
 from gridcls.reports.terminal_plot import GAP, GUTTER, Timeline, draw, envelope
+from gridcls.signals.signal import Signal
 
 
 def drawn(values, width=80, height=12, kind="phasor", channels=("va_mag",), rate_hz=30):
     values = np.asarray(values, np.float32).reshape(len(values), -1)
-    signal = SignalSettings(kind=kind, sample_rate_hz=rate_hz, channels=list(channels))
+    signal = Signal(kind=kind, sample_rate_hz=rate_hz, channels=list(channels))
     timeline = Timeline(0, len(values), len(values) / 2, len(values) * 0.6, rate_hz)
     return [line.plain for line in draw(channel_groups(values, signal), timeline, width, height)]
 
@@ -56,7 +56,7 @@ def test_a_waveform_is_shown_as_rms_and_as_it_is():
 
 
 def test_an_angle_that_wraps_shows_no_jump():
-    signal = SignalSettings(kind="phasor", sample_rate_hz=30, channels=["va_ang"])
+    signal = Signal(kind="phasor", sample_rate_hz=30, channels=["va_ang"])
     (group,) = channel_groups(np.array([[170], [178], [np.nan], [-166]], np.float32), signal)
     np.testing.assert_array_equal(group.values[:, 0], [0, 8, np.nan, 24])
 

@@ -1,125 +1,79 @@
-"""Learning as the hub sees it: it is shown what was found, and told the time."""
+"""Learning as the hub sees it: it is shown what was found, and told the time.
 
-import heapq
+Each kind of signal has its own model and schedule. They take turns at the one trainer.
+"""
+
 import logging
-import time
-from collections import deque
+from collections.abc import Mapping
 
-import numpy as np
-
+from gridcls.config.roles import Kind
 from gridcls.labeling.child_process import ChildProcess, Job
-from gridcls.labeling.learning.drift import ModelWatch, SourceWatch
-from gridcls.labeling.learning.pool import admit
+from gridcls.labeling.learning.observer import Observer
 from gridcls.labeling.learning.schedule import Schedule
 from gridcls.model.version import ModelVersion
 from gridcls.records import Finding, QuietWindow
-from gridcls.signals.samples import SECOND
-from gridcls.signals.signal import Signal
-from gridcls.store import versions
 from gridcls.store.database import Store
 
 log = logging.getLogger(__name__)
 
 RESULTS = ("promoted", "held", "refused", "insufficient", "failed")
-# Quiet windows are plentiful and alike, so the model is shown only this many, this often in event time.
-DRAW_SIZE, DRAW_GAP_NS = 8, 60 * SECOND
-MAX_EVENTS = 256  # offered to the pool in one call
 
 
 class Learner:
     def __init__(self, store: Store) -> None:
         self._store, self._settings = store, store.settings.learning
         self.fine_tunes = dict.fromkeys(RESULTS, 0)
-        self.last_failed = False
-        self.drifting = self._drift_is_recorded()
-        self._schedule = Schedule(store)
+        self._failed: dict[Kind, bool] = {}
+        self._observers = {own.kind: Observer(own) for own in store.each_kind()}
+        self._schedules = {own.kind: Schedule(own) for own in store.each_kind()}  # whose turn it is, first
         self._trainer: ChildProcess | None = None
-        self._waiting: list[QuietWindow] = []
-        self._drawn_ns = 0
-        self._sources = SourceWatch(Signal.of(store.settings), self._settings.drift)
-        self._model = ModelWatch(self._settings.drift)
-        self._watched = self._trained = ""  # the version last seen, and the one that made its weights
-        self._incidents: deque[str] = deque(maxlen=64)
 
     @property
     def training(self) -> bool:
         return self._trainer is not None
 
+    @property
+    def last_failed(self) -> bool:
+        """One kind's success does not hide another's failure."""
+        return any(self._failed.values())
+
+    @property
+    def drifting(self) -> bool:
+        return self._settings.drift.enabled and any(own.fact("drift") for own in self._store.each_kind())
+
     def observe(
-        self, findings: list[Finding], samples: list[QuietWindow], model: ModelVersion | None
+        self, findings: list[Finding], samples: list[QuietWindow], models: Mapping[Kind, ModelVersion]
     ) -> None:
         """Takes each closed event and each sample once, after it is stored."""
-        quiet = [sample for sample in samples if sample.kind == "quiet"]
-        drawn = self._draw(quiet)
-        if self._settings.drift.enabled:
-            self._watch(findings, quiet, drawn, model)
-        if model and self._settings.enabled:
-            admit(self._store, model, findings[-MAX_EVENTS:], drawn)
+        usual = self._store.kind
+        for kind, observer in self._observers.items():
+            observer.observe(
+                [finding for finding in findings if (finding.signal_kind or usual) == kind],
+                [sample for sample in samples if (sample.signal_kind or usual) == kind],
+                models.get(kind),
+            )
 
     def tick(self, now: float) -> None:
         """Collects a finished trainer, or starts one that is due. `now` is `time.time()`. It never waits."""
         if self._trainer:
             self._collect(self._trainer, now)
-        elif job := self._schedule.due(now):
-            try:
-                self._trainer = ChildProcess(job, self._store.settings, now)
-            except OSError as error:
-                self._record(job, "failed", f"The trainer could not be started: {error}", now)
-        self.drifting = self._drift_is_recorded()
+            return
+        for kind, schedule in self._schedules.items():
+            if job := schedule.due(now):
+                self._start(job, kind, now)
+                return
 
     def close(self) -> None:
         if self._trainer:
             self._trainer.stop()
             self._trainer = None
 
-    def _draw(self, quiet: list[QuietWindow]) -> list[QuietWindow]:
-        """Now and then, a few of the quiet windows since the last time. Ids are hashes, so it is fair."""
-        self._waiting = heapq.nsmallest(DRAW_SIZE, self._waiting + quiet, key=lambda sample: sample.id)
-        if not quiet or abs(quiet[-1].end_ns - self._drawn_ns) < DRAW_GAP_NS:
-            return []
-        drawn, self._waiting, self._drawn_ns = self._waiting, [], quiet[-1].end_ns
-        return drawn
-
-    def _watch(
-        self,
-        findings: list[Finding],
-        quiet: list[QuietWindow],
-        drawn: list[QuietWindow],
-        model: ModelVersion | None,
-    ) -> None:
-        # Levels are followed before there is a model too, so that those it was trained on are known.
-        found = [self._sources.update(sample) for sample in quiet]
-        if model is None:
-            return
-        watch = self._watch_of(model)
-        # One event of an incident: the others would tell ADWIN the same thing again.
-        for event in (finding.event for finding in findings):
-            if (
-                event.guess
-                and event.model == model.id
-                and (event.incident or event.id) not in self._incidents
-            ):
-                self._incidents.append(event.incident or event.id)
-                found.append(watch.event(event.guess))
-        if drawn:
-            found.append(watch.quiet(model.classifier.assess(np.stack([sample.window for sample in drawn]))))
-        if what := next(filter(None, found), None):
-            self.drifting = True
-            if self._store.fact("drift") is None:
-                self._store.set_fact("drift", {"since_at": time.time_ns(), "what": what})
-                log.warning("Drift: %r. Label some new events with `gridcls label`.", what)
-
-    def _watch_of(self, model: ModelVersion) -> ModelWatch:
-        """A new one for new weights, whose embeddings cannot be compared with the old ones'."""
-        if model.id != self._watched:
-            trained = versions.trained_id(self._store, model.id)
-            if trained != self._trained:
-                self._model = ModelWatch(self._settings.drift)
-            self._watched, self._trained = model.id, trained
-        return self._model
-
-    def _drift_is_recorded(self) -> bool:
-        return self._settings.drift.enabled and self._store.fact("drift") is not None
+    def _start(self, job: Job, kind: Kind, now: float) -> None:
+        self._schedules[kind] = self._schedules.pop(kind)
+        try:
+            self._trainer = ChildProcess(job, self._store.settings, now, kind)
+        except OSError as error:
+            self._record(job, kind, "failed", f"The trainer could not be started: {error}", now)
 
     def _collect(self, trainer: ChildProcess, now: float) -> None:
         outcome = trainer.outcome()
@@ -128,12 +82,13 @@ class Learner:
             outcome = "failed", "The trainer ran longer than learning.timeout_s, and was stopped."
         if outcome:
             self._trainer = None
-            self._record(trainer.job, *outcome, now)
+            self._record(trainer.job, trainer.kind, *outcome, now)
 
-    def _record(self, job: Job, result: str, reason: str, now: float) -> None:
+    def _record(self, job: Job, kind: Kind, result: str, reason: str, now: float) -> None:
         what = "Fine-tune" if job == "fine_tune" else "Prototype update"
-        log.log(logging.ERROR if result == "failed" else logging.INFO, "%s %s: %r", what, result, reason)
-        self._schedule.ended(job, result, now)
+        level = logging.ERROR if result == "failed" else logging.INFO
+        log.log(level, "%s %s: %r (%s model)", what, result, reason, kind)
+        self._schedules[kind].ended(job, result, now)
         if job == "fine_tune" and result != "busy":
             self.fine_tunes[result] += 1
-            self.last_failed = result == "failed"
+            self._failed[kind] = result == "failed"

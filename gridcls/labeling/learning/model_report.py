@@ -1,5 +1,6 @@
 """A model version's report, as the plain values that `gridcls model` prints."""
 
+from collections.abc import Collection
 from typing import Any
 
 from gridcls.labeling.learning.scores import interval
@@ -9,12 +10,13 @@ from gridcls.store.database import Store
 from gridcls.store.versions import Version
 
 
-def summary(version: Version, active_id: str | None) -> dict[str, Any]:
+def summary(version: Version, active_ids: Collection[str]) -> dict[str, Any]:
     return {
         "id": version.id,
         "kind": version.kind,
+        "signal_kind": version.signal_kind,
         "status": version.status,
-        "active": version.id == active_id,
+        "active": version.id in active_ids,
         "pruned": version.pruned,
         "created": iso(version.created_at),
         "parent": version.manifest.parent,
@@ -29,7 +31,7 @@ def describe(store: Store, version_id: str) -> dict[str, Any]:
     """A prototype update has no held-out labels of its own, so it shows those of its training."""
     version = versions.get(store, version_id)
     trained = versions.get(store, version.trained).report
-    return summary(version, versions.active_id(store)) | {
+    return summary(version, versions.active_ids(store).values()) | {
         "changes": _changes(version),
         "checks": version.report.get("checks", []),
         "recall": {name: _recall(name, trained) for name in version.manifest.classes},

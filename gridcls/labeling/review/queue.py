@@ -2,6 +2,7 @@
 
 A share of incidents is set aside by a hash of the id, before anything is known about them. Only chance
 orders those, and the ranking never takes one, so the answers to them measure accuracy without its bias.
+The rest are ranked within their kind of signal. Each kind has room of its own, and the kinds take turns.
 """
 
 import hashlib
@@ -13,7 +14,7 @@ import numpy as np
 from gridcls.labeling.review import ranking
 from gridcls.labeling.review.signatures import signatures
 from gridcls.records import Finding
-from gridcls.store import events, review
+from gridcls.store import events, labels, review
 from gridcls.store.database import Store
 from gridcls.store.review import LatestGuess, QueueEntry
 
@@ -28,6 +29,11 @@ class Pick:
 
 def offer(store: Store, findings: list[Finding]) -> None:
     """Lets stored events into the queue. Offering one again is harmless."""
+    for own in store.each_kind():
+        _offer(own, [finding for finding in findings if store.of_kind(finding.signal_kind) is own])
+
+
+def _offer(store: Store, findings: list[Finding]) -> None:
     capacity, share = store.settings.review.capacity, store.settings.review.random_share
     slack = capacity // 4  # trimming compares every pair, so it waits until there is a batch to trim
     with store.transaction():
@@ -50,11 +56,14 @@ class Queue:
         self.store = store
         self.skipped: set[str] = set()
         self._screen = uuid.uuid4().hex
+        # From the labels, so that an operator who gives one a day serves every kind too.
+        self._turns = sorted(store.each_kind(), key=labels.newest_seq)
 
     def next(self) -> Pick | None:
         """The best thing to ask now, which is then kept from other operators."""
         with self.store.transaction():
-            _admit_doubts(self.store)
+            for own in self._turns:
+                _admit_doubts(own)
             pick = self._choose()
             self.hold(pick)
         return pick
@@ -69,30 +78,37 @@ class Queue:
 
     def _choose(self) -> Pick | None:
         taken = self.skipped | review.claimed(self.store, self._screen)
-        entries = review.waiting(self.store)
-        free = [entry for entry in entries if entry.incident not in taken]
-        blind, ranked = [entry for entry in free if entry.blind], [entry for entry in free if not entry.blind]
-        if blind and (not ranked or self._blind_is_due()):
+        waiting = {own: review.waiting(own) for own in self._turns}
+        free = [(own, entry) for own in waiting for entry in waiting[own] if entry.incident not in taken]
+        blind = [entry for _, entry in free if entry.blind]
+        turn = next((own for own, entry in free if not entry.blind), None)
+        if blind and (not turn or self._blind_is_due()):
             entry = min(blind, key=lambda one: (one.skips, _chance(one.incident), _chance(one.item)))
             return Pick(entry.item, entry.incident, "random", blind=True)
-        if not ranked:
+        if not turn:
             return None
-        # What was skipped, or is on another screen, stands for its twins just as a label does.
-        seen = [(answer.name, answer.signature) for answer in review.answered(self.store)]
-        seen += [(None, entry.signature) for entry in entries if entry.incident in taken]
-        width = len(ranked[0].signature) // 4
-        at, reason = ranking.best(
-            ranked,
-            review.stack([entry.signature for entry in ranked], width),
-            review.stack([signature for _, signature in seen], width),
-            [name for name, _ in seen],
-        )
-        return Pick(ranked[at].item, ranked[at].incident, reason)
+        self._turns.sort(key=lambda own: own is turn)
+        return _best(turn, waiting[turn], taken)
 
     def _blind_is_due(self) -> bool:
         """Counted over all sessions, or an operator who gives five labels a day would never get one."""
         hows = review.newest_hows(self.store, 99)
         return hows.count("blind") + 1 <= self.store.settings.review.random_share * (len(hows) + 1) + 1e-9
+
+
+def _best(store: Store, entries: list[QueueEntry], taken: set[str]) -> Pick:
+    ranked = [entry for entry in entries if not entry.blind and entry.incident not in taken]
+    # What was skipped, or is on another screen, stands for its twins just as a label does.
+    seen = [(answer.name, answer.signature) for answer in review.answered(store)]
+    seen += [(None, entry.signature) for entry in entries if entry.incident in taken]
+    width = len(ranked[0].signature) // 4
+    at, reason = ranking.best(
+        ranked,
+        review.stack([entry.signature for entry in ranked], width),
+        review.stack([signature for _, signature in seen], width),
+        [name for name, _ in seen],
+    )
+    return Pick(ranked[at].item, ranked[at].incident, reason)
 
 
 def _admit_doubts(store: Store) -> None:

@@ -1,4 +1,4 @@
-"""Lets the active model look at everything that waits, since an event's own guess is of an older model.
+"""Lets a kind's active model look at all of it that waits, since an event's own guess is of an older model.
 
 The screen runs this as a process of its own: importing torch in a thread would freeze the keys for seconds.
 """
@@ -12,7 +12,7 @@ from gridcls.errors import UserError
 from gridcls.labeling.child_process import ChildProcess
 from gridcls.model.version import ModelVersion
 from gridcls.records import Guess
-from gridcls.store import captures, review
+from gridcls.store import captures, review, versions
 from gridcls.store.database import Store
 from gridcls.store.review import LatestGuess
 
@@ -47,20 +47,26 @@ class Rescorer:
     def __init__(self, store: Store) -> None:
         self._store = store
         self.child: ChildProcess | None = None
-        self._model: str | None = None
-        self._again_at = 0.0
+        self._model = ""  # the child's
+        self._again_at: dict[str, float] = {}
 
-    def tick(self, model: str | None) -> bool:
+    def tick(self) -> bool:
         """Whether new guesses have just come. Raises UserError, once for a model, if that cannot be run."""
+        store = self._store
         if self.child is None:
-            due = model != self._model or time.monotonic() >= self._again_at
-            if model and due and review.unscored(self._store, model):
-                self._model, self.child = model, ChildProcess("rescore", self._store.settings, time.time())
+            for kind, model in versions.active_ids(store).items():
+                due = time.monotonic() >= self._again_at.get(model, 0.0)
+                if due and review.unscored(store.of_kind(kind), model):
+                    self._model, self.child = (
+                        model,
+                        ChildProcess("rescore", store.settings, time.time(), kind),
+                    )
+                    break
             return False
         if (outcome := self.child.outcome()) is None:
             return False
         (result, reason), crashed, self.child = outcome, self.child.process.returncode, None
-        self._again_at = time.monotonic() + REST_S if result == "done" else math.inf
+        self._again_at[self._model] = time.monotonic() + REST_S if result == "done" else math.inf
         if result != "done":
             raise UserError(
                 f"Model {self._model} could not be run, so the guesses may be old." if crashed else reason

@@ -151,7 +151,7 @@ class ReviewApp(App[None]):
         try:
             if session.refresh_status().waiting and not shown:
                 session.advance()
-            if self.rescorer.tick(session.status.model) and shown:
+            if self.rescorer.tick() and shown:
                 fresh = review.latest(session.store, shown.subject.id)
                 if fresh and fresh.guess.best == shown.suggestion:  # what enter accepts never changes
                     session.reload()

@@ -6,9 +6,10 @@ from gridcls.labeling import labels
 from gridcls.labeling.review import ranking
 from gridcls.labeling.review.queue import Pick
 from gridcls.labeling.review.rescoring import NEAREST
-from gridcls.records import Capture, Event, Subject
+from gridcls.records import Event, Subject
 from gridcls.reports.channel_groups import ChannelGroup, channel_groups
 from gridcls.store import captures, events, review
+from gridcls.store.captures import StoredCapture
 from gridcls.store.database import Store
 from gridcls.store.labels import Label
 from gridcls.store.review import LatestGuess
@@ -19,7 +20,7 @@ MOST_SOURCES = 200  # of one incident, to step through
 @dataclass(frozen=True)
 class NearestExample:
     label: Label
-    capture: Capture | None
+    capture: StoredCapture | None
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,8 @@ class ReviewItem:
     event: Event | None  # the same, unless it is a doubtful window
     incident: list[Event]  # in order of onset
     incident_size: int
-    capture: Capture | None
+    capture: StoredCapture | None
+    window_s: float  # of its kind
     channel_groups: list[ChannelGroup]
     latest: LatestGuess | None
     alike: list[NearestExample]
@@ -54,7 +56,7 @@ def load(store: Store, pick: Pick, item: str | None = None) -> ReviewItem | None
     subject = event or events.item_span(store, item)
     if subject is None:
         return None
-    capture = captures.load(store, item)
+    capture, store = captures.load(store, item), captures.store_of(store, item)
     latest, by_model, alike = None, [], []
     if not pick.blind:
         latest = review.latest(store, item) or (
@@ -68,7 +70,8 @@ def load(store: Store, pick: Pick, item: str | None = None) -> ReviewItem | None
         event,
         *events.of_incident(store, pick.incident, MOST_SOURCES),
         capture,
-        channel_groups(capture.values, store.settings.signal) if capture else [],
+        store.settings.window_s,
+        channel_groups(capture.values, capture.signal) if capture else [],
         latest,
         alike,
         bool(by_model),

@@ -8,13 +8,14 @@ from dataclasses import dataclass
 from rich.cells import cell_len
 from rich.text import Text
 
-from gridcls.config.settings import Settings
 from gridcls.labeling.screen.item import ReviewItem
 from gridcls.labeling.screen.session import ReviewSession
+from gridcls.records import Subject
 from gridcls.reports import event_text, terminal_plot
 from gridcls.reports.channel_groups import channel_groups
 from gridcls.signals.samples import SECOND
 from gridcls.signals.windows import lead
+from gridcls.store.captures import StoredCapture
 from gridcls.text import one_line
 
 CLASS_KEYS = "1234567890" + string.ascii_uppercase
@@ -83,7 +84,7 @@ def page(session: ReviewSession, view: View, width: int, height: int) -> list[Te
     else:
         top.append(_title(shown))
         bottom = [*_facts(shown, session.classes), *_legend(session.classes, width, height // 8), *bottom]
-        middle = _plots(shown, session.store.settings, view, width, height - len(top) - len(bottom))
+        middle = _plots(shown, view, width, height - len(top) - len(bottom))
     filler = [Text() for _ in range(height - len(top) - len(middle) - len(bottom))]
     return _fitted(top + middle + filler + bottom, width)
 
@@ -99,7 +100,7 @@ def _header(session: ReviewSession) -> Text:
     parts = [
         f"{now.waiting} waiting",
         f"{session.answers} done",
-        f"model {now.model}" if now.model else "no model yet",
+        f"model {', '.join(now.models)}" if now.models else "no model yet",
     ]
     if now.checked:
         parts.append(f"right on {now.right} of {now.checked} blind")
@@ -192,18 +193,16 @@ def _keys(entries: list[str], style: str = "") -> Text:
     )
 
 
-def _plots(shown: ReviewItem, settings: Settings, view: View, width: int, height: int) -> list[Text]:
+def _plots(shown: ReviewItem, view: View, width: int, height: int) -> list[Text]:
     if not (shown.capture and shown.channel_groups):
         return [Text(), Text(" No samples are stored for this event.", "dim")]
     side = SIDE_WIDTH if width >= SIDE_FROM_WIDTH and shown.alike else 0
     # Voltage and current belong on one page even if it is cramped, and for phasors so does the frequency.
-    wanted = 3 if settings.signal.kind == "phasor" else 2
+    wanted = 3 if shown.capture.signal.kind == "phasor" else 2
     fit = max((height - 2) // ROOMY_PANEL_ROWS, min(wanted, (height - 2) // CRAMPED_PANEL_ROWS), 1)
     sheets = -(-len(shown.channel_groups) // fit)
     sheet = view.sheet % sheets
-    timeline = zoomed(
-        event_text.whole(shown.subject, shown.capture, settings), view.zoom, settings.window_samples
-    )
+    timeline = _zoomed(shown.subject, shown.capture, view.zoom, shown.window_s)
     lines = terminal_plot.draw(
         shown.channel_groups[sheet * fit : (sheet + 1) * fit], timeline, width - side - 1, height
     )
@@ -212,13 +211,13 @@ def _plots(shown: ReviewItem, settings: Settings, view: View, width: int, height
     lines[0].truncate(width - side - 1 - hints.cell_len, overflow="ellipsis", pad=True)
     lines[0].append(hints)
     if side:
-        for line, beside in zip(lines, _examples(shown, settings, side, height), strict=False):
+        for line, beside in zip(lines, _examples(shown, side, height), strict=False):
             line.truncate(width - side, pad=True)
             line.append(beside)
     return lines
 
 
-def _examples(shown: ReviewItem, settings: Settings, width: int, height: int) -> list[Text]:
+def _examples(shown: ReviewItem, width: int, height: int) -> list[Text]:
     lines, rows = [], min(height // len(shown.alike), 14) - 1
     for example in shown.alike:
         label = example.label
@@ -227,17 +226,16 @@ def _examples(shown: ReviewItem, settings: Settings, width: int, height: int) ->
         if (
             example.capture
             and rows >= 5
-            and (drawn := channel_groups(example.capture.values, settings.signal))
+            and (drawn := channel_groups(example.capture.values, example.capture.signal))
         ):
-            timeline = zoomed(
-                event_text.whole(label.span, example.capture, settings), 1, settings.window_samples
-            )
+            timeline = _zoomed(label.span, example.capture, 1, shown.window_s)
             lines += terminal_plot.draw(drawn[: 1 + (rows >= 10)], timeline, width - 1, rows)
     return lines
 
 
-def zoomed(whole: terminal_plot.Timeline, zoom: int, window_samples: int) -> terminal_plot.Timeline:
-    before = lead(window_samples)
+def _zoomed(subject: Subject, capture: StoredCapture, zoom: int, window_s: float) -> terminal_plot.Timeline:
+    whole = event_text.whole(subject, capture)
+    before = max(2, lead(round(window_s * whole.rate_hz)))  # a slow logger has no sample in a window
     first, end = [
         (whole.first, whole.end),
         (whole.onset - before, whole.finish + before),

@@ -20,7 +20,7 @@ class QueueStatus:
     waiting: int
     right: int
     checked: int
-    model: str | None
+    models: list[str]
     drifting: bool
 
 
@@ -48,9 +48,10 @@ class ReviewSession:
         known = {name.casefold() for name in self.classes}
         self.classes += [name for name in labels.classes(self.store) if name.casefold() not in known]
         store = self.store
-        model, drifting = versions.active_id(store), bool(store.fact("drift"))
+        models = list(versions.active_ids(store).values())
+        drifting = any(own.fact("drift") for own in store.each_kind())
         self.status = QueueStatus(
-            review.waiting_count(store), *review.running_accuracy(store), model, drifting
+            review.waiting_count(store), *review.running_accuracy(store), models, drifting
         )
         return self.status
 

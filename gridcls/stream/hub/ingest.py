@@ -2,8 +2,10 @@
 
 import json
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import replace
 
+from gridcls.config.roles import Kind
 from gridcls.labeling.learning.learner import Learner
 from gridcls.labeling.review import queue
 from gridcls.model.version import ModelVersion
@@ -47,17 +49,17 @@ class Hub:
         self._unseen_findings += closed
         self._unseen_samples += new_samples
 
-    def learn(self, model: ModelVersion | None) -> None:
+    def learn(self, models: Mapping[Kind, ModelVersion]) -> None:
         """Shows the learner what was stored since the last call. It is slow, so no event waits for it."""
         findings, self._unseen_findings = self._unseen_findings, []
         quiet, self._unseen_samples = self._unseen_samples, []
         if findings or quiet:
-            self.learner.observe(findings, quiet, model)
+            self.learner.observe(findings, quiet, models)
 
     def close_abandoned(self) -> None:
         """Closes events that their source has long passed, as a worker that lost its state leaves them."""
-        settings = self.store.settings
-        overdue_s = settings.events.max_length_s + 2 * settings.window_s
+        window_s = max(own.settings.window_s for own in self.store.each_kind())
+        overdue_s = self.store.settings.events.max_length_s + 2 * window_s
         for event in events.left_open(self.store, round(overdue_s * SECOND)):
             with self.store.transaction():
                 self._put(replace(event, state="truncated"), event, provisional=True)
@@ -79,11 +81,12 @@ class Hub:
             if not self._is_news(event, stored):
                 return None
         self._put(event, stored, finding.provisional)
+        of_kind = store.of_kind(finding.signal_kind)
         # What an operator has labelled stays what they saw.
         if finding.capture and not (stored and stored.label and stored.state != "open"):
-            captures.save(store, event.id, finding.window, finding.capture)
+            captures.save(of_kind, event.id, finding.window, finding.capture)
         elif not stored:
-            captures.save(store, event.id, finding.window, Capture(event.start_ns, finding.window))
+            captures.save(of_kind, event.id, finding.window, Capture(event.start_ns, finding.window))
         was_open = stored is None or stored.state == "open"
         return replace(finding, event=event) if was_open and event.state != "open" else None
 

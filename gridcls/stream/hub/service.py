@@ -3,16 +3,19 @@
 import fcntl
 import sqlite3
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
+from gridcls.config.roles import Kind
 from gridcls.config.settings import Settings
 from gridcls.errors import UserError
+from gridcls.model.version import Manifest
 from gridcls.records import Delivery
 from gridcls.signals.samples import SECOND
 from gridcls.store import retention, sources, versions
 from gridcls.store.database import Store
-from gridcls.stream.active_model import ActiveModel
+from gridcls.stream.active_model import ActiveModels
 from gridcls.stream.hub.ingest import Hub
 from gridcls.stream.kafka import client, hub_topics
 from gridcls.stream.kafka.outbox import Outbox
@@ -24,8 +27,8 @@ _TIDY_EVERY_S = 60.0
 
 
 class HubService:
-    def __init__(self, settings: Settings, model: ActiveModel, closing: ExitStack) -> None:
-        self._settings, self._model = settings, model
+    def __init__(self, settings: Settings, models: ActiveModels, closing: ExitStack) -> None:
+        self._settings, self._models = settings, models
         self._store = closing.enter_context(Store(settings))
         closing.enter_context(_only_daemon(self._store.path))
         self._hub = Hub(self._store, live=True)
@@ -46,7 +49,7 @@ class HubService:
             self._reports = hub_topics.ReportReader(
                 self._settings, self._store.fact(self._position), connections
             )
-        self._published: object = object()  # equal to no manifest, so that the first tick publishes
+        self._published: dict[Kind, Manifest | None] = {}
 
     def deliver(self, deliveries: list[Delivery]) -> None:
         self._hub.take(deliveries)
@@ -68,13 +71,10 @@ class HubService:
 
     def tick(self, now: float) -> None:
         self.confirm()
-        self._follow_active_version()
+        self._follow_active_versions()
         if self._reports:
             self._lag = self._reports.lag()
-            # Workers keep what they have while the active version is damaged.
-            if self._model.file[0] != self._published and not self._model.refused:
-                hub_topics.publish_model(self._producer, self._settings, *self._model.file)
-                self._published = self._model.file[0]
+            self._publish_models()
         self._look_after(now)
 
     def carry_on(self, now: float) -> None:
@@ -92,7 +92,8 @@ class HubService:
                 "at": snapshot.taken_at,
                 "broker_up": snapshot.broker_up,
                 "lag_messages": worker.lag_messages if worker else self._lag,
-                "model": snapshot.model,
+                "model": next(iter(snapshot.models), None),
+                "models": snapshot.models,
                 "model_refused": snapshot.model_refused,
             }
         )
@@ -105,14 +106,24 @@ class HubService:
     def _position(self) -> str:
         return f"reports_offset:{self._settings.kafka.group}"
 
-    def _follow_active_version(self) -> None:
-        active_id = versions.active_id(self._store)
-        manifest = versions.manifest(self._store, active_id) if active_id else None
-        self._model.follow(manifest, lambda: versions.weights(self._store, active_id or ""))
+    def _follow_active_versions(self) -> None:
+        store, active = self._store, versions.active_ids(self._store)
+        for kind, model in self._models.by_kind.items():
+            manifest = versions.manifest(store, active[kind]) if kind in active else None
+            model.follow(manifest, partial(versions.weights, store, active.get(kind, "")))
+
+    def _publish_models(self) -> None:
+        """That of `[signal]` comes last, since a new worker waits for no other."""
+        for kind, model in reversed(self._models.by_kind.items()):
+            manifest, weights = model.file
+            # Workers keep what they have while the active version is damaged.
+            if not model.refused and (kind, manifest) not in self._published.items():
+                hub_topics.publish_model(self._producer, self._settings, manifest, weights, kind)
+                self._published[kind] = manifest
 
     def _look_after(self, now: float) -> None:
-        self.stats = self._stats_reader.read(self._model.version, self._lag, now)
-        self._hub.learn(self._model.version)
+        self.stats = self._stats_reader.read(self._models.versions, self._lag, now)
+        self._hub.learn(self._models.versions)
         self._hub.learner.tick(now)
         if abs(now - self._tidied_at) >= _TIDY_EVERY_S or self.failing:
             self._tidied_at = now

@@ -3,12 +3,13 @@
 import logging
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from kafka import KafkaProducer, TopicPartition, errors
 
 from gridcls import wire
+from gridcls.config.roles import Kind
 from gridcls.config.settings import Settings
 from gridcls.errors import UserError
 from gridcls.model.version import Manifest
@@ -22,6 +23,7 @@ log = logging.getLogger(__name__)
 class _DeliveryMessage:
     shape: dict[str, Any]  # so that a worker with other settings cannot put its windows in the store
     delivery: Delivery
+    further_shapes: dict[Kind, dict[str, Any]] = field(default_factory=dict)  # of the other kinds in it
 
 
 @dataclass
@@ -32,9 +34,20 @@ class _ModelPiece:
     weights: bytes
 
 
+@dataclass
+class _FurtherPiece:
+    """Wrapped, so that a worker which knows only one kind passes it over and keeps its model."""
+
+    kind: Kind
+    piece: _ModelPiece
+
+
 def ensure(settings: Settings) -> None:
     kafka = settings.kafka
-    if 2 * 4 * settings.window_samples * len(settings.signal.channels) > topics.PIECE_BYTES - 50_000:
+    values = max(
+        own.window_samples * len(own.signal.channels) for own in map(settings.of_kind, settings.kinds)
+    )
+    if 2 * 4 * values > topics.PIECE_BYTES - 50_000:
         raise UserError(
             "A window of this size does not fit a Kafka message. Shorten it, or run without --role."
         )
@@ -46,7 +59,7 @@ class ReportWriter:
     """A worker's outlet."""
 
     def __init__(self, settings: Settings, closing: ExitStack) -> None:
-        self._settings = settings
+        self._settings, self._shapes = settings, _further_shapes(settings)
         self._producer = client.closed_by(closing, client.producer(settings.kafka))
         self._sent: list[Any] = []
 
@@ -61,8 +74,13 @@ class ReportWriter:
     def confirm(self) -> None:
         topics.confirm(self._producer, self._sent)
 
+    def _packed(self, delivery: Delivery) -> bytes:
+        kinds = {one.signal_kind for one in delivery.findings} | {one.signal_kind for one in delivery.samples}
+        further = {kind: shape for kind, shape in self._shapes.items() if kind in kinds}
+        return wire.pack(_DeliveryMessage(self._settings.shape, delivery, further))
+
     def _messages(self, delivery: Delivery) -> Iterator[bytes]:
-        message = wire.pack(_DeliveryMessage(self._settings.shape, delivery))
+        message = self._packed(delivery)
         lists: dict[str, list[Any]] = {
             "findings": delivery.findings,
             "samples": delivery.samples,
@@ -80,9 +98,7 @@ class ReportWriter:
             yield from self._messages(replace(delivery, **rest))
         else:
             findings = [_shortened(finding) for finding in delivery.findings]
-            yield wire.pack(
-                _DeliveryMessage(self._settings.shape, replace(delivery, findings=findings, configs={}))
-            )
+            yield self._packed(replace(delivery, findings=findings, configs={}))
 
 
 class ReportReader:
@@ -91,7 +107,7 @@ class ReportReader:
     offset: int
 
     def __init__(self, settings: Settings, offset: int | None, closing: ExitStack) -> None:
-        self._settings = settings
+        self._settings, self._shapes = settings, _further_shapes(settings)
         self._place = TopicPartition(topics.reports(settings.kafka), 0)
         self._consumer = client.closed_by(closing, client.consumer(settings.kafka))
         self._asker = client.closed_by(closing, client.consumer(settings.kafka))
@@ -117,11 +133,21 @@ class ReportReader:
             if report and (differences := self._settings.differences(report.shape)):
                 log.error("Passed over a report from a worker with another signal: %r", differences)
             elif report:
-                deliveries.append(report.delivery)
+                deliveries.append(self._fitting(report))
         return deliveries
 
     def lag(self) -> int:
         return max(0, topics.end(self._asker, self._place) - self.offset)
+
+    def _fitting(self, report: _DeliveryMessage) -> Delivery:
+        """Without the windows of a further kind for which the worker has other settings."""
+        delivery = report.delivery
+        for kind, shape in report.further_shapes.items():
+            if shape != self._shapes.get(kind):
+                log.error("Passed over the %s events of a worker with other settings: %r", kind, shape)
+                delivery.findings = [one for one in delivery.findings if one.signal_kind != kind]
+                delivery.samples = [one for one in delivery.samples if one.signal_kind != kind]
+        return delivery
 
     def _seek(self, offset: int | None) -> None:
         self.offset = topics.oldest(self._asker, self._place) if offset is None else offset
@@ -129,29 +155,31 @@ class ReportReader:
 
 
 def publish_model(
-    producer: KafkaProducer, settings: Settings, manifest: Manifest | None, weights: bytes
+    producer: KafkaProducer,
+    settings: Settings,
+    manifest: Manifest | None,
+    weights: bytes,
+    kind: Kind | None = None,
 ) -> None:
-    """Pieces are keyed by their number, so that compaction leaves the newest version and no other."""
-    pieces = list(topics.pieces(weights)) or [b""]
-    sent = [
-        producer.send(
-            topics.models(settings.kafka),
-            key=str(number).encode(),
-            value=wire.pack(_ModelPiece(manifest, number, len(pieces), piece)),
-            partition=0,
-        )
-        for number, piece in enumerate(pieces)
-    ]
+    """Pieces are keyed by kind and number, so that compaction leaves each kind's newest version."""
+    parts, sent = list(topics.pieces(weights)) or [b""], []
+    for number, part in enumerate(parts):
+        piece = _ModelPiece(manifest, number, len(parts), part)
+        if kind and kind != settings.signal.kind:
+            key, value = f"{kind}/{number}", wire.pack(_FurtherPiece(kind, piece))
+        else:
+            key, value = str(number), wire.pack(piece)
+        sent.append(producer.send(topics.models(settings.kafka), value, key.encode(), partition=0))
     topics.confirm(producer, sent)
 
 
 class ModelReader:
-    """Follows the models topic. `newest` is the last version whose pieces have all come."""
+    """Follows the models topic. `newest` has each kind's last version whose pieces have all come."""
 
     def __init__(self, settings: Settings, closing: ExitStack) -> None:
-        self.newest: tuple[Manifest | None, bytes] = None, b""
-        self.heard = False  # a hub has said which version is active, if only that none is
-        self._pieces: list[_ModelPiece] = []
+        self.newest: dict[Kind, tuple[Manifest | None, bytes]] = {}
+        self._usual_kind = settings.signal.kind
+        self._pieces: dict[Kind, list[_ModelPiece]] = {}
         self._consumer = client.closed_by(closing, client.consumer(settings.kafka))
         place = TopicPartition(topics.models(settings.kafka), 0)
         self._consumer.assign([place])
@@ -160,23 +188,35 @@ class ModelReader:
         for record in topics.read_until(self._consumer, place, topics.end(self._consumer, place)):
             self._take(record)
 
+    @property
+    def heard(self) -> bool:
+        """A hub has said which version is active, if only that none is."""
+        return self._usual_kind in self.newest
+
     def poll(self, timeout_ms: int = 0) -> None:
         for records in self._consumer.poll(timeout_ms).values():
             for record in records:
                 self._take(record)
 
     def _take(self, record: Any) -> None:
-        if not (piece := _unpacked(record, _ModelPiece, "model")):
-            return
+        if b"/" in (record.key or b""):
+            if further := _unpacked(record, _FurtherPiece, "model"):
+                self._add(further.kind, further.piece)
+        elif piece := _unpacked(record, _ModelPiece, "model"):
+            self._add(self._usual_kind, piece)
+
+    def _add(self, kind: Kind, piece: _ModelPiece) -> None:
+        pieces = self._pieces.setdefault(kind, [])
         if piece.number == 0:
-            self._pieces = []
-        if piece.number == len(self._pieces) and all(
-            other.manifest == piece.manifest for other in self._pieces
-        ):
-            self._pieces.append(piece)
-        if len(self._pieces) == piece.count:
-            self.heard = True
-            self.newest, self._pieces = (piece.manifest, b"".join(part.weights for part in self._pieces)), []
+            pieces.clear()
+        if piece.number == len(pieces) and all(other.manifest == piece.manifest for other in pieces):
+            pieces.append(piece)
+        if len(pieces) == piece.count:
+            self.newest[kind] = piece.manifest, b"".join(part.weights for part in self._pieces.pop(kind))
+
+
+def _further_shapes(settings: Settings) -> dict[Kind, dict[str, Any]]:
+    return {kind: settings.of_kind(kind).shape for kind in settings.kinds[1:]}
 
 
 def _unpacked(record: Any, kind: type[wire.T], what: str) -> wire.T | None:

@@ -60,7 +60,8 @@ class SnapshotCollector(Collector):
     def _process(self, snapshot: Snapshot, now: float) -> Iterator[Metric]:
         ready = not why_unready(snapshot, now, self.patience_s)
         yield _gauges("build_info", "The version of gridcls.", "version", {self._version: 1})
-        yield _gauges("model_info", "The model version in use.", "version", {snapshot.model or "none": 1})
+        in_use = dict.fromkeys(snapshot.models or ["none"], 1)
+        yield _gauges("model_info", "The model version in use, for each kind.", "version", in_use)
         yield _gauge("start_timestamp_seconds", "When the daemon started.", snapshot.started_at)
         yield _gauge("loop_timestamp_seconds", "When the main loop last turned.", snapshot.taken_at)
         yield _gauge("ready", "1 if /readyz answers 200.", ready)

@@ -2,8 +2,10 @@
 
 import logging
 import shutil
+from collections.abc import Mapping
 from dataclasses import replace
 
+from gridcls.config.roles import Kind
 from gridcls.model.version import ModelVersion
 from gridcls.reports.status import SPLIT_WITHIN_NS, is_stale
 from gridcls.signals import rules
@@ -27,7 +29,7 @@ class HubStatsReader:
         self._changes = -1
         self._split: set[str] = set()
 
-    def read(self, model: ModelVersion | None, lag_messages: int, now: float) -> HubStats:
+    def read(self, models: Mapping[Kind, ModelVersion], lag_messages: int, now: float) -> HubStats:
         hub, now_ns = self._hub, round(now * SECOND)
         due = abs(now - self._surveyed_at) >= _SURVEY_EVERY_S
         if due:
@@ -35,7 +37,9 @@ class HubStatsReader:
         if due or hub.changes != self._changes:
             self._changes, (counts, active) = hub.changes, paging.active(self._store, now_ns, MAX_INCIDENTS)
             self._stats = replace(self._stats, active_counts=counts, active_incidents=active)
-        learned = [str(name) for name in model.classifier.classes_ if name != NORMAL] if model else []
+        learned = [
+            str(name) for model in models.values() for name in model.classifier.classes_ if name != NORMAL
+        ]
         self._stats = replace(
             self._stats,
             classes=list(dict.fromkeys([*rules.CLASSES, UNKNOWN, *learned])),
@@ -53,7 +57,7 @@ class HubStatsReader:
         store, settings = self._store, self._store.settings
         watched = [own for own in sources.live(store, now_ns) if not own.retired]
         watched.sort(key=lambda own: -own.whole_at)
-        silent = {own.source: own.silent_s for own in watched if is_stale(store, own.source, own.silent_s)}
+        silent = {own.source: own.silent_s for own in watched if is_stale(store, own)}
         heard = [own for own in watched if own.source not in silent]
         split = sources.split(store, now_ns - SPLIT_WITHIN_NS)
         for name in sorted(split.keys() - self._split)[:20]:

@@ -25,7 +25,7 @@ class WorkerStats:
 
 @dataclass
 class HubStats:
-    classes: list[str] = field(default_factory=list)  # the rules' and the active model's, and "unknown"
+    classes: list[str] = field(default_factory=list)  # the rules' and the active models', and "unknown"
     events: dict[str, int] = field(default_factory=dict)  # by class when they opened, backlog included
     incidents: dict[str, int] = field(default_factory=dict)  # by the class of their first event
     # Read from the store, so they outlast a restart.
@@ -58,8 +58,8 @@ class Snapshot:
     taken_at: float  # if this grows old, the loop is stuck
     started_at: float
     broker_up: bool = False
-    model: str | None = None  # the version in use
-    model_refused: bool = False  # the active version is damaged, or is for another signal
+    models: list[str] = field(default_factory=list)  # the versions in use, one for each kind at most
+    model_refused: bool = False  # an active version is damaged, or is for another signal
     store_failing: bool = False  # the last write failed, as on a full disk
     worker: WorkerStats | None = None  # None under --role hub, and until the broker first answers
     hub: HubStats | None = None  # None under --role worker, likewise

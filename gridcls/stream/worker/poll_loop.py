@@ -7,11 +7,13 @@ it is safe to drop a worker and start another: that repeats findings, and the hu
 import logging
 import math
 import time
+from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from typing import Any, Protocol
 
 from kafka import ConsumerRebalanceListener, TopicPartition, errors
 
+from gridcls.config.roles import Kind
 from gridcls.config.settings import Settings
 from gridcls.model.version import ModelVersion
 from gridcls.records import Delivery
@@ -90,9 +92,9 @@ class Worker:
         """Blocks are waiting, so chores should too."""
         return any(held.partition.read_queue for held in self._held.values())
 
-    def turn(self, model: ModelVersion | None) -> None:
+    def turn(self, models: Mapping[Kind, ModelVersion]) -> None:
         """One poll, and a share of the work that waits."""
-        self._engine.models = {self._settings.signal.kind: model} if model else {}
+        self._engine.models = models
         was_busy, came = self.busy, False
         polled, now = self._poll(was_busy), time.time()
         in_burst = self._scheduler.expects_burst(time.monotonic())

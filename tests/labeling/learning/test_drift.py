@@ -120,12 +120,12 @@ def test_a_steady_day_is_silent_and_a_change_asks_for_labels_but_promotes_nothin
     for _ in range(24):
         findings, quiet = site.record(3600)
         add_guesses(findings, model)
-        learner.observe(findings, quiet[::2], model)
+        learner.observe(findings, quiet[::2], {"phasor": model})
     assert not learner.drifting
 
     site.fleet.shift(1.0)
     for findings, quiet in by_minute(*site.record(900)):
-        learner.observe(findings, quiet, model)
+        learner.observe(findings, quiet, {"phasor": model})
     assert learner.drifting
     assert "pmu-01" in site.store.fact("drift")["what"]
     assert Learner(site.store).drifting

@@ -58,7 +58,7 @@ def test_labels_give_a_model_and_then_the_pool_moves_its_prototypes(tmp_path):
     finish(learner, time.time())
     assert learner.fine_tunes == {"promoted": 1, "held": 0, "refused": 0, "insufficient": 0, "failed": 0}
 
-    learner.observe(*site.run(1200), active(site))
+    learner.observe(*site.run(1200), {"phasor": active(site)})
     learner.tick(time.time())
     assert len(pool.counts(site.store)) > 2
     assert not learner.training
@@ -199,7 +199,7 @@ def test_learning_can_be_switched_off(tmp_path):
     learner = Learner(site.store)
     findings, quiet = site.run(600)
     site.label(findings[:6])
-    learner.observe(findings, quiet, active(site))
+    learner.observe(findings, quiet, {"phasor": active(site)})
     learner.tick(time.time() + DAY)
     assert not learner.training
     assert pool.counts(site.store) == {}

@@ -113,6 +113,6 @@ def test_a_flood_of_quiet_windows_evicts_no_event(tmp_path):
             QuietWindow(f"{n}-{turn}", f"s{n}", at_ns, at_ns, quiet[n % 50].window, "quiet")
             for n in range(500)
         ]
-        learner.observe([], flood, model)
+        learner.observe([], flood, {"phasor": model})
     assert pool.counts(site.store)["normal"] == 10
     assert [each.item for each in pool.entries(site.store) if each.name != "normal"] == events

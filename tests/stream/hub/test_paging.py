@@ -54,7 +54,7 @@ class Monitor:
         if partition.offset == len(self.log) and (settled := partition.settle(self.engine, now)):
             deliveries.append(settled[1])
         self.hub.take([delivery for delivery in deliveries if delivery])
-        self.stats = self.watch.read(None, 0, now)
+        self.stats = self.watch.read({}, 0, now)
         self.most_missed = max(self.most_missed, self.stats.missed_incidents)
         for incident in self.stats.active_incidents:
             page = incident.id, incident.escalation

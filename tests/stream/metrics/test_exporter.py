@@ -60,7 +60,7 @@ def snapshot(age_s=0, broker_up=True, **fields):
 
 def test_promtool_accepts_a_scrape_and_the_reference_lists_all_of_it(exporter, program, pytestconfig):
     hub = HubStats(["sag"], active_incidents=[incident(source='a"\\\n{{x}}')], silent={"oak": 70})
-    exporter.update(snapshot(worker=worker(), hub=hub, model="v1"))
+    exporter.update(snapshot(worker=worker(), hub=hub, models=["v1"]))
     text = get(exporter, "/metrics")[1]
     check = subprocess.run(
         [program("promtool"), "check", "metrics"], input=text, capture_output=True, text=True
