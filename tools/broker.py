@@ -1,14 +1,17 @@
 """One Apache Kafka node on loopback, run from its Maven artifacts. `make kafka` serves it on 9092."""
 
 import argparse
+import base64
 import fcntl
 import hashlib
+import json
 import secrets
 import shutil
 import signal
 import subprocess
 import sys
 import tempfile
+import time
 import uuid
 from collections.abc import Mapping
 from contextlib import closing, suppress
@@ -84,10 +87,10 @@ class Broker:
     """`with Broker() as broker:` starts it, and afterwards ends it and removes its data.
 
     `address` is always plain text. `secure` adds `sasl_address` (TLS, with `username` and `password` by
-    PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512) and `tls_address` (mutual TLS, with `cert_file` and `key_file`).
-    Clients of both trust `ca_file`. `settings` overrides server.properties. `quick` starts sooner, at the
-    price of Java's optimising compiler: turn it off to measure throughput. `joining` makes it the second
-    node of that broker's cluster.
+    PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512, or with a `token` by OAUTHBEARER) and `tls_address` (mutual TLS,
+    with `cert_file` and `key_file`). Clients of both trust `ca_file`. `settings` overrides server.properties.
+    `quick` starts sooner, at the price of Java's optimising compiler: turn it off to measure throughput.
+    `joining` makes it the second node of that broker's cluster.
     """
 
     def __init__(
@@ -160,6 +163,12 @@ class Broker:
         with closing(KafkaAdminClient(bootstrap_servers=self.address)) as admin:
             admin.create_topics({name: topic}, wait_for_metadata=True)
 
+    def token(self, life_s: float) -> str:
+        """An unsigned JWT, whose subject and expiry the broker checks. It ends the session at that expiry."""
+        claims = {"sub": self.username, "exp": time.time() + life_s, "jti": secrets.token_hex(8)}
+        parts = [json.dumps(part).encode() for part in ({"alg": "none"}, claims)]
+        return "".join(base64.urlsafe_b64encode(part).decode().rstrip("=") + "." for part in parts)
+
     def _format(self, java: list[str], properties: Path) -> None:
         listeners = {name: f"{name}://{LOOPBACK}:{port}" for name, port in self._ports.items()}
         settings = _SETTINGS | {
@@ -195,13 +204,16 @@ class Broker:
         modules = "org.apache.kafka.common.security"
         scram = f"{modules}.scram.ScramLoginModule required;"
         plain = f'{modules}.plain.PlainLoginModule required user_{self.username}="{self.password}";'
+        oauth = f'{modules}.oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub="b";'
         return {
             "ssl.keystore.type": "PEM",
             "ssl.keystore.location": str(keystore),
             "ssl.truststore.type": "PEM",
             "ssl.truststore.location": str(self.ca_file),
             "listener.name.ssl.ssl.client.auth": "required",
-            "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
+            "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER",
+            "listener.name.sasl_ssl.oauthbearer.sasl.jaas.config": oauth,
+            "listener.name.sasl_ssl.oauthbearer.connections.max.reauth.ms": "3600000",
             "listener.name.sasl_ssl.plain.sasl.jaas.config": plain,
             "listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config": scram,
             "listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config": scram,

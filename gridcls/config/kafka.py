@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, SecretStr, model_validator
 
+from gridcls.config.credentials import url_problems
 from gridcls.config.section import Section
 
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,200}$")]
@@ -42,6 +43,40 @@ class TopicConfigs(Section):
     """For `GROUP-models`."""
 
 
+class OAuth(Section):
+    """Where the tokens of an `OAUTHBEARER` login come from: `token_url` or `token_file`."""
+
+    token_url: str | None = None
+    """The endpoint that gives tokens for client credentials."""
+    client_id: str | None = None
+    """The OAuth client."""
+    client_secret: SecretStr | None = None
+    """Its secret. Give it as `GRIDCLS_KAFKA__OAUTH__CLIENT_SECRET`, or use `client_secret_file`."""
+    client_secret_file: Path | None = None
+    """A file that holds the secret."""
+    scope: str | None = None
+    """The scopes to ask for, separated by spaces."""
+    audience: str | None = None
+    """The audience to ask for, where the endpoint needs one."""
+    ca_file: Path | None = None
+    """The certificate authority of the endpoint, in PEM. By default, the system's."""
+    token_file: Path | None = None
+    """A file with a token that another program renews. It is read at every login."""
+    extensions: dict[str, str] = Field(default_factory=dict)
+    """SASL extensions, such as Confluent Cloud's `logicalCluster` and `identityPoolId`."""
+
+    @model_validator(mode="after")
+    def _has_one_origin(self) -> Self:
+        problems = url_problems("token_url", self.token_url)
+        if self.token_url and self.token_file:
+            problems.append("give token_url or token_file, not both")
+        if bool(self.token_url) != bool(self.client_id):
+            problems.append("token_url and client_id need each other")
+        if problems:
+            raise ValueError("; ".join(problems))
+        return self
+
+
 class Kafka(Section):
     """The broker, the topics and the credentials."""
 
@@ -74,10 +109,12 @@ class Kafka(Section):
     """The client certificate for mutual TLS, in PEM."""
     key_file: Path | None = None
     """Its private key, in PEM, without a passphrase."""
-    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "SCRAM-SHA-512"
+    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "GSSAPI"] = (
+        "SCRAM-SHA-512"
+    )
     """How to log in."""
     username: str | None = None
-    """The SASL user."""
+    """The user, for `PLAIN` and SCRAM."""
     password: SecretStr | None = None
     """The SASL password. Give it as `GRIDCLS_KAFKA__PASSWORD`, or use `password_file`.
 
@@ -85,6 +122,9 @@ class Kafka(Section):
     """
     password_file: Path | None = None
     """A file that holds the SASL password."""
+    oauth: OAuth = OAuth()
+    kerberos_service_name: str = Field("kafka", min_length=1)
+    """For `GSSAPI`: the first part of the brokers' principals."""
 
     @property
     def input_topics(self) -> list[str]:
@@ -94,9 +134,16 @@ class Kafka(Section):
     def _credentials_fit_the_protocol(self) -> Self:
         problems = []
         sasl, tls = self.security_protocol.startswith("SASL"), self.security_protocol.endswith("SSL")
-        if sasl and not self.username:
+        by_password = self.sasl_mechanism not in ("OAUTHBEARER", "GSSAPI")
+        has_user = self.username or self.password or self.password_file
+        has_tokens = bool(self.oauth.token_url or self.oauth.token_file)
+        if has_tokens != (self.sasl_mechanism == "OAUTHBEARER"):
+            problems.append("sasl_mechanism OAUTHBEARER and oauth.token_url or token_file need each other")
+        elif sasl and by_password and not self.username:
             problems.append(f"{self.security_protocol} needs username")
-        if not sasl and (self.username or self.password or self.password_file):
+        if has_user and not by_password:
+            problems.append(f"{self.sasl_mechanism} takes no username or password: remove them")
+        if not sasl and (has_user or not by_password):
             problems.append("a login would go unused: set security_protocol to SASL_SSL")
         if not tls and (self.ca_file or self.cert_file or self.key_file):
             problems.append("certificates would go unused: set security_protocol to SSL or SASL_SSL")

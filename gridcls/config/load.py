@@ -13,6 +13,7 @@ from gridcls.config.settings import Settings
 from gridcls.errors import UserError
 
 DEFAULT_PATH = Path("gridcls.toml")
+_SECRETS = ("password", "secret", "token")
 
 
 def load(path: Path = DEFAULT_PATH) -> Settings:
@@ -65,5 +66,5 @@ def _describe(problem: ErrorDetails) -> str:
     if problem["type"] == "missing":
         return f"{field}: missing; add it"
     message = problem["msg"].removeprefix("Value error, ")
-    hidden = isinstance(problem["input"], dict | list) or "password" in field
+    hidden = isinstance(problem["input"], dict | list) or any(word in field for word in _SECRETS)
     return f"{field}: {message}" if hidden else f"{field} = {problem['input']!r}: {message}"

@@ -10,7 +10,7 @@ from kafka.net.compat import KafkaNetClient
 from gridcls.config.kafka import Kafka
 from gridcls.config.settings import Limits
 from gridcls.errors import UserError
-from gridcls.stream.kafka import admin, fetcher, security, topics
+from gridcls.stream.kafka import admin, fetcher, oauth, security, topics
 from gridcls.stream.kafka.diagnosis import Unreachable, diagnose
 
 CONNECT_TIMEOUT_MS = 10_000
@@ -99,6 +99,11 @@ def ensure_topics(kafka: Kafka, wanted: dict[str, dict[str, Any]]) -> None:
 
 def _connect(kind: Any, kafka: Kafka, **options: Any) -> Any:
     secured = security.options(kafka)
+    if tokens := secured.get("sasl_oauth_token_provider"):
+        try:
+            tokens.current()  # the client would only time out
+        except oauth.NoToken as error:
+            raise Unreachable(str(error)) from None
     # A client that fails to start leaves its thread and sockets open, and the daemon tries for ever.
     with contextlib.ExitStack() as on_failure:
 

@@ -18,6 +18,7 @@ from kafka.protocol.sasl import SaslAuthenticateRequest, SaslHandshakeRequest
 
 from gridcls.config.kafka import Kafka
 from gridcls.errors import UserError
+from gridcls.stream.kafka.security import NoTicket
 
 _TIMEOUT_S = 3.0
 
@@ -42,14 +43,17 @@ def diagnose(kafka: Kafka, security: dict[str, Any], failure: Exception) -> User
         servers = collect_hosts(kafka.bootstrap_servers, randomize=False)
     except ValueError:
         return UserError(f"kafka.bootstrap_servers is {kafka.bootstrap_servers!r}. Write it as host:port.")
+    if tokens := security.get("sasl_oauth_token_provider"):
+        tokens.renew()
     for host, port, _ in servers:
         try:
             _connect(host, port, security)
         except (errors.SaslAuthenticationFailedError, errors.UnsupportedSaslMechanismError) as error:
-            offered = f" It offers {', '.join(error.args)}." if error.args else ""
-            return UserError(
-                f"{where} refused the login of {kafka.username!r}.{offered} "
-                "Check kafka.username, the password and kafka.sasl_mechanism."
+            return _refusal(kafka, where, error.args)
+        except NoTicket as error:
+            return Unreachable(
+                f"Kerberos gave no ticket for {kafka.kerberos_service_name}/{host} ({error.args[0]}). Run "
+                "kinit, or name a keytab in KRB5_CLIENT_KTNAME, and check kafka.kerberos_service_name."
             )
         except ssl.SSLCertVerificationError as error:
             if missing := _MISSING_EXTENSIONS.get(error.verify_code):
@@ -68,13 +72,37 @@ def diagnose(kafka: Kafka, security: dict[str, Any], failure: Exception) -> User
     )
 
 
+def _refusal(kafka: Kafka, where: str, offered: tuple[str, ...]) -> UserError:
+    if offered:
+        return UserError(
+            f"{where} refused the login by {kafka.sasl_mechanism}. It offers {', '.join(offered)}. "
+            "Check kafka.sasl_mechanism."
+        )
+    if kafka.oauth.token_file:  # whatever renews it may only be late
+        return Unreachable(f"{where} refused the token in {kafka.oauth.token_file}. It may have expired.")
+    if kafka.oauth.token_url:
+        return UserError(
+            f"{where} refused the token of the client {kafka.oauth.client_id!r}. Check that the broker "
+            "trusts its issuer, and kafka.oauth.scope, audience and extensions."
+        )
+    if kafka.sasl_mechanism == "GSSAPI":
+        return UserError(
+            f"{where} refused the Kerberos ticket. Check kafka.kerberos_service_name, the broker's name in "
+            "kafka.bootstrap_servers, and the clocks."
+        )
+    return UserError(
+        f"{where} refused the login of {kafka.username!r}. "
+        "Check kafka.username, the password and kafka.sasl_mechanism."
+    )
+
+
 def _connect(host: str, port: int, security: dict[str, Any]) -> None:
     with ExitStack() as closing:
         connection = closing.enter_context(socket.create_connection((host, port), _TIMEOUT_S))
         if context := security.get("ssl_context"):
             connection = closing.enter_context(context.wrap_socket(connection, server_hostname=host))
         if "sasl_mechanism" in security:
-            _log_in(connection, security)
+            _log_in(connection, security | {"host": host})
 
 
 def _log_in(connection: socket.socket, security: dict[str, Any]) -> None:

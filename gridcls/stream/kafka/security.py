@@ -1,40 +1,54 @@
 """TLS and the login, as options for the client."""
 
-import ssl
+import importlib
 from typing import Any
 
+from kafka import errors
+from kafka.net.sasl import register_sasl_mechanism
+from kafka.net.sasl.gssapi import SaslMechanismGSSAPI
+
+from gridcls.config.credentials import secret
 from gridcls.config.kafka import Kafka
 from gridcls.errors import UserError
+from gridcls.http_client import tls_context
+from gridcls.stream.kafka import oauth
+
+
+class NoTicket(errors.KafkaConnectionError):  # type: ignore[misc]
+    """Kerberos gave none for the broker. To the client that is a connection to try again."""
+
+
+class _Kerberos(SaslMechanismGSSAPI):  # type: ignore[misc]
+    def __init__(self, **config: Any) -> None:
+        try:
+            super().__init__(**config)
+        except importlib.import_module("gssapi.exceptions").GSSError as error:
+            raise NoTicket(str(error).rpartition("): ")[2]) from None
 
 
 def options(kafka: Kafka) -> dict[str, Any]:
-    """Raises UserError if the password or a certificate cannot be had."""
+    """Raises UserError if a secret, a certificate or a library cannot be had. It connects to nothing."""
     found: dict[str, Any] = {"security_protocol": kafka.security_protocol}
     if kafka.security_protocol.endswith("SSL"):
-        try:
-            found["ssl_context"] = context = ssl.create_default_context(cafile=kafka.ca_file)
-            if kafka.cert_file:
-                context.load_cert_chain(kafka.cert_file, kafka.key_file, password=b"")
-        except OSError as error:
-            raise UserError(f"Cannot load kafka.ca_file, cert_file or key_file as PEM: {error}") from None
+        files = kafka.ca_file, kafka.cert_file, kafka.key_file
+        found["ssl_context"] = tls_context("kafka.ca_file, cert_file or key_file", *files)
     if kafka.security_protocol.startswith("SASL"):
-        found |= {
-            "sasl_mechanism": kafka.sasl_mechanism,
-            "sasl_plain_username": kafka.username,
-            "sasl_plain_password": _password(kafka),
-        }
+        found |= {"sasl_mechanism": kafka.sasl_mechanism} | _login(kafka)
     return found
 
 
-def _password(kafka: Kafka) -> str:
-    if kafka.password:
-        return kafka.password.get_secret_value()
-    if not kafka.password_file:
-        raise UserError(
-            f"This command logs in to Kafka as {kafka.username!r}, and has no password. "
-            "Set GRIDCLS_KAFKA__PASSWORD or kafka.password_file."
-        )
-    try:
-        return kafka.password_file.read_text(encoding="utf-8").rstrip("\r\n")
-    except (OSError, UnicodeDecodeError):
-        raise UserError(f"Cannot read kafka.password_file {kafka.password_file} as UTF-8 text.") from None
+def _login(kafka: Kafka) -> dict[str, Any]:
+    if kafka.sasl_mechanism == "OAUTHBEARER":
+        return {"sasl_oauth_token_provider": oauth.tokens(kafka.oauth)}
+    if kafka.sasl_mechanism == "GSSAPI":
+        try:
+            importlib.import_module("gssapi")
+        except (ImportError, OSError):
+            raise UserError(
+                "A GSSAPI login needs the package gssapi and the system's Kerberos libraries. "
+                "Install gridcls with its extra `kerberos`, as in `pip install '.[kerberos]'`."
+            ) from None
+        register_sasl_mechanism("GSSAPI", _Kerberos, overwrite=True)
+        return {"sasl_kerberos_service_name": kafka.kerberos_service_name}
+    password = secret(kafka.password, kafka.password_file, "kafka.password")
+    return {"sasl_plain_username": kafka.username, "sasl_plain_password": password}
