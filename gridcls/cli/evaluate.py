@@ -45,15 +45,14 @@ def evaluate(
     spans = read_spans(labels, zone, date_order, encoding)
     if not spans:
         raise UserError(f"{labels} has no spans. It needs a row for each true event.")
-    tolerance_ns = round(
-        (tolerance if tolerance is not None and tolerance >= 0 else settings.window_s) * SECOND
-    )
-    since_ns = min(span.start_ns for span in spans) - tolerance_ns
-    until_ns = max(max(span.end_ns, span.start_ns + tolerance_ns) for span in spans)
+    tolerance_ns = round(tolerance * SECOND) if tolerance is not None and tolerance >= 0 else None
     with Store(settings) as store:
+        reach_ns = evaluation.tolerance_of(store, tolerance_ns)
+        since_ns = min(span.start_ns - reach_ns(span) for span in spans)
+        until_ns = max(max(span.end_ns, span.start_ns + reach_ns(span)) for span in spans)
         found = onsets.census(store, since_ns, until_ns)
         scores = evaluation.evaluate_stored(store, spans, found.classes, tolerance_ns)
-        active = versions.active_id(store)
+        active = " and ".join(versions.active_ids(store).values())
     # Each of these makes the scores say something other than what was probably meant.
     if not found.sources:
         err.print("No event is stored for that period. Has its recording been through `gridcls replay`?")

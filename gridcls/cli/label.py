@@ -124,12 +124,18 @@ def import_labels(
         raise UserError(f"No such recording: {', '.join(absent)}. Check the path given to --data.")
     settings = settings_for(context, config)
     spans = read_spans(file, zone, date_order, encoding)
-    tolerance_ns = importing.usual_tolerance_ns(settings) if tolerance is None else round(tolerance * SECOND)
+    tolerance_ns = None if tolerance is None else round(tolerance * SECOND)
     cut = None
     if data:
         from gridcls.stream.labelled_spans import cut_spans
 
-        cut = partial(cut_spans, data, settings=settings, tolerance_ns=tolerance_ns)
+        usual_ns = max(importing.usual_tolerance_ns(settings.of_kind(kind)) for kind in settings.kinds)
+        cut = partial(
+            cut_spans,
+            data,
+            settings=settings,
+            tolerance_ns=usual_ns if tolerance_ns is None else tolerance_ns,
+        )
     with Store(settings) as store:
         outcome = importing.import_spans(store, spans, tolerance_ns, _who(context, who), cut)
     (_print_outcome_json if as_json else _print_outcome)(outcome)

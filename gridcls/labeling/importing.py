@@ -14,6 +14,7 @@ from gridcls.errors import UserError
 from gridcls.labeling.labels import classes, give, holding, interpret
 from gridcls.records import Cut, ItemSpan
 from gridcls.signals.samples import NORMAL, SECOND, Span, iso, stable_id
+from gridcls.signals.signal import Signal
 from gridcls.signals.windows import anchored, lead
 from gridcls.store import captures, events, labels, onsets
 from gridcls.store.database import Store
@@ -46,8 +47,7 @@ def import_spans(
     who: str | None = None,
     cut: Cutter | None = None,
 ) -> ImportResult:
-    """All or nothing. `cut` takes spans out of a recording."""
-    tolerance_ns = usual_tolerance_ns(store.settings) if tolerance_ns is None else tolerance_ns
+    """All or nothing. `cut` takes spans out of a recording. By default each kind has its own tolerance."""
     outcome = ImportResult()
     rows = _distinct(spans, classes(store), outcome)
     targets, refusals = _match(store, rows, tolerance_ns)
@@ -60,9 +60,7 @@ def import_spans(
         if row in targets or row in refusals:
             continue
         piece = pieces[row] = pieces.get(row) or _from_capture(store, row)
-        # A log that is off by more than a window would have quiet signal learnt as a fault.
-        vague = tolerance_ns > 2 * usual_tolerance_ns(store.settings) and row.label.casefold() != NORMAL
-        if piece is None or (vague and piece.item == _own_id(row)):
+        if piece is None or _is_guesswork(store, row, piece, tolerance_ns):
             refusals[row] = _why_not(store, row, cut is not None)
         elif piece.item in taken:
             refusals[row] = f"another row has its event, {piece.item}"
@@ -105,7 +103,9 @@ def _distinct(spans: Sequence[Span], known: list[str], outcome: ImportResult) ->
     return list(first.values())
 
 
-def _match(store: Store, rows: list[Span], tolerance_ns: int) -> tuple[dict[Span, ItemSpan], dict[Span, str]]:
+def _match(
+    store: Store, rows: list[Span], tolerance_ns: int | None
+) -> tuple[dict[Span, ItemSpan], dict[Span, str]]:
     """The closest pairs are joined first, so the order of the rows does not matter."""
     targets: dict[Span, ItemSpan] = {}
     pairs = []
@@ -130,15 +130,29 @@ def _match(store: Store, rows: list[Span], tolerance_ns: int) -> tuple[dict[Span
     return targets, refusals
 
 
-def _near(store: Store, row: Span, tolerance_ns: int) -> list[ItemSpan]:
+def _near(store: Store, row: Span, tolerance_ns: int | None) -> list[ItemSpan]:
     """Events, and spans that are labelled without being one."""
-    reach_ns = tolerance_ns + 1000  # a microsecond more, since exported times are rounded to one
+
+    def reach(of_kind: Store) -> int:
+        # A microsecond more, since exported times are rounded to one.
+        return (usual_tolerance_ns(of_kind.settings) if tolerance_ns is None else tolerance_ns) + 1000
+
+    reach_ns = max(map(reach, store.each_kind()))
     found = [
         ItemSpan(near.id, near.source, near.start_ns, near.end_ns)
         for near in onsets.nearest(store, row.source, row.start_ns, reach_ns, NEAREST)
     ]
     found += [label.span for label in labels.without_event(store, row.source, row.start_ns, reach_ns)]
+    found = [
+        one for one in found if abs(one.start_ns - row.start_ns) <= reach(captures.store_of(store, one.id))
+    ]
     return sorted(found, key=lambda near: (abs(near.start_ns - row.start_ns), near.id))[:NEAREST]
+
+
+def _is_guesswork(store: Store, row: Span, piece: Cut, tolerance_ns: int | None) -> bool:
+    """Cut at its own start, a row that is off by more than a window would teach quiet signal as a fault."""
+    vague = (tolerance_ns or 0) > 2 * usual_tolerance_ns(store.of_kind(piece.signal_kind).settings)
+    return vague and piece.item == _own_id(row) and row.label.casefold() != NORMAL
 
 
 def _own_id(row: Span) -> str:
@@ -148,17 +162,19 @@ def _own_id(row: Span) -> str:
 
 def _from_capture(store: Store, row: Span) -> Cut | None:
     """A window from the capture of an event on either side, if one has the signal around the row's start."""
-    settings = store.settings
-    length, rate_hz = settings.window_samples, settings.signal.sample_rate_hz
     for near in onsets.either_side(store, row.source, row.start_ns):
         if near.source != row.source or not (capture := captures.load(store, near.id)):
             continue
+        common, rate_hz = store.of_kind(capture.signal.kind).settings, capture.signal.sample_rate_hz
+        if capture.signal != Signal.of(common):
+            continue
+        length = common.window_samples
         onset = round((row.start_ns - capture.start_ns) / SECOND * rate_hz)
         if not 0 <= onset <= len(capture.values) - lead(length):
             continue
         window = anchored(capture.values, onset, length)
         if np.isfinite(window).any(axis=1).mean() > 0.5:
-            return Cut(_own_id(row), row.source, window, capture)
+            return Cut(_own_id(row), row.source, window, capture, capture.signal.kind)
     return None
 
 
@@ -182,7 +198,7 @@ def _apply(
     outcome: ImportResult,
 ) -> None:
     if piece and not captures.exists(store, target.id):
-        captures.save(store, target.id, piece.window, piece.capture)
+        captures.save(store.of_kind(piece.signal_kind), target.id, piece.window, piece.capture)
     labels.note_import(store, row, target.id)
     meaning = interpret(row.label, known)
     now = holding(store, target.id)

@@ -3,12 +3,12 @@
 import heapq
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from gridcls.records import Event
-from gridcls.signals.samples import NORMAL, Span
-from gridcls.store import onsets
+from gridcls.signals.samples import NORMAL, SECOND, Span
+from gridcls.store import onsets, sources
 from gridcls.store.database import Store
 
 
@@ -38,8 +38,19 @@ def match(spans: Sequence[Span], events: Sequence[Event], tolerance_ns: int) -> 
     return matched
 
 
-def match_stored(store: Store, spans: Sequence[Span], tolerance_ns: int) -> dict[int, onsets.Onset]:
+def tolerance_of(store: Store, given_ns: int | None) -> Callable[[Span], int]:
+    """By default a window of its source's kind. For a span at any source, the longest in use."""
+    if given_ns is not None:
+        return lambda _: given_ns
+    window_ns = {own.kind: round(own.settings.window_s * SECOND) for own in store.kinds_in_use()}
+    kinds = {own.source: own.learned.kind or store.kind for own in sources.totals(store) if own.source}
+    by_source = {source: window_ns[kind] for source, kind in kinds.items() if kind in window_ns}
+    return lambda span: by_source.get(span.source, max(window_ns.values()))
+
+
+def match_stored(store: Store, spans: Sequence[Span], tolerance_ns: int | None) -> dict[int, onsets.Onset]:
     """As `match`, but it reads only the stored events that are nearest to a span."""
+    reach_ns = tolerance_of(store, tolerance_ns)
     matched: dict[int, onsets.Onset] = {}
     used: set[str] = set()
     pairs: list[tuple[int, int, onsets.Onset]] = []
@@ -47,7 +58,7 @@ def match_stored(store: Store, spans: Sequence[Span], tolerance_ns: int) -> dict
     def propose(index: int) -> None:
         span, count = spans[index], 1
         while True:
-            near = onsets.nearest(store, span.source, span.start_ns, tolerance_ns, count)
+            near = onsets.nearest(store, span.source, span.start_ns, reach_ns(span), count)
             if free := next((onset for onset in near if onset.id not in used), None):
                 heapq.heappush(pairs, (abs(free.start_ns - span.start_ns), index, free))
             if free or len(near) < count:
@@ -77,7 +88,7 @@ def evaluate(spans: Sequence[Span], events: Sequence[Event], tolerance_ns: int) 
 
 
 def evaluate_stored(
-    store: Store, spans: Sequence[Span], classes: Counter[str], tolerance_ns: int
+    store: Store, spans: Sequence[Span], classes: Counter[str], tolerance_ns: int | None
 ) -> dict[str, Any]:
     """As `evaluate`. `classes` counts the stored events of the period."""
     true = _true(spans)

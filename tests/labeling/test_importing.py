@@ -6,6 +6,7 @@ from gridcls.labeling.importing import import_spans
 from gridcls.labeling.labels import give
 from gridcls.signals.samples import SECOND, Span
 from gridcls.store import labels
+from tests.kinds import add_relay_events
 from tests.labeling.stocked import add_event, add_events, open_store, recorded, said
 
 MINUTE = 60 * SECOND
@@ -93,3 +94,9 @@ def test_an_event_whose_capture_is_gone_is_labelled_and_counted(store):
     store.execute("DELETE FROM captures")
     outcome = import_spans(store, [row(event, "LG")])
     assert (outcome.added, outcome.without_samples) == (1, 1)
+
+
+def test_each_kind_has_half_of_its_own_window_as_tolerance(store):
+    pmu, (near, far) = add_event(store, 0), add_relay_events(store, [1, 2])
+    outcome = import_spans(store, [row(pmu, "a", 1.5), row(near, "b", 0.05), row(far, "c", 1.5)])
+    assert (said(store), len(outcome.unmatched)) == ({pmu.id: "a", near.id: "b"}, 1)

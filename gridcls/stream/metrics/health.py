@@ -1,6 +1,6 @@
 """Whether the daemon is alive, and whether it is doing its job. An empty list of reasons means yes."""
 
-from gridcls.config.settings import Settings
+from gridcls.config.settings import MIN_WINDOW_SAMPLES, Settings
 from gridcls.stream.metrics.snapshot import Snapshot, WorkerStats
 
 STUCK_AFTER_S = BLOCKED_AFTER_S = 60.0
@@ -16,7 +16,7 @@ def is_classifying(worker: WorkerStats, now: float, patience_s: float) -> bool:
         return False
     # Triggered sources may be silent for months, so only a message that led to no window counts against them.
     expected_at = worker.message_at if worker.triggered_only else now
-    return expected_at - worker.window_at <= patience_s
+    return expected_at - worker.window_at <= patience_s + MIN_WINDOW_SAMPLES * worker.sample_interval_s
 
 
 def why_unhealthy(snapshot: Snapshot, now: float) -> list[str]:

@@ -21,6 +21,7 @@ class WorkerStats:
     window_at: float = 0.0
     sources: int = 0
     triggered_only: bool = False  # silence is then no fault
+    sample_interval_s: float = 0.0  # of its fastest continuous source
 
 
 @dataclass

@@ -6,6 +6,7 @@ from itertools import islice
 from prometheus_client import CollectorRegistry, Counter, Histogram, disable_created_metrics
 
 from gridcls.config.settings import Settings
+from gridcls.records import Health
 from gridcls.stream.detect.engine import Report
 from gridcls.stream.metrics.snapshot import WorkerStats
 from gridcls.stream.worker.partition import Partition, Read
@@ -35,8 +36,10 @@ class WorkerMetrics:
         self._latency = self._histogram("event_latency_seconds", about[0], _LATENCY_BOUNDS_S)
         self._confidence = self._histogram("confidence_ratio", about[1], _CONFIDENCE_BOUNDS)
         self.count_problems(dict.fromkeys(REASONS, 0))
-        continuous = any(source.triggered is False for source in settings.sources.values())
-        self.stats = WorkerStats(triggered_only=settings.signal.triggered and not continuous)
+        self._usually_triggered = settings.signal.triggered
+        self._some_continuous = any(source.triggered is False for source in settings.sources.values())
+        self.stats = WorkerStats()
+        self._expect_of([])
         self._polled = 0
 
     def polled(self, messages: int, now: float) -> None:
@@ -75,12 +78,20 @@ class WorkerMetrics:
         stats = self.stats
         stats.partitions, stats.lag_messages, stats.lag_s = len(partitions), lag_messages, lag_s
         stats.sources = sum(len(partition.sources) for partition in partitions)
+        self._expect_of([source.health for partition in partitions for source in partition.sources.values()])
         stats.blocked = [
             (partition.name, source, seconds)
             for partition in partitions
             if (seconds := partition.arrivals.blocked_s(now)) >= _BLOCKED_AFTER_S
             for source in list(islice(partition.sources, _BLOCKED_SOURCES)) or [""]
         ]
+
+    def _expect_of(self, sources: list[Health]) -> None:
+        """How often windows should come. The config says so only until the sources have shown it."""
+        rates_hz = [own.rate_hz for own in sources if own.rate_hz and not own.triggered]
+        triggered = self._usually_triggered or any(own.triggered for own in sources)
+        self.stats.triggered_only = triggered and not (rates_hz or self._some_continuous)
+        self.stats.sample_interval_s = 1 / max(rates_hz) if rates_hz else 0.0
 
     def _counter(self, name: str, about: str, *labels: str) -> Counter:
         return Counter(f"gridcls_{name}", about, labels, registry=self.registry)

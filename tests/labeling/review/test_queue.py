@@ -7,7 +7,8 @@ from gridcls.labeling.review.queue import Queue
 from gridcls.labeling.screen.session import ReviewSession
 from gridcls.records import Guess, QuietWindow
 from gridcls.signals.samples import SECOND
-from gridcls.store import events, quiet_windows, review
+from gridcls.store import captures, events, quiet_windows, review
+from tests.kinds import add_relay_events
 from tests.labeling.stocked import WINDOW, add_event, add_events, open_store, recorded, said
 
 RARE = ["line_trip", "motor_start", "generation_loss", "capacitor_switching"]
@@ -159,3 +160,28 @@ def test_short_sessions_still_get_their_blind_share(tmp_path):
         truth = {event.id: "LG" for event in add_events(store, ["fault_lg"] * 80)}
         picks = [pick for _ in range(7) for pick in play(ReviewSession(store), truth, 3)]
         assert sum(pick.blind for pick in picks) == 2
+
+
+def test_the_kinds_take_turns_even_at_one_answer_a_session_and_neither_crowds_the_other_out(tmp_path):
+    with open_store(tmp_path, review__capacity=20) as store:
+        relays = {event.id for event in add_relay_events(store, [100, 101, 102])}
+        add_events(store, ["fault_lg"] * 40)
+        asked = []
+        for _ in range(6):
+            queue = Queue(store)
+            asked.append(queue.next().item)
+            give(store, events.get(store, asked[-1]), "fault", "screen")
+            queue.hold(None)
+        assert set(asked[1::2]) == relays
+
+
+def test_an_incident_is_asked_about_once_for_each_kind_that_saw_it(store):
+    for source in "ab":
+        add_event(store, 0, source=source)
+        add_relay_events(store, [0], source=f"relay-{source}")
+    assert (store.count("incidents"), review.waiting_count(store)) == (1, 2)
+    queue, kinds = Queue(store), []
+    while pick := queue.next():
+        give(store, events.get(store, pick.item), "fault", "screen")
+        kinds.append(captures.store_of(store, pick.item).kind)
+    assert kinds == ["phasor", "waveform"]

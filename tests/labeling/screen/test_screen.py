@@ -14,6 +14,7 @@ from gridcls.model.saved import to_bytes
 from gridcls.records import Guess
 from gridcls.store import activations, labels, review, versions
 from gridcls.store.database import Store
+from tests.kinds import add_relay_events
 from tests.labeling.stocked import SIGNAL, add_event, add_events, open_store, said
 
 GUESSED = {
@@ -249,3 +250,16 @@ async def test_a_new_model_gives_its_guess_and_nearest_examples_to_what_waits(st
         assert "enter generation_loss" in operator.sees and "nearest generation_loss at" in operator.sees
         assert "by features" not in operator.sees
     assert review.unscored(store, "v1") == []
+
+
+async def test_each_kind_is_plotted_in_its_own_form_beside_examples_of_its_own(store):
+    give(store, add_event(store, 9, source="pmu-09"), "LL", "set")
+    give(store, add_relay_events(store, [8], source="relay-08")[0], "LG", "set")
+    add_event(store, 0)
+    add_relay_events(store, [1], depth=0.2)
+    async with session_at(store, (160, 60)) as operator:
+        assert "frequency, Hz" in operator.sees and "LL at pmu-09" in operator.sees
+        await operator.press("2")
+        for words in ("voltage, RMS", "contacts  trip", "600 ms", "LG at relay-08"):
+            assert words in operator.sees
+        assert "pmu-09" not in operator.sees
