@@ -23,6 +23,7 @@ from gridcls.cli.run import run
 from gridcls.cli.status import status
 from gridcls.cli.train import train
 from gridcls.errors import UserError
+from gridcls.text import print_any_text
 
 # A traceback with its local variables could show a password.
 app = typer.Typer(
@@ -50,6 +51,8 @@ def _gridcls(
 
 
 def main() -> None:
+    _decode_arguments_as_utf8()
+    print_any_text()
     # Windows are small: more threads cost more than they give, and would starve the poll loop.
     for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ.setdefault(variable, "1")
@@ -66,6 +69,13 @@ def main() -> None:
         )
     except OSError as error:
         sys.exit(plain(error))
+
+
+def _decode_arguments_as_utf8() -> None:
+    """Under an ASCII locale, no argument or file name could hold an accent. Only a restart changes that."""
+    if sys.getfilesystemencoding() == "ascii" and os.environ.get("PYTHONUTF8") != "1":
+        variables = {"PYTHONIOENCODING": "ascii", **os.environ, "PYTHONUTF8": "1"}
+        os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], variables)
 
 
 def _log_to_standard_error() -> None:

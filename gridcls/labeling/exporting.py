@@ -43,6 +43,8 @@ def created(path: Path, overwrite: bool) -> Iterator[IO[bytes]]:
 def text_output(path: Path | None, overwrite: bool) -> Iterator[IO[str]]:
     """The file, or standard output where there is none."""
     if path is None or str(path) == "-":
+        if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
+            sys.stdout.reconfigure(encoding="utf-8")  # what is piped is a file, whatever the terminal shows
         yield sys.stdout
         return
     with created(path, overwrite) as file, io.TextIOWrapper(file, encoding="utf-8", newline="") as text:

@@ -11,6 +11,7 @@ from gridcls.config.mapping import Input
 from gridcls.errors import UserError
 from gridcls.probe.findings import Findings, Names, Options, examine
 from gridcls.probe.survey import Survey
+from gridcls.probe.tag_patterns import drafted_tag_pattern
 from gridcls.readers.channel_roles import Channel, guess_roles
 from gridcls.readers.files import table_columns
 from gridcls.readers.files.comtrade_format import ComtradeRecord
@@ -33,7 +34,9 @@ _MAX_LARGE_COLUMNS = 16
 
 def probe_files(paths: Sequence[Path], options: Options) -> Findings:
     findings, files = Findings(dict(options.input)), recordings(paths)
-    given = Input(**options.input)
+    if "tag_pattern" not in findings.input and (pattern := _tag_pattern(list(files), Input(**options.input))):
+        findings.input["tag_pattern"] = pattern
+    given = Input(**findings.input)
     opened: list[Sheet | ComtradeRecord] = []
     inputs = []
     for path in list(files)[:: -(-len(files) // MAX_FILES)]:
@@ -74,6 +77,11 @@ def probe_files(paths: Sequence[Path], options: Options) -> Findings:
         findings.found.append(f"Passed over, having other channels: {table_columns.listed(left_out)}")
     _describe(findings, readers, len(files))
     return findings
+
+
+def _tag_pattern(paths: list[Path], given: Input) -> str | None:
+    opened = (open_file(path, given) for path in paths[:: -(-len(paths) // MAX_FILES)])
+    return drafted_tag_pattern([one for one in opened if not isinstance(one, ComtradeRecord)], given)
 
 
 def _sample(reader: Table | ComtradeRecord, mapping: Mapping, survey: Survey, most: int) -> None:

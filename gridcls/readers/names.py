@@ -13,6 +13,8 @@ MAX_SOURCE_LENGTH = 200
 
 # The usual names of each column, the likeliest first, as `fold` leaves them.
 TIMES = ("time", "timestamp", "ts", "datetime", "t", "timeutc", "utc", "epoch", "date", "eventtime")
+# Headings that are only a unit, of times that count from a trigger.
+ELAPSED = ("seconds", "milliseconds", "microseconds", "sec", "msec", "usec", "ms")
 SOURCES = (
     "source",
     "sourceid",

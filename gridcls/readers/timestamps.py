@@ -28,7 +28,7 @@ SPREADSHEET_DAYS = range(20_000 * SECOND, 80_000 * SECOND)  # the years 1954 to 
 UNITS = {"s": SECOND, "ms": 1_000_000, "us": 1000, "ns": 1}
 
 # Smaller numbers are seconds. The holes between the ranges catch digits such as 20260301080000.
-_EARLIEST_S = 100_000_000
+EARLIEST_S = 100_000_000
 _EPOCH = datetime(1970, 1, 1)
 _UTC = pa.timestamp("ns", "UTC")
 _NUMBER = re.compile(r"[+-]?\d+([.,]\d*)?(e[+-]?\d+)?", re.I)
@@ -132,7 +132,7 @@ class TimeParser:
                 if isinstance(value, int):
                     return value * unit
                 whole = math.floor(value)
-                grain = 1000 if unit == SECOND and value >= _EARLIEST_S else 1
+                grain = 1000 if unit == SECOND and value >= EARLIEST_S else 1
                 return whole * unit + round((value - whole) * unit / grain) * grain
         return BAD
 
@@ -147,7 +147,7 @@ class TimeParser:
             times[rows] = whole * unit
             if values.dtype.kind == "f":
                 # Float seconds since 1970 hold no more than microseconds.
-                grain = np.where((chosen >= _EARLIEST_S) & (unit == SECOND), 1000, 1)
+                grain = np.where((chosen >= EARLIEST_S) & (unit == SECOND), 1000, 1)
                 times[rows] += np.rint((chosen - whole) * unit / grain).astype(np.int64) * grain
         times[times >= END_S * SECOND] = BAD
         return times
@@ -208,7 +208,7 @@ def needs_order(text: str) -> bool:
 def _ranges(unit: TimeUnit | None) -> list[tuple[int, int, int]]:
     """For each unit that a number may have: its nanoseconds, and the numbers that it covers."""
     return [
-        (size, 0 if unit or size == SECOND else _EARLIEST_S * SECOND // size, END_S * SECOND // size)
+        (size, 0 if unit or size == SECOND else EARLIEST_S * SECOND // size, END_S * SECOND // size)
         for name, size in UNITS.items()
         if unit in (None, name)
     ]

@@ -151,7 +151,7 @@ def test_nothing_is_overwritten(drafted, tmp_path):
         ([["time", "va_mag"], ROWS[0][:2]], [], "--rate"),
         ([["time", "note"], [TIMES[0], "x"]], [], "No channel"),
         ([["source", "start", "end", "label"], ["a", 1, 2, "b"]], [], "holds labels"),
-        ([["time", "va_mag"], *([t // 10**9, v] for t, v, _ in ROWS)], [], "share the time"),
+        ([["time", "va_mag"], *([t // 10**9, v] for t, v, _ in ROWS[:90])], [], "share the time"),
         ([["time", "va_mag"], *([46082 + at / 30 / 86_400, 1] for at in range(99))], [], "spreadsheet"),
         ([["time", "va_mag"], *([46082 + at / 86_400, 1] for at in range(99))], [], "spreadsheet"),
         ([["time", "va_mag", "va_ang"], *ROWS], ["--source", "bus"], "Choose --source"),

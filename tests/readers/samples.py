@@ -1,14 +1,18 @@
 """Inputs of our own making, and short ways to read them."""
 
 import json
+import zipfile
 from collections import Counter, namedtuple
 from datetime import UTC, datetime, timedelta
+from xml.sax.saxutils import escape
 
 import numpy as np
 import pyarrow as pa
 
 from gridcls.config.load import validate
-from gridcls.readers.files.recordings import read_files
+from gridcls.readers.files.recordings import open_file, read_files
+from gridcls.readers.files.tables import Table
+from gridcls.readers.mapping import Mapping
 from gridcls.readers.messages.decoder import Decoder
 
 T0 = 1_772_352_000 * 10**9  # 2026-03-01 08:00 UTC
@@ -35,9 +39,9 @@ def messages(values, key=None, topic="pmus"):
 
 
 def arrow(columns, **options):
-    table, sink = pa.table(columns), pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, table.schema, options=pa.ipc.IpcWriteOptions(**options)) as writer:
-        writer.write_table(table)
+    rows, sink = pa.table(columns), pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, rows.schema, options=pa.ipc.IpcWriteOptions(**options)) as writer:
+        writer.write_table(rows)
     return sink.getvalue().to_pybytes()
 
 
@@ -87,3 +91,52 @@ def comtrade(path, columns, rates, form="ASCII", year="1999", start="01/03/2026,
         rows["n"], rows["t"], rows["raw"] = np.arange(1, len(raw) + 1), ticks, raw
         path.with_suffix(".dat").write_bytes(rows.tobytes())
     return path
+
+
+def workbook(path, **sheets):
+    """Writes an Excel file. A datetime or a timedelta is a count of days with a format, as Excel has it."""
+    spreadsheet = 'xmlns="http://schemas.openxmlformats.org/spreadsheetml/2006/main"'
+    office = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
+    package = "http://schemas.openxmlformats.org/package/2006/relationships"
+    links = f'<Relationships xmlns="{package}">{{}}</Relationships>'
+
+    def cell(value):
+        if isinstance(value, str):
+            return f't="inlineStr"><is><t>{escape(value)}</t></is>'
+        if isinstance(value, datetime):
+            return f's="1"><v>{(value - datetime(1899, 12, 30)) / timedelta(days=1)!r}</v>'
+        if isinstance(value, timedelta):
+            return f's="2"><v>{value / timedelta(days=1)!r}</v>'
+        return f"><v>{value}</v>"
+
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as file:
+        names = parts = ""
+        for number, (name, rows) in enumerate(sheets.items(), 1):
+            names += f'<sheet name="{name}" sheetId="{number}" r:id="r{number}"/>'
+            parts += f'<Relationship Id="r{number}" Type="{office}/worksheet" Target="s{number}.xml"/>'
+            if not isinstance(rows, str):
+                cells = (
+                    "".join(f'<c r="{chr(65 + at)}{line}" {cell(value)}</c>' for at, value in enumerate(row))
+                    for line, row in enumerate(rows, 1)
+                )
+                rows = "".join(f'<row r="{line}">{row}</row>' for line, row in enumerate(cells, 1))
+            file.writestr(
+                f"xl/s{number}.xml", f"<worksheet {spreadsheet}><sheetData>{rows}</sheetData></worksheet>"
+            )
+        formats = "".join(f'<xf numFmtId="{number}"/>' for number in (0, 22, 21))
+        file.writestr("xl/styles.xml", f"<styleSheet {spreadsheet}><cellXfs>{formats}</cellXfs></styleSheet>")
+        file.writestr(
+            "xl/workbook.xml",
+            f'<workbook {spreadsheet} xmlns:r="{office}"><sheets>{names}</sheets></workbook>',
+        )
+        file.writestr("xl/_rels/workbook.xml.rels", links.format(parts))
+        book = f'<Relationship Id="r" Type="{office}/officeDocument" Target="xl/workbook.xml"/>'
+        file.writestr("_rels/.rels", links.format(book))
+    return path
+
+
+def table(path, config):
+    """What the table itself gives, by source, in the order of signal.channels; and what it rejects."""
+    rejected, mapping = Counter(), Mapping(config.input, config.signal.channels)
+    blocks = Table(open_file(path, config.input), mapping, rejected).blocks(lambda _: None)
+    return by_source(blocks), dict(rejected)

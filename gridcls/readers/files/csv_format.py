@@ -5,10 +5,11 @@ Rows are read with `csv`: pyarrow's reader knows no line numbers, and lets an un
 
 import contextlib
 import csv
+import gzip
 import re
 import zlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -18,15 +19,37 @@ import pyarrow as pa
 
 from gridcls.config.roles import ROLES
 from gridcls.errors import UserError
+from gridcls.readers.files.binary_files import other_encoding
+from gridcls.readers.files.header_rows import Header, Row, find_header
 from gridcls.readers.files.sheets import MAX_COLUMNS, Piece, too_wide
 from gridcls.readers.files.text_lines import Lines
-from gridcls.readers.names import SOURCES, TIMES, fold, shown, split_unit
+from gridcls.readers.names import ELAPSED, SOURCES, TIMES, fold, shown, split_unit
 
 _PIECE_CELLS, _PIECE_CHARACTERS = 100_000, 2**21  # in one piece
 _HEAD_LINES, _HEAD_CHARACTERS = 200, 2**17
 _SEPARATORS = ",;\t|"
-_KNOWN = {*TIMES, *SOURCES, "start", "label", *(fold(role) for roles in ROLES.values() for role in roles)}
-_DATA = re.compile(r"\s*([+-]?[\d.,]+(e[+-]?\d+)?|\d+[-/.]\w+[-/.]\d+.*|.*\d:\d\d.*)\s*", re.I)
+_KNOWN = {
+    *TIMES,
+    *SOURCES,
+    "start",
+    "label",
+    *ELAPSED,
+    *(fold(role) for roles in ROLES.values() for role in roles),
+}
+# Between spaces, a quoted text is still one cell. So are a date and its time, and a name and its unit.
+_SPACED = {
+    " ": re.compile(
+        r'"[^"]{0,1000}"|\d{1,4}[-/.]\w{1,9}[-/.]\d{1,4}\s\s?\d\d?:\d\d\S*( [AP]M\b)?( UTC\b)?'
+        r"|\bDate\s+Time\b( [\[(]\S+[\])])?|\S+( [\[(]\S{1,20}[\])](?!\S))?",
+        re.I,
+    ),
+    # Aligned columns, whose headings and names may have single spaces in them.
+    "  ": re.compile(r"\S+( \S+)*"),
+}
+
+
+class NoHeader(UserError):
+    """The file holds no table."""
 
 
 class CsvSheet:
@@ -35,46 +58,57 @@ class CsvSheet:
     place = "line"
 
     def __init__(
-        self, path: Path, encoding: str, encoding_option: str, expected: Sequence[str], *, units: bool
+        self,
+        path: Path,
+        encoding: str,
+        encoding_option: str,
+        expected: Sequence[str],
+        *,
+        units: bool,
+        text: Path | None = None,
     ) -> None:
-        """With `units`, a row without digits below the header gives the columns' units."""
-        self.path, self._encoding, self._option = path, encoding, encoding_option
+        """With `units`, the header may be several rows. `text` is read in place of `path`."""
+        self.path, self._text, self._encoding, self._option = path, text or path, encoding, encoding_option
         with self._open() as lines:
             head = _head(lines)
-        if "\0" in "".join(head[:1])[:4]:
-            raise self._not_text()
         if any(line.count(separator) > MAX_COLUMNS for line in head for separator in _SEPARATORS):
             raise too_wide(path)
         known = _KNOWN | {fold(split_unit(name)[0]) for name in expected}
-        found = [header for separator in _SEPARATORS if (header := _header(head, separator, known, units))]
+        found = _headers(head, "," if text else _SEPARATORS, known, units)
+        if not text and not any(header.fits for header in found.values()):
+            spaced = _headers(head, _SPACED, known, units)
+            found = {separator: header for separator, header in spaced.items() if header.fits} or found
         if not found:
             what = "has no header row" if "".join(head).strip() else "is empty"
-            raise UserError(
-                f"{path} {what}. Name the columns in its first row, with commas, semicolons or tabs between."
+            raise NoHeader(
+                f"{path} {what}. Name the columns in its first row, with commas, semicolons, tabs or spaces "
+                "between."
             )
-        _, self.separator, self._skip, self.headings = max(found, key=lambda header: header[0])
+        self.separator, self.header = max(found.items(), key=lambda pair: pair[1].score)
+        self.headings = self.header.headings
+        if len(self.headings) > MAX_COLUMNS:
+            raise too_wide(path)
         self.types: list[Any] = [pa.string()] * len(self.headings)
 
     def rows(self) -> Iterator[tuple[int, list[str], Lines]]:
         """Each row that is not empty, with its last line's number."""
         with self._open() as lines:
-            text = iter(lines)
-            for _ in islice(text, self._skip):
+            text, skip, last = iter(lines), self.header.last_line, 0
+            for _ in islice(text, skip):
                 lines.row_start = lines.characters
-            reader = csv.reader(text, delimiter=self.separator, skipinitialspace=True)
-            last = 0
             try:
-                for row in reader:
-                    if reader.line_num - last > 1 and any(
+                for line, row in _split(text, self.separator):
+                    if line - last > 1 and any(
                         cell.count("\n") > 1 and cell.count(self.separator) > 1 for cell in row
                     ):
-                        raise csv.Error("a quote is never closed")
-                    last, lines.row_start = reader.line_num, lines.characters
+                        raise csv.Error
+                    last, lines.row_start = line, lines.characters
                     if row and (row[0].strip() or "".join(row).strip()) and not row[0].startswith("```"):
-                        yield self._skip + last, row, lines
-            except csv.Error as error:
+                        yield skip + last, row, lines
+            except csv.Error:
                 raise UserError(
-                    f"{self.path}, line {self._skip + last + 1}: {error}. Check the quotes in that line."
+                    f"{self.path}, {self.place} {skip + last + 1}: a quote is never closed, or a cell has "
+                    f"over {csv.field_size_limit():,} characters. Check the quotes there."
                 ) from None
 
     def pieces(self, wanted: Sequence[int], rejected: Counter[str]) -> Iterator[Piece]:
@@ -108,31 +142,29 @@ class CsvSheet:
 
     def misfit(self, line: int, cells: list[str]) -> UserError:
         return UserError(
-            f"{self.path}, line {line}: {shown(self.separator.join(cells))} has {len(cells)} cells under "
-            f"{len(self.headings)} headings. Put quotes around cells that hold {self.separator!r}, "
-            "such as numbers with a decimal comma."
+            f"{self.path}, {self.place} {line}: {shown(self.separator.join(cells))} has "
+            f"{len(cells)} cells under {len(self.headings)} headings. Put quotes around cells that hold "
+            f"{self.separator!r}, such as numbers with a decimal comma."
         )
 
     @contextlib.contextmanager
     def _open(self) -> Iterator[Lines]:
         try:
-            with self.path.open("rb") as raw:
-                yield Lines(self.path, raw, self._encoding)
+            with self._text.open("rb") as raw:
+                yield Lines(self.path, raw, self._encoding, self._option)
         except UnicodeError:
-            raise self._not_text() from None
-        except (OSError, EOFError, LookupError, zlib.error) as error:
-            raise UserError(f"{self.path} cannot be read: {error}.") from None
-
-    def _not_text(self) -> UserError:
-        return UserError(
-            f"{self.path} is not text in the encoding {self._encoding.removesuffix('-sig')}. Save it in that "
-            f"encoding, or give its own, such as utf-16 or cp1252, with {self._option}."
-        )
+            raise other_encoding(str(self.path), self._encoding, self._option) from None
+        except (gzip.BadGzipFile, EOFError, zlib.error):
+            raise UserError(
+                f"{self.path} is cut short, damaged, or not gzip. Copy or pack it again."
+            ) from None
+        except OSError as error:
+            raise UserError(f"{self.path} cannot be read: {error.strerror}.") from None
 
 
 def _head(lines: Lines) -> list[str]:
-    """The first lines. Of a wide table, a header with its units and a row of data are enough."""
-    head, spare = [], 3
+    """The first lines. Of a wide table, a header of four rows and some data are enough."""
+    head, spare = [], 6
     for line in islice(lines, _HEAD_LINES):
         head.append(line)
         lines.row_start = lines.characters
@@ -141,44 +173,29 @@ def _head(lines: Lines) -> list[str]:
     return head
 
 
-def _is_data(cell: str) -> bool:
-    return bool(_DATA.fullmatch(cell[:100]))  # the pattern can take the square of a cell's length
+def _split(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str]]]:
+    """Each row's last line and its cells. Raises csv.Error."""
+    if pattern := _SPACED.get(separator):
+        for number, line in enumerate(lines, 1):
+            yield number, [cell[0].strip('"') for cell in pattern.finditer(line.lstrip("\ufeff#%"))]
+        return
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    for row in reader:
+        yield reader.line_num, row
 
 
-def _header(
-    head: list[str], separator: str, known: set[str], with_units: bool
-) -> tuple[Any, str, int, list[str]] | None:
-    """The likeliest header row: its score, the separator, the lines up to the data, and the headings."""
-    reader = csv.reader(head, delimiter=separator, skipinitialspace=True)
-    rows: list[tuple[int, list[str]]] = []
-    with contextlib.suppress(csv.Error):  # the wrong separator can leave a quote open
-        for row in reader:
-            if "".join(row).strip():
-                rows.append((reader.line_num, [cell.strip().lstrip("\ufeff#").strip() for cell in row]))
-    best, score = None, (0, 0)
-    for at, (_, cells) in enumerate(rows):
-        words = [cell for cell in cells if cell and not _is_data(cell)]
-        named = sum(fold(split_unit(word)[0]) in known for word in words)
-        # A row with numbers in it is data or an export's details, unless it names two of our columns.
-        only_words = len(words) == sum(map(bool, cells))
-        heads_data = named and any(_is_data(cell) for _, row in rows[at + 1 : at + 2] for cell in row)
-        own = named + len(words) + 2 * bool(heads_data and len(rows[at + 1][1]) >= len(cells)), named
-        if len(cells) > 1 and (only_words or named > 1) and own > score:
-            best, score = at, own
-    if best is None:
-        return None
-    (skip, headings), below = rows[best], rows[best + 1 :]
-    if (
-        with_units
-        and len(below) > 1
-        and len(below[0][1]) <= len(headings)
-        and not any(re.search(r"\d", c) for c in below[0][1])
-    ):
-        (skip, units), below = below[0], below[1:]
-        for at, unit in enumerate(units):
-            if unit and headings[at] and not split_unit(headings[at])[1]:
-                headings[at] += f" [{unit.strip('[]()')}]" if len(unit) <= 20 else ""
-    # A separator at the end of every row makes no column.
-    while not headings[-1] and not any(any(cells[len(headings) - 1 : len(headings)]) for _, cells in below):
-        headings.pop()
-    return score, separator, skip, headings
+def _headers(head: list[str], separators: Iterable[str], known: set[str], units: bool) -> dict[str, Header]:
+    """The likeliest header under each separator."""
+    found = {}
+    for separator in separators:
+        rows = []
+        with contextlib.suppress(csv.Error):  # the wrong separator can leave a quote open
+            for line, row in _split(head, separator):
+                if any(cells := [cell.strip().lstrip("\ufeff#").strip() for cell in row[: MAX_COLUMNS + 1]]):
+                    rows.append(Row(line, cells))
+        # Spaces make many cells of any title, so there a header must be as wide as the data.
+        widths = Counter(len(row.cells) for row in rows[-9:][::-1]).most_common(1)
+        width = widths[0][0] if widths and separator in _SPACED else 0
+        if header := find_header(rows, known, units, width):
+            found[separator] = header
+    return found

@@ -61,10 +61,27 @@ class ParquetSheet:
             with self.path.open("rb") as raw:
                 yield raw, _open_parquet(raw)
         except (pa.ArrowException, OSError, KeyError, ValueError) as error:
-            raise UserError(f"{self.path} cannot be read as Parquet ({error}). Export it again.") from None
+            why = getattr(error, "strerror", None) or "it is cut short, damaged, or of another format"
+            raise UserError(f"{self.path} cannot be read as Parquet: {why}. Export it again.") from None
 
 
-def _open_parquet(raw: IO[bytes], **options: Any) -> Any:
+class _PageWanted(Exception):
+    pass
+
+
+class _Sealed:
+    """A file that gives no bytes, since its pages have not been sized up yet."""
+
+    closed = False
+
+    def __init__(self, raw: IO[bytes]) -> None:
+        self.seek, self.tell = raw.seek, raw.tell
+
+    def read(self, size: int) -> bytes:
+        raise _PageWanted
+
+
+def _open_parquet(raw: IO[bytes] | _Sealed, **options: Any) -> Any:
     # Buffered, or a whole row group would be read at once.
     return pq.ParquetFile(raw, buffer_size=2**16, pre_buffer=False, **options)
 
@@ -83,7 +100,11 @@ def _batches(path: Path, raw: IO[bytes], file: Any, names: list[str], rows: int)
     texts = [leaf.path for leaf in leaves.values() if leaf.physical_type == "BYTE_ARRAY"]
     coded = _open_parquet(raw, metadata=file.metadata, read_dictionary=texts)
     held, count, size = [], 0, 0
+    sealed = _open_parquet(_Sealed(raw), metadata=file.metadata)
     for group in range(file.num_row_groups):
+        # Asked about a column whose description is damaged, pyarrow aborts. Asked to read it, it raises.
+        with contextlib.suppress(_PageWanted):
+            next(sealed.iter_batches(1, [group], names, use_threads=False), None)
         step = min(rows, max(1, _BATCH_BYTES // _row_bytes(path, raw, coded, group, leaves)))
         for batch in file.iter_batches(step, [group], names, use_threads=False):
             columns = [_plain(path, name, batch.column(name), name in texts) for name in names]
@@ -135,6 +156,9 @@ def _cost(page: PageHeader) -> int:
 
 def _plain(path: Path, name: str, column: pa.Array, is_text: bool) -> pa.Array:
     is_coded = pa.types.is_dictionary(column.type)
+    if pa.types.is_string_view(column.type) or pa.types.is_binary_view(column.type):
+        # Few of Arrow's functions take views.
+        column = column.cast(pa.string() if pa.types.is_string_view(column.type) else pa.binary())
     cells = column.dictionary if is_coded else column
     if is_text and not pa.types.is_decimal(cells.type):
         longest = pc.max(pc.binary_length(cells.cast(pa.large_binary()))).as_py()

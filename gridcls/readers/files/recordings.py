@@ -13,7 +13,7 @@ import pyarrow as pa
 from gridcls.config.mapping import Input
 from gridcls.config.settings import Settings
 from gridcls.errors import UserError
-from gridcls.readers.files import comtrade_format, csv_format, parquet_format
+from gridcls.readers.files import comtrade_format, csv_format, parquet_format, workbook_format
 from gridcls.readers.files.rate_matching import RateMatcher
 from gridcls.readers.files.sheets import Sheet
 from gridcls.readers.files.table_columns import OtherFile
@@ -109,9 +109,11 @@ def open_file(path: Path, given: Input) -> Sheet | comtrade_format.ComtradeRecor
         return comtrade_format.ComtradeRecord(path, given.encoding)
     if suffix in parquet_format.SUFFIXES:
         return parquet_format.ParquetSheet(path)
-    if suffix in (".xls", ".xlsx", ".ods", ".zip", ".json", ".jsonl", ".mat", ".h5", ".npz"):
+    if suffix in (".zip", ".json", ".jsonl", ".mat", ".h5", ".npz"):
         raise UserError(f"{path} is not CSV, Parquet or COMTRADE. Save it as one of these.")
     expected = [given.time, given.source, *(name for role in given.channels for name in given.names(role))]
+    if suffix in workbook_format.SUFFIXES:
+        return workbook_format.measurements(path, expected)
     return csv_format.CsvSheet(
         path, given.encoding, "input.encoding (--encoding for init)", expected, units=True
     )

@@ -11,6 +11,7 @@ from gridcls.errors import UserError
 from gridcls.readers.files.sheets import Sheet
 from gridcls.readers.mapping import Mapping
 from gridcls.readers.names import (
+    ELAPSED,
     SOURCES,
     TAGS,
     TIMES,
@@ -26,7 +27,10 @@ from gridcls.readers.timestamps import TimeParser
 
 # What exporters add to a device's name: a date and time, a part number, or words such as raw_data.
 _FILE_NAME = r"(?i)^(.+?)(?:[ _-]+(?:raw|data|export|part\d+|\d{4}-?\d\d-?\d\d(?:[T _-]?\d[\d_-]*Z?)?))*$"
-_TIME_UNIT = re.compile(r"(?i)[ _\[(](s|ms|us|ns)[\])]?$")
+_TIME_UNIT = re.compile(
+    r"(?i)(?:^(?=..)|[ _\[(])(?:(?P<ms>m|milli)|(?P<us>[uµμ]|micro)|(?P<ns>n|nano)|(?P<s>))"
+    r"s(?:ec(?:ond)?s?)?[\])]?$"
+)
 _ZONE = re.compile(r"(?!GMT$)[A-Z]{2,4}T|(UTC|GMT) ?[+-]0?[1-9].*|(?i:local( time)?)")
 
 Group = dict[int, tuple[int, float]]  # for each channel, its column and its factor
@@ -60,7 +64,8 @@ def keys(sheet: Sheet, mapping: Mapping) -> Keys:
         typed = [at for at, kind in enumerate(sheet.types) if pa.types.is_timestamp(kind)]
         worded = [at for at, heading in enumerate(free) if "time" in fold(heading)]
         unnamed = [at for at, heading in enumerate(free) if not heading]
-        if len(likely := typed or worded or unnamed) != 1:
+        elapsed = [at for at, heading in enumerate(free) if fold(split_unit(heading)[0]) in ELAPSED]
+        if len(likely := typed or worded or unnamed or elapsed) != 1:
             raise OtherFile(
                 f"{sheet.path} has no time column among {listed(sheet.headings)}. "
                 "Name it in input.time (--time for init)."
@@ -114,7 +119,7 @@ def clock_for(sheet: Sheet, at: int, clock: TimeParser, zone_option: str) -> Tim
     unit = _TIME_UNIT.search(heading)
     return replace(
         clock,
-        unit=unit[1].lower() if unit else clock.unit,  # type: ignore[arg-type]
+        unit=unit.lastgroup if unit else clock.unit,  # type: ignore[arg-type]
         zone=None if note.upper() in ("UTC", "GMT") else clock.zone,
     )
 

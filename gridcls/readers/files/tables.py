@@ -1,30 +1,31 @@
-"""Tables, wide or long, as blocks with the file's own time stamps."""
+"""Tables, wide or long, as blocks with the file's own timestamps, mended where they are not the frames'."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import replace
-from itertools import pairwise
+from functools import cache
+from itertools import islice, pairwise
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gridcls.config.roles import ROLES
 from gridcls.errors import UserError
 from gridcls.readers.files import table_columns
 from gridcls.readers.files.csv_format import CsvSheet
+from gridcls.readers.files.frame_times import FrameTimes
+from gridcls.readers.files.header_rows import is_data
 from gridcls.readers.files.long_form import Values, frames
 from gridcls.readers.files.numbers import Numbers, is_number, is_text
 from gridcls.readers.files.sheets import Piece, Sheet
+from gridcls.readers.files.table_times import TableTimes
 from gridcls.readers.mapping import Mapping
-from gridcls.readers.names import Spellings, shown, source_name, unguarded
-from gridcls.readers.timestamps import BAD, AmbiguousDate, BadTime, date_order, needs_order
+from gridcls.readers.names import Spellings, source_name, unguarded
+from gridcls.readers.timestamps import BAD, TimeParser
 from gridcls.signals.samples import Block, Floats, Ints
 
-_OPEN_HISTORIAN = re.compile(r"\[\d+\] \S+:")  # it writes the month first
-_NO_OFFSET = r"(?i)[ T]\d\d?:\d\d(:\d\d([.,]\d+)?)?\s*([ap]m)?\s*$"
 _KNOWN_TAGS = 50_000  # more are looked up again, so that memory stays bounded
-_ZONE_OPTION = "input.time_zone (--time-zone for init)"
 
 
 class Table:
@@ -35,10 +36,24 @@ class Table:
         self.path = sheet.path
         self.keys = table_columns.keys(sheet, mapping)
         self._groups = table_columns.groups(sheet, mapping) if self.keys.tag is None else {}
-        self.clock = table_columns.clock_for(sheet, self.keys.time, mapping.clock, _ZONE_OPTION)
+        self._clock = TableTimes(sheet, self.keys, mapping.clock)
         self.source_is_the_name = self.keys.source is None and None in self._groups
-        self.order_is_assumed = self.has_local_times = self._timed = False
         self._spellings = Spellings(sheet.path)
+        self._blanks: Literal["", "file", "above", "bad"] = ""  # what an empty source cell stands for
+        self._above = ""
+        self._origin = sheet.path.name.encode(errors="replace").decode()
+
+    @property
+    def clock(self) -> TimeParser:
+        return self._clock.clock
+
+    @property
+    def order_is_assumed(self) -> bool:
+        return self._clock.order_is_assumed
+
+    @property
+    def has_local_times(self) -> bool:
+        return self._clock.are_local
 
     @property
     def channels(self) -> set[int]:
@@ -47,9 +62,23 @@ class Table:
         return named or set(range(len(self._mapping.channels)))
 
     def blocks(self, progress: Callable[[float], None]) -> Iterator[Block]:
-        if self.keys.tag is None:
-            yield from self._wide(progress)
-            return
+        roles = [name.rpartition("/")[2] for name in self._mapping.channels]
+        phasors = [at for at, role in enumerate(roles) if role in ROLES["phasor"]]
+        mender = FrameTimes(self.path, phasors, cache(self._has_one_device), self._rejected)
+        return mender.mend(self._wide(progress) if self.keys.tag is None else self._frames(progress))
+
+    def _has_one_device(self) -> bool:
+        """False if an unread column has words that change from row to row, as devices' names would."""
+        read = {at for group in self._groups.values() for at, _ in group.values()} | set(self.keys.columns)
+        others = [at for at, kind in enumerate(self.sheet.types) if at not in read and is_text(kind)]
+        for piece in islice(self.sheet.pieces(others[:16], Counter()), bool(others)):
+            for column in piece.columns.values():
+                cells = list(map(str, column[:100].to_pylist()))
+                if not is_data(cells[0]) and sum(a != b for a, b in pairwise(cells)) > len(cells) / 2:
+                    return False
+        return True
+
+    def _frames(self, progress: Callable[[float], None]) -> Iterator[Block]:
         names: dict[str, int] = {}
         values = self._long(names, progress)
         for codes, times, cells, rows in frames(values, len(self._mapping.channels), self._rejected):
@@ -118,13 +147,12 @@ class Table:
     def _sources(self, piece: Piece) -> tuple[list[str], Ints]:
         """The names, and for each row its position among them, or -1."""
         if self.keys.source is None:
-            return [table_columns.file_source(self.sheet.path, self._mapping.input)], np.zeros_like(
-                piece.rows
-            )
+            return [table_columns.file_source(self.path, self._mapping.input)], np.zeros_like(piece.rows)
         column = piece.columns[self.keys.source]
         if not (is_text(column.type) or is_number(column.type) or pa.types.is_binary(column.type)):
             raise UserError(f"{self.sheet.path}: the sources are {column.type}. Export them as text.")
-        encoded = (column.cast(pa.string()) if is_number(column.type) else column).dictionary_encode()
+        column = self._without_blanks(column if pa.types.is_binary(column.type) else column.cast(pa.string()))
+        encoded = column.dictionary_encode()
         numbers: dict[str, int] = {}
         names = list(map(source_name, encoded.dictionary.to_pylist()))
         if isinstance(self.sheet, CsvSheet):
@@ -133,61 +161,30 @@ class Table:
         self._spellings.note(numbers)
         return list(numbers), np.array([*codes, -1])[encoded.indices.fill_null(-1).to_numpy()]
 
+    def _without_blanks(self, sources: pa.Array) -> pa.Array:
+        """A column may be left empty, or name a source only where it changes. A stray blank is bad data."""
+        if self._blanks == "bad" or not is_text(sources.type):
+            return sources
+        blank = pc.equal(pc.utf8_trim_whitespace(sources), "").fill_null(True)
+        if not self._blanks:
+            share = pc.mean(blank.cast(pa.int8())).as_py()
+            self._blanks = (
+                "file" if share == 1 else "above" if share > 0.9 and not blank[0].as_py() else "bad"
+            )
+            self.source_is_the_name = self._blanks == "file"
+        if self._blanks == "file":
+            return pc.if_else(blank, table_columns.file_source(self.path, self._mapping.input), sources)
+        if self._blanks == "above":
+            named = pa.concat_arrays([pa.array([self._above]), pc.if_else(blank, None, sources)])
+            sources = pc.fill_null_forward(named)[1:]
+            self._above = sources[-1].as_py()
+        return sources
+
     def _times(self, piece: Piece, blank: np.ndarray) -> Ints:
         """Counts the rows that have values but no time."""
-        column = piece.columns[self.keys.time]
-        if self.keys.date is not None and not pa.types.is_timestamp(column.type):
-            text = pc.utf8_trim_whitespace(column.cast(pa.string()))
-            dates = pc.utf8_trim_whitespace(piece.columns[self.keys.date].cast(pa.string()))
-            of_day = pc.match_substring_regex(text, r"^\d\d?:")
-            column = pc.if_else(of_day, pc.binary_join_element_wise(dates, text, " "), text)
-        if not self._timed and is_text(column.type):
-            self._find_date_order(column)
-        try:
-            times = self.clock.column(column)
-        except BadTime as error:
-            raise self._bad_time(piece, column, error) from None
-        bad = (times == BAD) & ~blank
-        if not self._timed and bad.sum() > (~blank).sum() / 2:
-            first = int(np.argmax(bad))
-            raise self._bad_time(replace(piece, rows=piece.rows[first:]), column[first:], None)
-        if not self._timed and is_text(column.type):
-            self.has_local_times = bool(pc.any(pc.match_substring_regex(column[:10], _NO_OFFSET)).as_py())
-        self._timed = True
-        self._count("bad_time", bad)
+        times = self._clock.read(piece, blank)
+        self._count("bad_time", (times == BAD) & ~blank)
         return times
-
-    def _find_date_order(self, column: pa.Array) -> None:
-        """What the file's own dates show outranks the settings, which may have come from another file."""
-        if not any(map(needs_order, column[:10].drop_null().to_pylist())):
-            return
-        order = date_order(_days(column)) or self.clock.order
-        if not order:
-            at = self.keys.time if self.keys.date is None else self.keys.date
-            pieces = self.sheet.pieces([at], Counter())
-            order = date_order(day for piece in pieces for day in _days(piece.columns[at]))
-        if not order and any(_OPEN_HISTORIAN.match(heading) for heading in self.sheet.headings):
-            order, self.order_is_assumed = "mdy", True
-        self.clock = replace(self.clock, order=order)
-
-    def _bad_time(self, piece: Piece, column: pa.Array, cause: BadTime | None) -> UserError:
-        """Names the first row that fails as `cause` did, or else the first row."""
-        row, value = 0, column[:1].cast(pa.string())[0].as_py()
-        problem = str(cause or "is not a time between 1970 and 2200")
-        for at, text in enumerate(column.to_pylist() if is_text(column.type) else ()):
-            try:
-                self.clock.one(text)
-            except BadTime as error:
-                if cause is None or type(error) is type(cause):
-                    row, value, problem = at, text, str(error)
-                    break
-        remedy = "Write times as ISO-8601, or check input.time and input.time_unit"
-        if isinstance(cause, AmbiguousDate):
-            remedy = 'Set input.date_order to "dmy" or "mdy" (--date-order for init)'
-        elif cause:
-            remedy = "Or export the times in UTC"
-        place = f"{self.sheet.path}, {self.sheet.place} {piece.rows[row]}"
-        return UserError(f"{place}: {shown(value)} {problem}. {remedy}.")
 
     def _count(self, reason: str, rows: np.ndarray) -> None:
         if count := int(rows.sum()):
@@ -202,11 +199,4 @@ class Table:
         starts = np.flatnonzero(np.diff(codes, prepend=-1)).tolist()
         for start, end in sorted(pairwise([*starts, len(codes)]), key=lambda span: rows[span[0]]):
             lines = int(rows[start]), int(rows[end - 1])
-            yield Block(
-                names[codes[start]], times[start:end], values[start:end], self.sheet.path.name, *lines
-            )
-
-
-def _days(times: pa.Array) -> list[str]:
-    days: list[str] = pc.utf8_slice_codeunits(times, 0, 11).drop_null().unique().to_pylist()
-    return days
+            yield Block(names[codes[start]], times[start:end], values[start:end], self._origin, *lines)

@@ -2,25 +2,33 @@
 
 import gzip
 import io
+import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
 from gridcls.errors import UserError
+from gridcls.readers.files.binary_files import other_encoding, refuse_unless_text
 
 MAX_ROW = 2**20  # characters
 # Measurements pack some tens of times, and one repeated character a thousand.
 MAX_GZIP_RATIO = 250
 _GRACE = 2**17  # characters, for a file that starts more evenly than it goes on
+_UNDECODED = re.compile("[\udc80-\udcff]")
 
 
 class Lines:
-    def __init__(self, path: Path, raw: IO[bytes], encoding: str) -> None:
-        self._path, self._raw, self._size = path, raw, max(1, path.stat().st_size)
+    def __init__(self, path: Path, raw: IO[bytes], encoding: str, option: str) -> None:
+        """`option` is how messages name the setting for the encoding."""
+        self._path, self._raw, self._size = path, raw, max(1, os.fstat(raw.fileno()).st_size)
+        self._encoding, self._option = encoding, option
         packed = path.suffix.lower() == ".gz"
-        self._text = io.TextIOWrapper(
-            gzip.GzipFile(mode="rb", fileobj=_SmallReads(raw)) if packed else raw, encoding
-        )
+        stream = gzip.GzipFile(mode="rb", fileobj=_SmallReads(raw)) if packed else raw
+        refuse_unless_text(path, stream.read(512), encoding, option)
+        stream.seek(0)
+        # Bytes that do not decode are kept as marks, so that their line can be named.
+        self._text = io.TextIOWrapper(stream, encoding, "surrogateescape")
         self.characters = 0  # read so far
         self.row_start = 0  # the caller sets it to `characters` after each row, which may be several lines
 
@@ -41,6 +49,10 @@ class Lines:
                         f"{self._path} unpacks to over {MAX_GZIP_RATIO} times its size. "
                         "If it does hold a table, unpack it first."
                     )
+            if not line.isascii() and (mark := _UNDECODED.search(line)):
+                near = line[max(0, mark.start() - 30) : mark.end() + 10].rstrip()
+                near = _UNDECODED.sub(lambda byte: f"<{ord(byte[0]) & 255:02X}>", near)
+                raise other_encoding(f"{self._path}, line {number}: {near!r}", self._encoding, self._option)
             yield line
 
     def done(self) -> float:

@@ -78,7 +78,9 @@ class ArrowReader:
 
         values = np.full((table.num_rows, len(mapping.channels)), np.nan, np.float32)
         for column, (places, factor) in channels.items():
-            cells = _checked(table, places[0], "bad_value", ("int", "uint", "float", "double", "null"))
+            cells = _checked(
+                table, places[0], "bad_value", ("int", "uint", "halffloat", "float", "double", "null")
+            )
             cells = cells.cast(pa.float64(), safe=False) if cells.null_count else cells
             values[:, column] = mapping.scaled(cells.to_numpy(zero_copy_only=False), factor)
         times = _times(table, mapping)

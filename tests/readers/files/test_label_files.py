@@ -74,3 +74,22 @@ def test_an_options_time_may_be_a_bare_date():
     assert parse_time("2026-03-01") == T0 - 8 * 3600 * 10**9
     with pytest.raises(UserError, match="ISO-8601"):
         parse_time("noon")
+
+
+@pytest.mark.parametrize(
+    ("text", "hours"),
+    [
+        ("Substation,Date,Time,Cause\nELM,01.03.2026,08:00:00,tree", 0),
+        ("Time,Date,Sub-station,Reason\n8:00 AM,1 Mar 2026,ELM,tree", 0),
+        (
+            "Site,Start Date,Start Time,End Date,End Time,Cause\nELM,2026-03-01,08:00,2026-03-03,09:00,tree",
+            49,
+        ),
+        ("Site,Date,Duration (h:mm),Time Off,Time On,Cause\nELM,2026-03-01,17:00,08:00,01:00,tree", 17),
+        ("Site,Outage Start,Restored,Cause Code,Root Cause\nELM,2026-03-01 08:00,2026-03-01 10:00,7,tree", 2),
+        ("Site,Date,Restored,Category\nELM,2026-03-01 08:00,yes,tree", 0),
+        ("Site,Date Reported,Event Date,Event Time,Cause\nELM,2026-03-09,2026-03-01 00:00:00,08:00,tree", 0),
+    ],
+)
+def test_an_outage_log_may_have_its_own_headings(spans_of, text, hours):
+    assert spans_of(text) == [Span("ELM", T0, T0 + hours * DAY // 24, "tree")]
