@@ -162,7 +162,7 @@ def _holds_numbers(column: pa.Array) -> bool:
 def _describe(findings: Findings, readers: list[Table | ComtradeRecord], count: int) -> None:
     tables = [reader for reader in readers if isinstance(reader, Table)]
     records = [reader for reader in readers if isinstance(reader, ComtradeRecord)]
-    layouts = dict.fromkeys([*map(_layout, tables), *(f"COMTRADE {one.cfg.rev_year}" for one in records)])
+    layouts = dict.fromkeys([*map(_layout, tables), *(f"COMTRADE {one.header.revision}" for one in records)])
     findings.found.insert(0, f"{count} file{'s' * (count != 1)}: {'; '.join(layouts)}")
     if tables and (order := tables[0].clock.order) and "date_order" not in findings.input:
         findings.input["date_order"] = order
@@ -173,7 +173,9 @@ def _describe(findings: Findings, readers: list[Table | ComtradeRecord], count: 
             )
         else:
             findings.found.append(f"Dates have the {first} first")
-    local = any(table.has_local_times for table in tables) or any(one.utc_offset_s is None for one in records)
+    local = any(table.has_local_times for table in tables) or any(
+        one.header.utc_offset_s is None for one in records
+    )
     if local and "time_zone" not in findings.input:
         findings.guessed.append(
             "Times carry no offset, and are taken as UTC. If they are local, give --time-zone."
@@ -181,7 +183,7 @@ def _describe(findings: Findings, readers: list[Table | ComtradeRecord], count: 
     if any(table.source_is_the_name for table in tables):
         findings.guessed.append("No column names the source, so the file's name does (--source).")
     if records:
-        stated = Counter(one.cfg.frequency for one in records if 1 <= one.cfg.frequency <= 1000)
+        stated = Counter(one.header.nominal_hz for one in records if one.header.nominal_hz)
         findings.stated_nominal_hz = max(stated, key=stated.__getitem__, default=None)
         if len(stated) > 1:
             findings.guessed.append(

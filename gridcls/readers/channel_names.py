@@ -35,8 +35,8 @@ _ANYWHERE = [
     re.compile(rf"(?:^| ){_LETTER}(?P<rest> .+)? (?P<quantity>[vui])(?= |$)"),
     re.compile(rf"(?:^| )(?P<quantity>[vui])(?P<rest> .+) {_LETTER}$"),
     re.compile(r"(?:^| )(?:3 (?=[vui] 0))?(?P<quantity>[vui]) (?P<phase>\d+)(?= |$)"),
-    re.compile(r"(?:^| )(?P<quantity>[vui])(?P<phase>[abc])(?P<rest>[a-z]+)(?= |$)"),  # IAW, Vabus
 ]
+_JOINED = re.compile(r"(?:^| )(?P<quantity>[vui])(?P<phase>[abc])(?P<rest>[a-z]+)(?= |$)")  # IAW, Vabus
 _NO_PHASE = re.compile(r"(?:^| )(?P<quantity>[vui])(?P<phase>)(?= |$)")
 _ONLY_PHASE = re.compile(rf"(?:^| )(?P<quantity>){_LETTER}$")
 _RELAY_PHASOR = re.compile(r"(?<![A-Za-z])([VI][ABC1])([A-Z]?)PM(?![a-z])")  # V1LPM, IAWPM
@@ -68,7 +68,8 @@ class Meaning(NamedTuple):
 def meanings(channels: Sequence[Channel]) -> list[Meaning]:
     """Of those channels that mean anything, in their order."""
     texts = [" ".join(words(split_unit(channel.name)[0])).lower() for channel in channels]
-    known, states_phases = set(texts), any(_stated(channel)[0] for channel in channels)
+    known = {*texts, *(word for text in texts for word in text.split())}
+    states_phases = any(_stated(channel)[0] for channel in channels)
     found: list[Meaning] = []
     for channel, text in zip(channels, texts, strict=True):
         meaning = _plain(channel, text) or _electric(channel, text, known)
@@ -109,13 +110,13 @@ def _plain(channel: Channel, text: str) -> Meaning | None:
     for role, pattern in _PLAIN.items():
         if found := re.search(rf"(?:^| )(?:{pattern})$", text):
             return Meaning(channel, role, label=tuple(text[: found.start()].split()))
-    role = {"f": "freq", "df": "rocof"}.get(fold(channel.phase))
-    return Meaning(channel, role, label=tuple(text.split())) if role else None
+    stated = {"f": "freq", "df": "rocof"}.get(fold(channel.phase))
+    return Meaning(channel, stated, label=tuple(text.split())) if stated else None
 
 
-def _electric(channel: Channel, text: str, all_texts: set[str]) -> Meaning | None:
+def _electric(channel: Channel, text: str, known: set[str]) -> Meaning | None:
     unit, (stated, part) = measured(channel), _stated(channel)
-    if text.endswith(" a") and f"{text[:-2]} m" in all_texts:
+    if text.endswith(" a") and f"{text[:-2]} m" in known:
         text, part = text[:-2], "ang"
     for name, pattern in _PARTS.items():
         if re.search(pattern, text):
@@ -127,11 +128,14 @@ def _electric(channel: Channel, text: str, all_texts: set[str]) -> Meaning | Non
         text = re.sub(rf"\b({word})\b", short, text)
     text = _NUMBERED_PLACE.sub(r"\1#\2", " ".join(text.split()))  # the 1 of `Bus 1 Voltage` is no phase
     electric = unit if unit in ("v", "i") else ""
-    for form in (*_ENDINGS, *_ANYWHERE, *[_ONLY_PHASE] * bool(electric), _NO_PHASE):
+    for form in (*_ENDINGS, *_ANYWHERE, _JOINED, *[_ONLY_PHASE] * bool(electric), _NO_PHASE):
         if not (found := form.search(text)):
             continue
         quantity = {"": electric, "i": "i", "c": "i"}.get(found["quantity"], "v")
         if electric and quantity != electric:
+            continue
+        # IBW stands beside IAW and ICW. IBIAS has no such company.
+        if form is _JOINED and sum(f"{found['quantity']}{one}{found['rest']}" in known for one in "abc") < 2:
             continue
         letter = found["phase"].replace(" ", "")
         letter = f"l{letter}" if form is _ENDINGS[0] else letter

@@ -68,7 +68,11 @@ def guess_circuits(channels: Sequence[Channel], kind: str, bay: str | None = Non
         for one in every
         if one.quantity in "vi" and (one.has_unit or one.part or (used and not one.loose))
     )
-    found.left_out = [one.channel.name for one in electric if one.channel.name not in used]
+    found.left_out = [
+        one.channel.name
+        for one in electric
+        if one.channel.name not in used and (one.part != "ang" or kind == "phasor")
+    ]
     return found
 
 

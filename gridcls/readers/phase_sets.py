@@ -20,7 +20,7 @@ _PHASES = {
 # Words for what is computed from a voltage or current, or is not the grid's.
 _DERIVED = frozenset(
     "thd harm harmonic h min max peak diff bias restraint unbalance quality valid flag status power pf "  # noqa: SIM905
-    "flicker pst plt demand crest real imag re im setpoint limit dc battery field".split()
+    "flicker pst plt demand crest real imag re im setpoint limit dc battery field idl idiff ibias".split()
 )
 
 
@@ -47,6 +47,10 @@ def phase_sets(every: list[Meaning], kind: str) -> tuple[list[PhaseSet], list[Ph
     any_certain = any(_certain(one) for sets in found for one in sets)
     voltages, currents = (_usable([one for one in sets if _likely(one, any_certain)], kind) for sets in found)
     return voltages, currents
+
+
+def is_derived(one: Meaning) -> bool:
+    return bool(_DERIVED & set(one.label))
 
 
 def _by_label(own: list[Meaning], kind: str) -> list[PhaseSet]:
@@ -102,7 +106,7 @@ def _joined(sets: list[PhaseSet]) -> list[PhaseSet]:
 
 def _sound(one: PhaseSet) -> bool:
     first = one.first
-    return (first.has_unit or not first.loose) and not _DERIVED & set(first.label)
+    return (first.has_unit or not first.loose) and not is_derived(first)
 
 
 def _certain(one: PhaseSet) -> bool:
@@ -122,8 +126,8 @@ def _likely(one: PhaseSet, any_certain: bool) -> bool:
 def _usable(sets: list[PhaseSet], kind: str) -> list[PhaseSet]:
     """A neutral alone, a derived value or a waveform of no phase is read only where there is nothing else."""
     weak = {"n", "", "p"} if kind == "waveform" else {"n"}
-    sets = [one for one in sets if not (one.first.loose and _DERIVED & set(one.first.label))]
-    sets = [one for one in sets if not _DERIVED & set(one.first.label)] or sets
+    sets = [one for one in sets if not (one.first.loose and is_derived(one.first))]
+    sets = [one for one in sets if not is_derived(one.first)] or sets
     return (
         [one for one in sets if one.phases - weak] or [one for one in sets if one.phases - {"n"}] or sets[:1]
     )

@@ -94,17 +94,14 @@ def test_a_record_without_its_data_says_so(tmp_path):
         read(tmp_path, CONFIG)
 
 
-@pytest.mark.parametrize(("suffix", "line"), [(".cfg", 4), (".cff", 5)])
-def test_a_header_in_another_encoding_is_refused_until_that_is_given(tmp_path, suffix, line):
+@pytest.mark.parametrize("suffix", [".cfg", ".cff"])
+def test_a_byte_of_another_code_page_does_not_cost_the_record(tmp_path, suffix):
     path = comtrade(tmp_path / "r.cfg", COLUMNS, [(960, 100)])
-    content = path.read_bytes().replace(b"IL1,,", "IL1,,Süd".encode("cp1252"))
+    content = path.read_bytes().replace(b"ELM", "Süd".encode("cp1252"))
     if suffix == ".cff":
         data = (tmp_path / "r.dat").read_bytes()
         content = b"--- file type: CFG ---\r\n" + content + b"--- file type: DAT ASCII ---\r\n" + data
     (path := path.with_suffix(suffix)).write_bytes(content)
-    with pytest.raises(
-        UserError, match=rf"r\{suffix}, line {line}, .* utf-8\. .*input\.encoding \(--encoding"
-    ):
-        read(path, CONFIG)
+    np.testing.assert_allclose(read(path, CONFIG)[0][r"S\xfcd/R1"][1], EXPECTED, rtol=1e-6)
     config = settings(["va", "ia"], "waveform", 960, input={"encoding": "cp1252"})
-    np.testing.assert_allclose(read(path, config)[0]["ELM/R1"][1], EXPECTED, rtol=1e-6)
+    assert list(read(path, config)[0]) == ["Süd/R1"]
