@@ -1,5 +1,6 @@
 """Probes files."""
 
+import contextlib
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,9 +20,11 @@ from gridcls.readers.files.csv_format import CsvSheet
 from gridcls.readers.files.numbers import is_number, is_text
 from gridcls.readers.files.parquet_format import LargeColumn
 from gridcls.readers.files.rate_matching import stamps_problem
-from gridcls.readers.files.recordings import as_recorded, holds_labels, open_file, recordings
+from gridcls.readers.files.recordings import as_recorded, open_file, recordings
 from gridcls.readers.files.sheets import Sheet
+from gridcls.readers.files.table_files import holds_labels
 from gridcls.readers.files.tables import Table
+from gridcls.readers.files.workbook_format import WorkbookSheet
 from gridcls.readers.mapping import Mapping
 from gridcls.readers.names import find, shown
 
@@ -40,8 +43,8 @@ def probe_files(paths: Sequence[Path], options: Options) -> Findings:
     opened: list[Sheet | ComtradeRecord] = []
     inputs = []
     for path in list(files)[:: -(-len(files) // MAX_FILES)]:
-        file = open_file(path, given)
         try:
+            file = open_file(path, given)
             if isinstance(file, ComtradeRecord):
                 inputs.append(Names(file.channels, [channel.name for channel in file.channels], record=True))
             elif holds_labels(file):
@@ -80,7 +83,10 @@ def probe_files(paths: Sequence[Path], options: Options) -> Findings:
 
 
 def _tag_pattern(paths: list[Path], given: Input) -> str | None:
-    opened = (open_file(path, given) for path in paths[:: -(-len(paths) // MAX_FILES)])
+    opened = []
+    for path in paths[:: -(-len(paths) // MAX_FILES)]:
+        with contextlib.suppress(table_columns.OtherFile):
+            opened.append(open_file(path, given))
     return drafted_tag_pattern([one for one in opened if not isinstance(one, ComtradeRecord)], given)
 
 
@@ -196,6 +202,7 @@ def _describe(findings: Findings, readers: list[Table | ComtradeRecord], count: 
 def _layout(table: Table) -> str:
     sheet, keys = table.sheet, table.keys
     form = f"CSV with {sheet.separator!r}" if isinstance(sheet, CsvSheet) else "Parquet"
+    form = "a workbook" if isinstance(sheet, WorkbookSheet) else form
     time = shown(sheet.headings[keys.time]) if sheet.headings[keys.time] else "the unnamed column"
     return (
         f"{form}, {'a column for each channel' if keys.tag is None else 'one value a row'}, times in {time}"

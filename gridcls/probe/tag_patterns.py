@@ -10,10 +10,12 @@ from itertools import islice
 import pyarrow as pa
 
 from gridcls.config.mapping import Input
+from gridcls.errors import UserError
 from gridcls.readers.channel_names import Channel, meanings
 from gridcls.readers.files.csv_format import CsvSheet
 from gridcls.readers.files.sheets import Sheet
-from gridcls.readers.files.table_columns import OtherFile, keys, split_heading
+from gridcls.readers.files.table_columns import keys, split_heading
+from gridcls.readers.files.table_files import holds_labels
 from gridcls.readers.mapping import Mapping
 
 _NUMBER = r"^(?:\[\d+\]\s*)?"  # openHistorian's
@@ -24,8 +26,10 @@ def drafted_tag_pattern(sheets: Sequence[Sheet], given: Input) -> str | None:
     """For the headings of these tables, or their tags where they have one value a row."""
     names: list[str] = []
     for sheet in sheets:
-        with contextlib.suppress(OtherFile):
+        with contextlib.suppress(UserError):  # reading the table will say so
             found = keys(sheet, Mapping(given, []))
+            if holds_labels(sheet):
+                continue
             if found.tag is not None:
                 for piece in islice(sheet.pieces([found.tag], Counter()), 20):
                     names += piece.columns[found.tag].cast(pa.string()).drop_null().unique().to_pylist()

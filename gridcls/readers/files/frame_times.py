@@ -121,4 +121,4 @@ class FrameTimes:
         if fault and fault.note and fault.note not in self._said:
             self._said.add(fault.note)
             log.warning("%s: %s has %s.", self._path, shown(first.source), fault.note)
-        return fault and _Repair(fault)
+        return _Repair(fault) if fault else None

@@ -13,19 +13,18 @@ import pyarrow as pa
 from gridcls.config.mapping import Input
 from gridcls.config.settings import Settings
 from gridcls.errors import UserError
-from gridcls.readers.files import comtrade_format, csv_format, parquet_format, workbook_format
+from gridcls.readers.files import comtrade_format, table_files
 from gridcls.readers.files.rate_matching import RateMatcher
 from gridcls.readers.files.sheets import Sheet
 from gridcls.readers.files.table_columns import OtherFile
 from gridcls.readers.files.tables import Table
 from gridcls.readers.mapping import Mapping
-from gridcls.readers.names import find
 from gridcls.signals.sample_rates import Rate
 from gridcls.signals.samples import SECOND, Block
 
 log = logging.getLogger(__name__)
 
-_SUFFIXES = (*parquet_format.SUFFIXES, *comtrade_format.SUFFIXES, ".csv", ".tsv", ".csv.gz")
+_SUFFIXES = (*table_files.SUFFIXES, *comtrade_format.SUFFIXES)
 _PAPERS = re.compile(r"(?i)(licen[cs]e|readme|copying|notice)(\.(txt|md))?|.*\.(hdr|inf)")
 _HOPELESS_ROWS = 200_000  # refused with none accepted
 _OTHER_HZ = {50.0: 60.0, 60.0: 50.0}
@@ -48,7 +47,7 @@ def read_files(
             opened = open_file(path, settings.input)
             if isinstance(opened, comtrade_format.ComtradeRecord):
                 present = set(opened.columns(mapping))
-            elif not files[path] and holds_labels(opened):
+            elif not files[path] and table_files.holds_labels(opened):
                 del files[path]
                 continue
             else:
@@ -90,6 +89,7 @@ def recordings(paths: Sequence[Path]) -> dict[Path, bool]:
         if path.is_dir():
             for found in sorted(path.rglob("*")):
                 hidden = any(part.startswith((".", "~$")) for part in found.relative_to(path).parts)
+                hidden |= bool(_PAPERS.fullmatch(found.name))
                 if found.name.lower().endswith(_SUFFIXES) and found.is_file() and not hidden:
                     files.setdefault(found, False)
         elif not path.is_file():
@@ -107,20 +107,7 @@ def open_file(path: Path, given: Input) -> Sheet | comtrade_format.ComtradeRecor
     suffix = path.suffix.lower()
     if suffix in comtrade_format.SUFFIXES:
         return comtrade_format.ComtradeRecord(path, given.encoding)
-    if suffix in parquet_format.SUFFIXES:
-        return parquet_format.ParquetSheet(path)
-    if suffix in (".zip", ".json", ".jsonl", ".mat", ".h5", ".npz"):
-        raise UserError(f"{path} is not CSV, Parquet or COMTRADE. Save it as one of these.")
-    expected = [given.time, given.source, *(name for role in given.channels for name in given.names(role))]
-    if suffix in workbook_format.SUFFIXES:
-        return workbook_format.measurements(path, expected)
-    return csv_format.CsvSheet(
-        path, given.encoding, "input.encoding (--encoding for init)", expected, units=True
-    )
-
-
-def holds_labels(sheet: Sheet) -> bool:
-    return find(sheet.headings, "start") is not None and find(sheet.headings, "label", "end") is not None
+    return table_files.open_table(path, given)
 
 
 def as_recorded(

@@ -39,7 +39,7 @@ class Fault:
 def diagnose(times: Ints, values: Floats, phasor: bool, one_device: Callable[[], bool]) -> Fault | None:
     if np.mean(np.diff(times) < 0) > 0.02:
         return None
-    filled = ~np.isnan(values).all(axis=1)
+    filled = np.asarray(~np.isnan(values).all(axis=1))
     if padded := _is_padded(times, filled):
         times, values = times[filled], values[filled]
     values = values[:, ~np.isnan(values).all(axis=0)]

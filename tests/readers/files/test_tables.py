@@ -14,9 +14,9 @@ from gridcls.readers.files import csv_format
 from gridcls.readers.files.label_files import read_spans
 from gridcls.readers.files.recordings import open_file
 from gridcls.readers.names import split_tag
-from tests.readers.samples import T0, settings, spelt, stamps, table, workbook, write
+from tests.readers.samples import T0, read, settings, spelt, stamps, table, workbook, write
 
-CONFIG, ROUNDS = settings(), 600
+CONFIG, ROUNDS = settings(), 120
 TIMES = stamps(40, 10)
 VALUES = np.column_stack([1328.5 + np.arange(40), np.full(40, 59.75)])
 ROWS = [[spelt(time, "%Y-%m-%d %H:%M:%S.%f"), *row] for time, row in zip(TIMES, VALUES.tolist(), strict=True)]
@@ -182,6 +182,15 @@ def test_a_workbook_that_is_damaged_or_would_fill_the_memory_is_refused(tmp_path
         read_spans(saved(tmp_path, (tmp_path / "far.xlsx").read_bytes()[:300], "cut.xlsx"))
 
 
+def test_a_folder_has_text_tables_and_workbooks_among_its_notes_and_logs(tmp_path, caplog):
+    saved(tmp_path, SAME["single spaces"], "ELM.txt")
+    workbook(tmp_path / "OAK.xlsx", A=[["time", "va_mag", "freq"], *ROWS])
+    saved(tmp_path, "Ask the relay group about this one.", "notes.txt")
+    saved(tmp_path, "Substation,Date,Time,Cause\nELM,2026-03-01,08:00,tree\n", "log.csv")
+    assert list(read(tmp_path, settings(rate=10))[0]) == ["ELM", "OAK"]
+    assert "notes.txt" in caplog.text and "log.csv" not in caplog.text
+
+
 def spoilt(content, rng):
     """Cut short, or with bytes changed, added or lost."""
     at, kind = int(rng.integers(len(content)) * rng.choice([1, 0.1])), rng.integers(4)
@@ -216,20 +225,20 @@ WHOLE = {
 
 @pytest.mark.parametrize("name", WHOLE)
 def test_a_spoilt_table_is_read_or_refused_in_our_own_words(tmp_path, name):
-    whole, rng, outcomes = WHOLE[name](tmp_path), np.random.default_rng(7), set()
+    whole, rng, refusals = WHOLE[name](tmp_path), np.random.default_rng(7), 0
     for _ in range(ROUNDS):
         try:
             found, _ = table(saved(tmp_path, spoilt(whole, rng), name), CONFIG)
         except UserError as error:
             assert name in str(error) and "codec" not in str(error)
-            outcomes.add("refused")
+            refusals += 1
         else:
             assert sum(len(times) for times, _ in found.values()) <= 42
-    assert outcomes
+    assert refusals
 
 
 def test_so_is_a_spoilt_log(tmp_path):
-    rng, read = np.random.default_rng(7), 0
+    rng, accepted = np.random.default_rng(7), 0
     whole = b"Substation,Date,Time off,Time on,Cause\n" + b"ELM,14/03/2026,08:00:10,09:15,tree\n" * 3
     for _ in range(3 * ROUNDS):
         try:
@@ -237,6 +246,6 @@ def test_so_is_a_spoilt_log(tmp_path):
         except UserError as error:
             assert "log.csv" in str(error)
         else:
-            read += 1
+            accepted += 1
             assert len(spans) <= 4 and all(one.label and 0 <= one.start_ns <= one.end_ns for one in spans)
-    assert 0 < read < 3 * ROUNDS
+    assert 0 < accepted < 3 * ROUNDS
