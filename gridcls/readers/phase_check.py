@@ -23,7 +23,8 @@ def fundamentals(seconds: Doubles, waves: Doubles, hz: float) -> tuple[Phasors, 
     waves = np.nan_to_num(waves)
     fit = np.linalg.pinv(basis, 1e-6) @ waves
     spread = waves.var(0)
-    share = np.where(spread > 1e-12 * fit[2] ** 2, 1 - (waves - basis @ fit).var(0) / (spread + 1e-300), 0)
+    varies = spread > 1e-12 * fit[2] ** 2 + 1e-100
+    share = np.where(varies, 1 - (waves - basis @ fit).var(0) / np.where(varies, spread, 1), 0)
     return fit[0] + 1j * fit[1], share
 
 

@@ -140,7 +140,7 @@ class ComtradeRecord:
                 and np.nan_to_num(values).any()
             ):
                 values += nominal_hz  # it is the deviation
-            return values.astype(np.float32)
+            return np.where(np.abs(values) < 1e30, values, np.nan).astype(np.float32)
 
     def _rows(self, status: Sequence[int]) -> Rows:
         path, data, lines_before = self._part("dat")
