@@ -20,8 +20,12 @@ _WORDS = {
     r"pos(itive)?( ?seq(uence)?)?": "p",
     r"(neg(ative)?|zero)( ?seq(uence)?)?": "0",
     r"ph(ase|asor)?": "",
+    r"([vi])abc": r"\2",
+    r"([vu]) +(?:(a) (b)|(b) (c)|(c) (a))": r"\2 \3\4\5\6\7\8",
+    r"([vu]?)l ([123]) l ([123])": r"\2l \3\4",
 }
-_PHASE = r"(?P<phase>ab|bc|ca|[abc] ?n?|[rstngepyuvw]|l ?[123] ?n?|l ?(?:12|23|31)|12|23|31|[0-4])"
+_PAIR = r"ab|bc|ca|rs|st|tr|ry|yb|br|(?:l ?)?(?:12|23|31)"
+_PHASE = rf"(?P<phase>{_PAIR}|[abc](?: ?n|g)?|[rsty]n|[rstngepyuvw]|l ?[123](?: ?[nge])?|[0-4])"
 _LETTER = r"(?P<phase>[abcrstyn]|l [123])"
 # A name that ends in one of these means it.
 _ENDINGS = [
@@ -40,7 +44,7 @@ _JOINED = re.compile(r"(?:^| )(?P<quantity>[vui])(?P<phase>[abc])(?P<rest>[a-z]+
 _NO_PHASE = re.compile(r"(?:^| )(?P<quantity>[vui])(?P<phase>)(?= |$)")
 _ONLY_PHASE = re.compile(rf"(?:^| )(?P<quantity>){_LETTER}$")
 _RELAY_PHASOR = re.compile(r"(?<![A-Za-z])([VI][ABC1])([A-Z]?)PM(?![a-z])")  # V1LPM, IAWPM
-_NUMBERED_PLACE = re.compile(r"\b(bus|feeder|bay|circuit|ckt|unit|gen|pmu) (\d+)\b")
+_PLACES = "bus|feeder|bay|circuit|ckt|unit|gen|pmu"
 _FIELD = re.compile(r"(?:ph(?:ase)?|[vui](?=.))?" + _PHASE)
 
 
@@ -115,7 +119,7 @@ def _plain(channel: Channel, text: str) -> Meaning | None:
 
 
 def _electric(channel: Channel, text: str, known: set[str]) -> Meaning | None:
-    unit, (stated, part) = measured(channel), _stated(channel)
+    unit, (stated, part), spelt = measured(channel), _stated(channel), text
     if text.endswith(" a") and f"{text[:-2]} m" in known:
         text, part = text[:-2], "ang"
     for name, pattern in _PARTS.items():
@@ -126,7 +130,9 @@ def _electric(channel: Channel, text: str, known: set[str]) -> Meaning | None:
     text = re.sub(r" (kv|pu|deg|rad)\s*$", "", text)
     for word, short in _WORDS.items():
         text = re.sub(rf"\b({word})\b", short, text)
-    text = _NUMBERED_PLACE.sub(r"\1#\2", " ".join(text.split()))  # the 1 of `Bus 1 Voltage` is no phase
+    # The 1 of `Bus 1 Voltage` is no phase. That of `Line 1 Voltage` is one, if there is a line 3.
+    places = _PLACES + "|line" * (re.sub(r"\bline \d+", "line 3", spelt) not in known)
+    text = re.sub(rf"\b({places}) (\d+)\b", r"\1#\2", " ".join(text.split()))
     electric = unit if unit in ("v", "i") else ""
     for form in (*_ENDINGS, *_ANYWHERE, _JOINED, *[_ONLY_PHASE] * bool(electric), _NO_PHASE):
         if not (found := form.search(text)):
@@ -137,7 +143,7 @@ def _electric(channel: Channel, text: str, known: set[str]) -> Meaning | None:
         # IBW stands beside IAW and ICW. IBIAS has no such company.
         if form is _JOINED and sum(f"{found['quantity']}{one}{found['rest']}" in known for one in "abc") < 2:
             continue
-        letter = found["phase"].replace(" ", "")
+        letter = _to_earth(found["phase"].replace(" ", ""))
         letter = f"l{letter}" if form is _ENDINGS[0] else letter
         rest = f"{text[: found.start()]} {found.groupdict().get('rest') or ''} {text[found.end() :]}"
         label = tuple(word for word in rest.replace("#", " ").split() if word != found["quantity"])
@@ -151,6 +157,11 @@ def _electric(channel: Channel, text: str, known: set[str]) -> Meaning | None:
     return Meaning(channel, electric, stated or None, part, label, stated=bool(stated))
 
 
+def _to_earth(phase: str) -> str:
+    """AN, AG and L1E are A and L1."""
+    return phase[:1] + phase[1:].rstrip("nge")
+
+
 def _stated(channel: Channel) -> tuple[str, str]:
     """The phase and the part in its phase field."""
     field, part = channel.phase.strip().lower().replace("+", "p"), ""
@@ -158,4 +169,4 @@ def _stated(channel: Channel) -> tuple[str, str]:
     if len(field) > 1 and field[-1] == ("a" if measured(channel) == "ang" else "m"):
         field, part = field[:-1], "mag" if field[-1] == "m" else "ang"
     found = _FIELD.fullmatch(field)
-    return (found["phase"], part) if found else ("", "")
+    return (_to_earth(found["phase"]), part) if found else ("", "")

@@ -87,11 +87,14 @@ def _bus(
     """The voltages that go with these currents: by the header, then by name, then by their order."""
     circuit, label = line.first.channel.circuit, set(line.first.label)
 
-    def likeness(bus: PhaseSet) -> tuple[bool, bool, int, int]:
+    def likeness(bus: PhaseSet) -> tuple[bool, bool, bool, int, int]:
         shared = label & set(bus.first.label)
         named = len(shared) if any(not word.isdigit() for word in shared) else 0
         same = bool(circuit) and bus.first.channel.circuit == circuit
-        return same, label == set(bus.first.label), named, min(len(bus.phases - {"n", "p"}), 3)
+        phases = min(len(bus.phases - {"n"}), 3)
+        # A line's one voltage for synchronising is not its bus.
+        whole = phases > 1 or bool(bus.phases & {"p", ""}) or bus.phases >= line.phases - {"n"}
+        return whole, same, label == set(bus.first.label), named, phases
 
     best = max(map(likeness, buses), default=None)
     if len(alike := [bus for bus in buses if likeness(bus) == best]) < 2:
@@ -136,6 +139,6 @@ def _label(pair: list[PhaseSet], pairs: list[list[PhaseSet]]) -> str:
     first = pair[0].first
     label = first.channel.circuit
     if not label or sum(other[0].first.channel.circuit == label for other in pairs) > 1:
-        spelt = {word.lower(): word for word in words(first.channel.name)}
+        spelt = {end.lower(): end for word in words(first.channel.name) for end in (word[2:], word)}
         label = re.sub(r"(?<=\D) (?=\d)", "", " ".join(spelt.get(word, word) for word in first.label))
     return label.replace("/", " ")[:_MAX_NAME].strip()

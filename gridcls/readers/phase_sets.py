@@ -7,13 +7,13 @@ from gridcls.readers.channel_names import Meaning
 from gridcls.readers.names import fold
 
 _PHASES = {
-    **dict.fromkeys(("a", "an", "l1", "l1n"), "a"),
-    **dict.fromkeys(("b", "bn", "l2", "l2n"), "b"),
-    **dict.fromkeys(("c", "cn", "l3", "l3n"), "c"),
+    **dict.fromkeys(("a", "l1"), "a"),
+    **dict.fromkeys(("b", "l2"), "b"),
+    **dict.fromkeys(("c", "l3"), "c"),
     **dict.fromkeys(("n", "g", "e", "0", "4"), "n"),
-    **dict.fromkeys(("ab", "12", "l12"), "ab"),
-    **dict.fromkeys(("bc", "23", "l23"), "bc"),
-    **dict.fromkeys(("ca", "31", "l31"), "ca"),
+    **dict.fromkeys(("ab", "12", "l12", "rs", "ry"), "ab"),
+    **dict.fromkeys(("bc", "23", "l23", "st", "yb"), "bc"),
+    **dict.fromkeys(("ca", "31", "l31", "tr", "br"), "ca"),
     "p": "p",
     "": "",
 }
@@ -82,7 +82,7 @@ def _phase(letter: str, beside: set[str], kind: str) -> str | None:
     for alphabet, needed in (("ryb", "ry"), ("uvw", "vw"), ("123", "3")):
         if letter and letter in list(alphabet) and beside >= set(needed):
             return "abc"[alphabet.index(letter)]
-    lettered = bool(beside & {"a", "an", "l1"})
+    lettered = bool(beside & {"a", "l1"})
     if letter in ("1", "2"):
         return {"1": "p"}.get(letter) if kind == "phasor" else None if lettered else "ab"[int(letter) - 1]
     if letter in ("r", "s", "t"):  # beside A, B and C, VS is for synchronising and IR is residual
@@ -116,7 +116,7 @@ def _certain(one: PhaseSet) -> bool:
     if first.has_unit or first.stated or first.part:
         return True
     # `Reg_Uc` alone is a control signal, where `Feeder_Va` is a recording of one phase.
-    return not first.loose and (not first.label or first.letter in ("a", "an", "ab", "l1", "1", "p", ""))
+    return not first.loose and (not first.label or first.letter in ("a", "ab", "l1", "1", "p", ""))
 
 
 def _likely(one: PhaseSet, any_certain: bool) -> bool:

@@ -43,6 +43,9 @@ FAMILIES = [
     ("waveform", {"Reg_Uc": None, "Meas_UgRel": None, "AVR_Vs": None, "is_valid": None, "trip": None}),
     ("waveform", {"Feeder_Va": "va", "Temp in C": None, "value": None, "TRIP": "trip", "52A": "breaker"}),
     ("phasor", {"ALDER.B230.VA.MAG": "va_mag", "ALDER.B230.VB.ANG": "vb_ang", "ALDER.frq": "freq"}),
+    ("waveform", {"VRN": "va", "VYN": "vb", "VBN": "vc", "VRY": "vab", "VYB": "vbc", "VBR": "vca"}),
+    ("waveform", {"U L1-E": "va", "U L2-N": "vb", "Vcg": "vc", "UL1-L2": "vab", "Voltage B-C": "vbc"}),
+    ("waveform", {"Vabc_1": "va", "Vabc_2": "vb", "Vabc_3": "vc"}),
     ("phasor", {"Va:Magnitude": "va_mag", "Va:Angle": "va_ang", "Freq": "freq"}),
     ("phasor", {"VA P": "va_mag", "VB P": "vb_mag", "VC P": "vc_mag", "VN P": None, "VP P": "v1_mag"}),
     ("phasor", {"V1LPM": "v1_mag", "VALPM": "va_mag", "VBLPM": "vb_mag", "I1WPM Angle": "i1_ang"}),
@@ -75,7 +78,7 @@ DEVICES = [
     (["BUS1_V*", "L1_I*", "L2_I*", "BUS2_V*", "L3_I*"], {"": (0, 1), "L2": (0, 2), "L3": (3, 4)}),
     (["North V*", "South V*", "South I*", "North I*"], {"": (0, 3), "South": (1, 2)}),
     (["BUS1_V*", "BUS2_V*", "LINE_I*"], {"": (0, 2), "BUS2": (1, None)}),
-    (["V*Y", "V*Z", "I*W", "I*X"], {"": (0, 2), "x": (1, 3)}),
+    (["V*Y", "V*Z", "I*W", "I*X"], {"": (0, 2), "X": (1, 3)}),
     (["V*LPM", "I*WPM", "I*XPM"], {"": (0, 1), "X": (0, 2)}),
     (["Phase * Bus 1 Voltage", "Current Feeder 1 *", "Current Feeder 2 *"], {"": (0, 1), "Feeder2": (0, 2)}),
     (["V*", "V* THD", "Max V*", "I*", "I* diff"], {"": (0, 3)}),
@@ -106,6 +109,11 @@ def test_the_headers_fields_outrank_names_that_say_nothing():
     assert list(found.roles.values()) == ["CH0", "CH1", "CH2", "CH6", "CH7", "CH8"]
     assert list(found.circuits["T2"].values()) == ["CH3", "CH4", "CH5", "CH9", "CH10", "CH11"]
     assert found.left_out == ["Sync"]
+
+
+def test_a_lines_one_voltage_does_not_take_the_place_of_its_bus():
+    found = guess_circuits([Channel(name) for name in [*three("V*", "Line I*"), "Line VB"]], "waveform")
+    assert list(found.roles.values()) == three("V*", "Line I*")
 
 
 def test_an_angle_that_names_no_quantity_follows_its_magnitude():

@@ -25,6 +25,19 @@ class Survey:
     doubts: list[str] = field(default_factory=list)
 
 
+def described(channels: list[Channel]) -> list[Channel]:
+    """Each with a name of its own. A phase field that only repeats itself, or counts channels, is dropped."""
+    names, phases = [channel.name for channel in channels], {channel.phase for channel in channels}
+    idle = (len(channels) > 2 and len(phases) == 1 and len(min(phases)) == 1) or phases >= set("12345")
+    return [
+        one._replace(
+            name=f"{one.name} #{at + 1}" if one.name in names[:at] else one.name,
+            phase="" if idle else one.phase,
+        )
+        for at, one in enumerate(channels)
+    ]
+
+
 def survey(channels: list[Channel], rows: Rows, seconds: Doubles, sections: list[Section]) -> Survey:
     fastest, header = max(sections, key=lambda one: one.rate_hz), rows.header
     waves, phasors = guess_circuits(channels, "waveform"), guess_circuits(channels, "phasor")

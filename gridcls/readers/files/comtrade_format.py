@@ -35,12 +35,7 @@ class ComtradeRecord:
         _, content, lines_before = self._part("cfg")
         # Recorders write names in any code page. A byte that does not decode shows as \xe7.
         self.header = read_header(path, content.decode(encoding, "backslashreplace"), lines_before)
-        # Bays often repeat a name, and the config needs one for each.
-        names = [one.channel.name for one in self.header.analog]
-        self.channels = [
-            one.channel._replace(name=f"{names[at]} #{at + 1}") if names[at] in names[:at] else one.channel
-            for at, one in enumerate(self.header.analog)
-        ]
+        self.channels = comtrade_circuits.described([one.channel for one in self.header.analog])
 
     @cached_property
     def survey(self) -> comtrade_circuits.Survey:

@@ -125,6 +125,13 @@ def test_waveforms_that_contradict_the_header_raise_a_doubt(tmp_path, columns, d
     assert [doubt in said for said in doubts] == ([True] if doubt else [])
 
 
+@pytest.mark.parametrize("phases", ["AAAAAA", "000000", "123456"])
+def test_a_phase_field_that_says_nothing_leaves_it_to_the_names(tmp_path, phases):
+    names = ["VA", "VB", "VC", "IA", "IB", "IC"]
+    columns = {line(name, "VA"[at > 2], phases[at]): wave(at) for at, name in enumerate(names)}
+    assert list(read(record(tmp_path, columns))[0]["ELM/R1"])[1:] == [name.lower() for name in names]
+
+
 def test_each_pmu_of_a_phasor_record_has_its_own_frequency_and_stat(tmp_path):
     columns, status, steady = {}, {}, np.ones(COUNT)
     for at, pmu in enumerate(("ASH", "OAK"), 1):
