@@ -113,10 +113,10 @@ def split_heading(heading: str, given: Input) -> tuple[str, str] | None:
 def clock_for(sheet: Sheet, at: int, clock: TimeParser, zone_option: str) -> TimeParser:
     """The clock, with what the column's heading says about it."""
     heading = sheet.headings[at]
-    note = split_unit(heading)[1]
+    name, note = split_unit(heading)
     if _ZONE.fullmatch(note) and not clock.zone:
         raise UserError(f"{sheet.path}: {shown(heading)} is in local time. Give its zone with {zone_option}.")
-    unit = _TIME_UNIT.search(heading)
+    unit = (fold(name) in ELAPSED and _TIME_UNIT.search(name)) or _TIME_UNIT.search(heading)
     return replace(
         clock,
         unit=unit.lastgroup if unit else clock.unit,  # type: ignore[arg-type]

@@ -70,7 +70,8 @@ class TableTimes:
     def _offsets_ns(self, column: pa.Array) -> np.ndarray:
         """NaN for what is no number, or is large enough to count from 1970."""
         if is_text(column.type):
-            text = pc.replace_substring(pc.utf8_trim_whitespace(column.cast(pa.string())), ",", ".")
+            text = pc.utf8_trim_whitespace(pc.utf8_normalize(column.cast(pa.string()), "NFKC"))
+            text = pc.replace_substring(pc.replace_substring(text, ",", "."), "\u2212", "-")
             column = pc.if_else(pc.match_substring_regex(text, _NUMBER), text, None)
         elif not is_number(column.type):
             return np.full(len(column), np.nan)

@@ -86,6 +86,7 @@ class Table:
 
     def _wide(self, progress: Callable[[float], None]) -> Iterator[Block]:
         columns = sorted({at for group in self._groups.values() for at, _ in group.values()})
+        self._spellings.note(filter(None, self._groups))
         numbers = Numbers(self.sheet, columns, self._mapping.input.decimal, self._rejected)
         for piece in self.sheet.pieces([*self.keys.columns, *columns], self._rejected):
             cells = numbers.read(piece)
