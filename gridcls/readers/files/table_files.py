@@ -5,18 +5,19 @@ from pathlib import Path
 from gridcls.config.mapping import Input
 from gridcls.errors import UserError
 from gridcls.readers.channel_names import Channel, meanings
-from gridcls.readers.files import parquet_format, workbook_format
+from gridcls.readers.files import parquet_format, relay_reports, workbook_format
 from gridcls.readers.files.csv_format import CsvSheet
 from gridcls.readers.files.sheets import Sheet
 from gridcls.readers.files.table_columns import OtherFile
 from gridcls.readers.names import find
 
 # These may as well hold notes, so in a folder one that cannot be opened does not stop the rest.
-_DOUBTFUL = (*workbook_format.SUFFIXES, ".txt", ".txt.gz", ".prn", ".asc", ".pqd", ".pqdif")
+_DOUBTFUL = (*workbook_format.SUFFIXES, ".txt", ".txt.gz", ".prn", ".asc", *relay_reports.SUFFIXES)
 SUFFIXES = (*parquet_format.SUFFIXES, ".csv", ".tsv", ".csv.gz", *_DOUBTFUL)
 
 
 def open_table(path: Path, given: Input) -> Sheet:
+    relay_reports.refuse(path)
     suffix = path.suffix.lower()
     if suffix in parquet_format.SUFFIXES:
         return parquet_format.ParquetSheet(path)

@@ -105,3 +105,12 @@ def test_a_byte_of_another_code_page_does_not_cost_the_record(tmp_path, suffix):
     np.testing.assert_allclose(read(path, CONFIG)[0][r"S\xfcd/R1"][1], EXPECTED, rtol=1e-6)
     config = settings(["va", "ia"], "waveform", 960, input={"encoding": "cp1252"})
     assert list(read(path, config)[0]) == ["Süd/R1"]
+
+
+@pytest.mark.parametrize("name", ["event.CEV", "capture.txt"])
+def test_a_relays_own_report_is_told_what_it_is(tmp_path, name, caplog):
+    (tmp_path / name).write_text('\x02"FID","0143"\n"FID=RELAY-1","0000"\nVA(V),VB(V)\n3.6,-7783.3\n')
+    with pytest.raises(UserError, match=r"compressed event report.*Export it as COMTRADE"):
+        read(tmp_path, CONFIG)
+    comtrade(tmp_path / "r.cfg", COLUMNS, [(960, 100)])
+    assert list(read(tmp_path, CONFIG)[0]) == ["ELM/R1"] and "compressed event report" in caplog.text
