@@ -78,7 +78,12 @@ def meanings(channels: Sequence[Channel]) -> list[Meaning]:
     for channel, text in zip(channels, texts, strict=True):
         meaning = _plain(channel, text) or _electric(channel, text, known)
         before = found[-1] if found else None
-        if not meaning and measured(channel) == "ang" and before and before.part == "mag":
+        if (
+            not meaning
+            and "ang" in (measured(channel), _stated(channel)[1])
+            and before
+            and before.part == "mag"
+        ):
             meaning = before._replace(channel=channel, part="ang")  # an angle follows its magnitude
         # Where phases are stated, a channel with a strange one is derived or auxiliary.
         if (
@@ -166,7 +171,7 @@ def _stated(channel: Channel) -> tuple[str, str]:
     """The phase and the part in its phase field."""
     field, part = channel.phase.strip().lower().replace("+", "p"), ""
     field = fold(re.sub(r"^[-z](?=[ma]?$)", "0", field))
-    if len(field) > 1 and field[-1] == ("a" if measured(channel) == "ang" else "m"):
+    if len(field) > 1 and field[-1] == ("a" if measured(channel) == "ang" or field == "pa" else "m"):
         field, part = field[:-1], "mag" if field[-1] == "m" else "ang"
     found = _FIELD.fullmatch(field)
     return (_to_earth(found["phase"]), part) if found else ("", "")

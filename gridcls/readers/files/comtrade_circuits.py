@@ -94,7 +94,12 @@ def configured(found: Survey, mapping: Mapping) -> tuple[str, Circuits]:
         if generic or not named[""]:
             return "generic", Circuits({"": generic} if generic else {})
     named = {name: {r: own[r] for r in own if r in ROLES[kind]} for name, own in named.items()}
-    return kind, _overruled(guess_circuits(found.channels, kind), named, ROLES[kind])
+    guessed = guess_circuits(found.channels, kind)
+    for role, name in list(named[""].items()):
+        # A relay's computed `Ia` is called like the role, but nobody asked for it.
+        if role not in mapping.input.channels and role in guessed.roles and name in guessed.left_out:
+            del named[""][role]
+    return kind, _overruled(guessed, named, ROLES[kind])
 
 
 def _overruled(guessed: Circuits, named: dict[str, dict[str, str]], order: Sequence[str]) -> Circuits:

@@ -56,7 +56,7 @@ def _is_envelope(slow: Floats, fast: Floats) -> bool:
     """Whether what swings both ways in the fast section stays above zero in the slow one."""
     slow, fast = np.nan_to_num(slow), np.nan_to_num(fast)
     swing = np.minimum(fast.max(0), -fast.min(0))
-    live = swing > 0.2 * np.abs(fast).max(0)
+    live = swing > np.maximum(0.2 * np.abs(fast).max(0), 0.05 * swing.max())  # and no spare input's noise
     return bool(live.any() and (slow.min(0) > -0.02 * swing)[live].all())
 
 

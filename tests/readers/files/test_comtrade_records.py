@@ -99,6 +99,11 @@ def test_the_config_decides_which_circuit_has_the_bare_name_and_none_is_lost(tmp
     assert all((own["vc"] == wave(2)).all() for own in found.values())
 
 
+def test_a_computed_value_is_not_read_for_having_the_name_of_a_role(tmp_path):
+    columns = {line("Ia", "A", "_"): wave(0, 0) + 7, line("F1-IA", "A", "A"): wave()}
+    assert (read(record(tmp_path, columns))[0]["ELM/R1"]["ia"] == wave()).all()
+
+
 def test_channels_with_only_a_unit_are_grouped_by_their_waveforms(tmp_path):
     columns = {line("Sync", "kV"): wave(0)} | {line(f"N{n}", "kV"): wave(n, 50 + n // 3) for n in range(6)}
     path = record(tmp_path, columns | {line(f"B{n}", "kA"): wave(n, 20) for n in range(3)})
@@ -204,6 +209,7 @@ def test_a_section_of_amplitudes_continues_the_waveform_and_keeps_its_sag(tmp_pa
     slow_s = SECONDS[-1] + np.arange(1, rate + 1) / rate
     levels = np.rint(np.where(slow_s > 0.8, 5000, 10_000) / crest).astype(int)
     columns = {name: np.r_[raw, levels] for name, raw in three("V*", hz=59.9).items()}
+    columns[line("VN")] = np.arange(COUNT + rate) % 3 - 1
     own = read(record(tmp_path, columns, rates=[(RATE, COUNT), (rate, COUNT + rate)]))[0]["ELM/R1"]
     assert own["s"] == pytest.approx(np.arange(COUNT + RATE) / RATE, abs=1e-8)
     expected = wave(1, np.where(own["s"] > 0.8, 5000, 10_000), own["s"], 59.9)
