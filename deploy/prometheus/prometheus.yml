@@ -11,7 +11,7 @@ alerting:
         - targets: ["alertmanager:9093"]
 
 scrape_configs:
-  # One job for each installation, with its hub and all its workers. The name must start with "gridcls".
+  # One job for each installation, with its hub, workers and bridges. The name must start with "gridcls".
   - job_name: gridcls
     static_configs:
       - targets: ["gridcls:9464"]

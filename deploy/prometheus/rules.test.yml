@@ -410,3 +410,33 @@ tests:
             exp_annotations:
               summary: "The spectral expert of gridcls takes 98% of the gate's weight"
               runbook_url: docs/runbook.md#expertcollapse
+
+  - name: a bridge alerts when its device stays silent, and not for a reconnection
+    interval: 1m
+    input_series:
+      - {series: 'gridcls_bridge_silence_seconds{job="gridcls", device="elm"}', values: 0 70 0 0+60x5}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: BridgeSilent, exp_alerts: []}
+      - eval_time: 7m
+        alertname: BridgeSilent
+        exp_alerts:
+          - exp_labels: {job: gridcls, device: elm, kind: data, severity: warning}
+            exp_annotations:
+              summary: "The bridge has had no good frame from elm for 4m 0s"
+              runbook_url: docs/runbook.md#bridgesilent
+
+  - name: a bridge alerts when it drops many frames, and not for a few
+    interval: 1m
+    input_series:
+      - {series: 'gridcls_bridge_frames_total{job="gridcls", device="elm"}', values: 0+1800x12}
+      - {series: 'gridcls_bridge_dropped_frames_total{job="gridcls", device="elm", reason="bad_checksum"}', values: 0+3x12}
+      - {series: 'gridcls_bridge_dropped_frames_total{job="gridcls", device="elm", reason="buffer_full"}', values: 0x7 0+1800x4}
+    alert_rule_test:
+      - {eval_time: 8m, alertname: BridgeDroppingFrames, exp_alerts: []}
+      - eval_time: 12m
+        alertname: BridgeDroppingFrames
+        exp_alerts:
+          - exp_labels: {job: gridcls, device: elm, reason: buffer_full, kind: data, severity: warning}
+            exp_annotations:
+              summary: "The bridge drops over 1 % of the frames of elm: buffer_full"
+              runbook_url: docs/runbook.md#bridgedroppingframes

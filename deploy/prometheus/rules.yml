@@ -67,13 +67,32 @@ groups:
       - alert: InputRefused
         expr: |
           sum by (job, reason) (rate(gridcls_data_problems_total{
-            reason=~"undecodable|too_large|too_deep|bad_time|bad_source|bad_value|no_channels|wrong_rate|too_many_sources"
+            reason=~"undecodable|too_large|too_deep|bad_time|bad_source|bad_value|no_channels|wrong_rate|too_many_sources|bad_checksum|no_configuration|stale_configuration"
           }[5m])) > 0
         for: 10m
         labels: {kind: data, severity: warning}
         annotations:
           summary: "{{ $labels.job }} keeps refusing input: {{ $labels.reason }}"
           runbook_url: docs/runbook.md#inputrefused
+
+      # A device that has never sent is no source yet, so SourcesSilent cannot see it.
+      - alert: BridgeSilent
+        expr: gridcls_bridge_silence_seconds > 60
+        for: 2m
+        labels: {kind: data, severity: warning}
+        annotations:
+          summary: "The bridge has had no good frame from {{ $labels.device }} for {{ $value | humanizeDuration }}"
+          runbook_url: docs/runbook.md#bridgesilent
+
+      - alert: BridgeDroppingFrames
+        expr: |
+          rate(gridcls_bridge_dropped_frames_total[5m])
+          > ignoring (reason) group_left 0.01 * rate(gridcls_bridge_frames_total[5m])
+        for: 2m
+        labels: {kind: data, severity: warning}
+        annotations:
+          summary: "The bridge drops over 1 % of the frames of {{ $labels.device }}: {{ $labels.reason }}"
+          runbook_url: docs/runbook.md#bridgedroppingframes
 
       - alert: SourcesSplit
         expr: max by (job) (gridcls_split_sources) > 0

@@ -12,6 +12,7 @@ import typer
 
 from gridcls.cli import events, label, model, pool
 from gridcls.cli.backup import backup, restore
+from gridcls.cli.bridge import bridge
 from gridcls.cli.common import plain
 from gridcls.cli.demo import demo
 from gridcls.cli.evaluate import evaluate
@@ -29,7 +30,7 @@ from gridcls.text import print_any_text
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-for command in (demo, init, run, replay, produce, train, evaluate, status, retire, backup, restore):
+for command in (demo, init, run, replay, produce, bridge, train, evaluate, status, retire, backup, restore):
     app.command()(command)
 for name, group in (("events", events), ("label", label), ("model", model), ("pool", pool)):
     app.add_typer(group.app, name=name)

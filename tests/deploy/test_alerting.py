@@ -21,6 +21,7 @@ from gridcls.signals.samples import SECOND
 from gridcls.signals.simulator.fleet import Fleet, default_signal, examples
 from gridcls.store import activations, sources, versions
 from gridcls.store.database import Store
+from gridcls.stream.bridge.metrics import BridgeMetrics
 from gridcls.stream.kafka.publish import paced, publish
 from tests.deploy.monitoring import DEPLOY, alertmanager, fetch, prometheus, webhook
 from tools.process import Server, free_ports, wait_for
@@ -149,6 +150,8 @@ def test_every_metric_that_a_rule_or_panel_names_is_exported(night):
     exported = night.names | set(
         re.findall(r"# TYPE (\w+) gauge", night.scrape)
     )  # some have no series tonight
+    bridge = BridgeMetrics("elm").registry.collect()
+    exported |= {sample.name for family in bridge for sample in family.samples}
     assert set(re.findall(r"\b(?:gridcls|process)_\w+", " ".join(texts))) - exported == set()
     assert {rule["health"] for rule in night.rules} == {"ok"}
 

@@ -61,7 +61,7 @@ def test_workers_come_only_together_with_a_hub(program):
     assert (split["gridcls"]["command"], split["worker"]["scale"]) == (["run", "--role", "hub"], 2)
 
 
-@pytest.mark.parametrize("unit", ["gridcls.service", "gridcls-worker@.service"])
+@pytest.mark.parametrize("unit", ["gridcls.service", "gridcls-worker@.service", "gridcls-bridge@.service"])
 def test_systemd_accepts_the_unit_and_finds_it_confined(program, unit):
     path, analyze = DEPLOY / "systemd" / unit, program("systemd-analyze")
     # A misspelt setting is only a warning, so any line that names the unit counts.

@@ -31,11 +31,11 @@ class Exporter:
         if worker_metrics:
             self._registry.register(worker_metrics)
         ProcessCollector(registry=self._registry)
-        self._server: _Server | None = None
+        self._server: MetricsServer | None = None
 
     def start(self) -> None:
         try:
-            self._server = _Server(self._host, self.port, self._answer)
+            self._server = MetricsServer(self._host, self.port, self._answer)
         except OSError as error:
             raise UserError(
                 f"Cannot serve metrics on {self._host}:{self.port} ({error.strerror}). "
@@ -70,7 +70,7 @@ def _probe_answer(reasons: list[str]) -> Answer:
     return status, "".join(f"{line}\n" for line in reasons or ["ok"]).encode()
 
 
-class _Server(ThreadingTCPServer):
+class MetricsServer(ThreadingTCPServer):
     """Not an `HTTPServer`, which looks its own name up in DNS."""
 
     allow_reuse_address = True
@@ -83,7 +83,7 @@ class _Server(ThreadingTCPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
-    server: _Server
+    server: MetricsServer
     timeout = 10  # an idle client must not keep its thread
 
     def handle(self) -> None:

@@ -1,0 +1,231 @@
+"""Messages of raw IEEE C37.118 frames. A stream is the frames with one key and one IDCODE.
+
+Data frames are held as bytes until their hop is whole. Then those of all streams with the same layout are
+decoded together.
+"""
+
+import logging
+from collections.abc import Iterable, Sequence
+from itertools import islice
+
+import msgspec
+
+from gridcls.config.settings import Settings
+from gridcls.readers.c37118 import frames
+from gridcls.readers.c37118.circuits import mapped_names
+from gridcls.readers.c37118.configuration import Configuration, Fragments, parse
+from gridcls.readers.c37118.sources import SourceLayout, station_names
+from gridcls.readers.messages.parsed import Failure, KafkaRecord, Refused
+from gridcls.signals.samples import Block
+from gridcls.wire import Checkpointed
+
+log = logging.getLogger(__name__)
+
+# In one partition. Beyond these, or limits.sources, the streams that have been silent longest are forgotten.
+MAX_CONFIGURATION_BYTES = 2**25
+_MAX_KEY_BYTES, _STREAM_BYTES = 512, 512
+_MAX_HELD_FRAMES, _LOGGED_NOTES = 512, 20
+_DETAILS = {
+    "bad_checksum": "a C37.118 frame whose checksum is wrong",
+    "too_large": "a C37.118 frame that claims more bytes than there are",
+    "undecodable": "bytes that are no C37.118 frame",
+}
+
+StreamId = tuple[bytes, int]
+
+
+class _Held(Checkpointed):
+    frames: bytearray
+    first_offset: int
+    last_offset: int
+    hop: int = 0
+
+
+class _Saved(Checkpointed):
+    stream: StreamId
+    configuration: bytes
+    stations: list[str]
+    fragments: Fragments
+    held: _Held | None
+
+
+class _Described(msgspec.Struct, eq=False):
+    """A stream under one configuration."""
+
+    configuration: Configuration
+    layout: SourceLayout
+    stations: list[str]
+    sources: list[str]
+    hop_frames: int
+
+
+class _Stream(msgspec.Struct):
+    fragments: Fragments
+    described: _Described | None = None
+    held: _Held | None = None
+
+    @property
+    def size(self) -> int:
+        raw = self.described.configuration.raw if self.described else b""
+        return _STREAM_BYTES + len(raw) + self.fragments.size
+
+
+Ready = dict[_Described, _Held]
+
+
+class C37118Reader:
+    def __init__(self, settings: Settings, *, quiet: bool = False) -> None:
+        phasors = settings.of_kind("phasor")
+        self._hop_s = phasors.hop_samples / phasors.signal.sample_rate_hz
+        self._most_sources, self._quiet = settings.limits.sources, quiet
+        self._mapped, self._keyed = mapped_names(settings.input), settings.input.source_from == "key"
+        self._streams: dict[StreamId, _Stream] = {}  # the longest silent first
+        self._stations: set[str] = set()
+        self._by_source: dict[str, _Stream] = {}
+        self._bytes = 0
+
+    def read(self, records: Sequence[KafkaRecord], origin: str) -> tuple[list[Block], list[Failure]]:
+        ready: Ready = {}
+        failures: list[Failure] = []
+        for record in records:
+            key, value, offset = (record.key or b"")[:_MAX_KEY_BYTES], record.value, record.offset
+            # The bridge starts every message with the same configuration, which needs no second look.
+            known = self._streams.get((key, int.from_bytes(value[4:6])))
+            if known and known.described and value.startswith(raw := known.described.configuration.raw):
+                value = value[len(raw) :]
+            found, faults = frames.Splitter().feed(value, final=True)
+            failures += [Failure(offset, reason, _DETAILS[reason]) for reason in faults]
+            for frame in found:
+                try:
+                    if (kind := frame[1] >> 4) == frames.DATA:
+                        self._hold(key, frame, offset, ready)
+                    elif kind in (frames.CFG2, frames.CFG3):
+                        self._configure((key, frames.idcode_of(frame)), frame, ready)
+                except Refused as refused:
+                    failures.append(Failure(offset, refused.reason, refused.detail))
+        return _blocks(ready, origin), failures
+
+    def pending(self, sources: Iterable[str] | None, origin: str) -> list[Block]:
+        """What is held back, of all sources by default. It stays held."""
+        names = self._by_source.keys() & (self._by_source if sources is None else sources)
+        streams = map(self._by_source.__getitem__, sorted(names))
+        held = {stream.described: stream.held for stream in streams if stream.described and stream.held}
+        return [block for block in _blocks(held, origin) if block.source in names]
+
+    def notes(self) -> list[str]:
+        """The phasors that were guessed at or left out."""
+        described = (stream.described for stream in self._streams.values())
+        return [note for one in described if one for note in one.layout.notes(one.stations)]
+
+    def state(self) -> bytes:
+        saved = []
+        for name, stream in self._streams.items():
+            one = stream.described
+            raw, stations = (one.configuration.raw, one.stations) if one else (b"", [])
+            saved.append(_Saved(name, raw, stations, stream.fragments, stream.held))
+        return msgspec.msgpack.encode(saved)
+
+    def restore(self, state: bytes) -> None:
+        """Into a new reader. Raises ValueError if the state is damaged."""
+        for saved in msgspec.msgpack.decode(state, type=list[_Saved]):
+            stream = self._streams[saved.stream] = _Stream(saved.fragments, held=saved.held)
+            if saved.configuration:
+                parts, faults = frames.Splitter().feed(saved.configuration, final=True)
+                if faults:
+                    raise ValueError("a saved C37.118 configuration is damaged")
+                self._enter(stream, self._describe(parse(parts), saved.stations))
+            self._bytes += stream.size
+
+    def _hold(self, key: bytes, frame: bytes, offset: int, ready: Ready) -> None:
+        _, size, idcode, soc, fracsec = frames.HEAD.unpack_from(frame)
+        stream = self._streams.get(name := (key, idcode))
+        if not stream or not (described := stream.described):
+            raise Refused("no_configuration", f"a data frame of IDCODE {idcode}, before any configuration")
+        configuration = described.configuration
+        if size != configuration.data_bytes:
+            detail = f"a data frame of IDCODE {idcode} with {size} bytes, not {configuration.data_bytes}"
+            raise Refused("stale_configuration", detail)
+        if (fraction := (fracsec & 0xFFFFFF) / configuration.time_base) > 1:
+            raise Refused("bad_time", f"a data frame of IDCODE {idcode} whose FRACSEC is over its TIME_BASE")
+        hop, place = divmod(round((soc + fraction) * configuration.rate_hz), described.hop_frames)
+        if not (held := stream.held):
+            held = stream.held = _Held(bytearray(), offset, offset, hop)
+            self._streams[name] = self._streams.pop(name)
+        held.frames += frame
+        held.last_offset = offset
+        if (
+            place == described.hop_frames - 1
+            or hop != held.hop
+            or len(held.frames) >= _MAX_HELD_FRAMES * size
+        ):
+            _release(stream, ready)
+
+    def _configure(self, name: StreamId, frame: bytes, ready: Ready) -> None:
+        if stream := self._streams.pop(name, None):
+            self._bytes -= stream.size
+        stream = self._streams[name] = stream or _Stream(Fragments([]))
+        try:
+            if new := stream.fragments.add(
+                frame, stream.described.configuration if stream.described else None
+            ):
+                self._leave(stream, ready)
+                key = name[0].decode(errors="backslashreplace")
+                described = self._describe(new, station_names(new, key, name[1], self._stations, self._keyed))
+                if len(described.sources) > self._most_sources:
+                    raise Refused("too_many_sources", "a configuration with more than limits.sources")
+                self._enter(stream, described)
+                notes = () if self._quiet else described.layout.notes(described.stations)
+                for note in islice(notes, _LOGGED_NOTES):
+                    log.warning("%s", note)
+        finally:
+            self._bytes += stream.size
+            while self._bytes > MAX_CONFIGURATION_BYTES or len(self._by_source) > self._most_sources:
+                oldest = self._streams.pop(next(iter(self._streams)))
+                self._bytes -= oldest.size
+                self._leave(oldest, ready)
+
+    def _describe(self, configuration: Configuration, stations: list[str]) -> _Described:
+        layout = SourceLayout(configuration, self._mapped)
+        sources = [stations[source.station] + source.suffix for source in layout.sources]
+        hop_frames = max(1, round(self._hop_s * configuration.rate_hz))
+        return _Described(configuration, layout, stations, sources, hop_frames)
+
+    def _enter(self, stream: _Stream, described: _Described) -> None:
+        stream.described = described
+        self._stations.update(described.stations)
+        self._by_source.update(dict.fromkeys(described.sources, stream))
+
+    def _leave(self, stream: _Stream, ready: Ready) -> None:
+        _release(stream, ready)
+        if stream.described:
+            self._stations.difference_update(stream.described.stations)
+            for source in stream.described.sources:
+                self._by_source.pop(source, None)
+        stream.described = None
+
+
+def _release(stream: _Stream, ready: Ready) -> None:
+    held, stream.held = stream.held, None
+    if held and stream.described and (earlier := ready.setdefault(stream.described, held)) is not held:
+        earlier.frames += held.frames
+        earlier.last_offset = held.last_offset
+
+
+def _blocks(ready: Ready, origin: str) -> list[Block]:
+    """In the order of `ready`, so that a source's rows keep theirs across a change of configuration."""
+    alike: dict[str, list[_Described]] = {}
+    for described in ready:
+        alike.setdefault(described.layout.key, []).append(described)
+    blocks: dict[_Described, list[Block]] = {}
+    for group in alike.values():
+        all_times, all_values = group[0].layout.decode(b"".join([ready[one].frames for one in group]))
+        end = 0
+        for one in group:
+            held, rate_hz = ready[one], one.configuration.rate_hz
+            rows = slice(end, end := end + len(held.frames) // one.configuration.data_bytes)
+            time_ns, place = all_times[rows], (origin, held.first_offset, held.last_offset)
+            blocks[one] = [
+                Block(name, time_ns, values[rows], *place, form.channels, rate_hz, form.nominal_hz, False)
+                for name, form, values in zip(one.sources, one.layout.sources, all_values, strict=True)
+            ]
+    return [block for described in ready for block in blocks[described]]

@@ -1,0 +1,1 @@
+"""`gridcls bridge`: from a PMU or concentrator to the input topic."""
