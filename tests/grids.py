@@ -23,7 +23,7 @@ class Recording:
         count = round(seconds * self.rate)
         self.seconds = np.arange(count) / self.rate
         self.voltage, self.current = np.ones((count, 3)), np.ones((count, 3))
-        self.frequency = np.full(count, nominal)
+        self.frequency = np.full(count, float(nominal))
         self.noise = 0.0005
         self.channels = PHASOR_CHANNELS if kind == "phasor" else list(PHASES)
         self._seed = seed

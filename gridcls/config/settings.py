@@ -121,6 +121,10 @@ class Settings(Section):
         return round(length_s * signal.sample_rate_hz)
 
     @property
+    def least_window_samples(self) -> int:
+        return max(MIN_WINDOW_SAMPLES, 6 * self.frame_samples)
+
+    @property
     def window_s(self) -> float:
         return self.window_samples / self.signal.sample_rate_hz
 
@@ -166,7 +170,7 @@ class Settings(Section):
         return self
 
     def _check_window(self) -> None:
-        least = max(MIN_WINDOW_SAMPLES, 6 * self.frame_samples)
+        least = self.least_window_samples
         if not least <= self.window_samples <= MAX_WINDOW_SAMPLES:
             raise ValueError(
                 f"window.length_s gives {self.window_samples} samples: "

@@ -99,7 +99,7 @@ def probe_messages(partitions: Partitions[int, Sequence[KafkaRecord]], options: 
         settings = validate({"signal": signal, "input": mapping.input})
         survey, first = Survey(whole=False), ""
         for number, partition in partitions.items():
-            decoder = Decoder(settings, check_rate=False)
+            decoder = Decoder(settings)
             decoded = decoder.decode(partition, str(number))
             for block in decoded.blocks + decoder.pending():
                 survey.add(block, Rate(block_hz) if block_hz else None)

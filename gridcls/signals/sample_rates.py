@@ -1,5 +1,6 @@
 """Sample rates as time stamps show them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -98,3 +99,23 @@ def shares_stamps(time_ns: Ints, values: Floats) -> bool:
         return False
     rows = np.nan_to_num(values)
     return bool(same.mean() > 0.85 or np.mean(same & (rows[1:] != rows[:-1]).any(axis=1)) > 0.4)
+
+
+def rate_of(time_ns: Ints, likely: Sequence[float], regular_share: float) -> float:
+    """The first of the `likely` rates that these stamps fit, or else their own.
+
+    Their own counts only where at least that share of their steps agree on it. Otherwise the first stands.
+    """
+    times, grid = np.unique(time_ns), Slots(likely[0])
+    if (np.diff(grid.of(times, grid.shift(int(times[0])))) == 1).all():
+        return likely[0]
+    # Stamps that are cut to the second say nothing of the rate.
+    if 3 * len(times) < len(time_ns) or not (measured := measure(times)):
+        return likely[0]
+    for hz in likely:
+        if measured.allows(hz) or on_grid(times, measured, hz):
+            return hz
+    hz, steps = measured.roundest, np.diff(times)
+    rounding = _MILLISECOND * (not (times % _MILLISECOND).any())
+    regular = np.mean(np.abs(steps - SECOND / hz) <= max(0.2 * SECOND / hz, rounding))
+    return hz if regular >= regular_share and on_grid(times, measured, hz) else likely[0]

@@ -1,8 +1,9 @@
 """Samples and time spans as they pass between the parts. Times are nanoseconds since 1970, UTC."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,6 +32,9 @@ class Block:
     nominal_hz: float | None = None  # the samples outrank it
     triggered: bool | None = None
 
+    def rows(self, index: slice | np.ndarray) -> "Block":
+        return replace(self, time_ns=self.time_ns[index], values=self.values[index])
+
 
 @dataclass(frozen=True, slots=True)
 class Span:
@@ -40,6 +44,22 @@ class Span:
     start_ns: int
     end_ns: int
     label: str
+
+
+def in_roles(values: Floats, roles: tuple[str, ...], wanted: tuple[str, ...]) -> Floats:
+    """The columns of `values`, whose roles are `roles`, as `wanted` has them. The rest are NaN."""
+    if roles == wanted:
+        return values
+    to, origin = _shared(wanted, roles)
+    arranged = np.full((len(values), len(wanted)), np.nan, np.float32)
+    arranged[:, to] = values[:, origin]
+    return arranged
+
+
+@lru_cache(maxsize=1024)
+def _shared(*lists: tuple[str, ...]) -> list[Ints]:
+    shared = [role for role in lists[0] if role in lists[1]]
+    return [np.array([roles.index(role) for role in shared], np.int64) for roles in lists]
 
 
 def iso(time_ns: int) -> str:

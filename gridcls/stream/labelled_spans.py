@@ -2,21 +2,19 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from gridcls.config.roles import Kind
 from gridcls.config.settings import Settings
 from gridcls.readers.files.recordings import read_files
 from gridcls.records import Capture, Cut, Event
 from gridcls.reports.evaluation import match
-from gridcls.signals.samples import Block, Floats, Span, stable_id
-from gridcls.stream.detect.cleaning import mask_blocks
+from gridcls.signals.samples import SECOND, Block, Floats, Span, stable_id
 from gridcls.stream.detect.engine import Engine
 from gridcls.stream.detect.parameters import Parameters
 from gridcls.stream.detect.segment import is_whole
-from gridcls.stream.detect.source import Hop, Source
 from gridcls.stream.replay import reports
 
 
@@ -28,19 +26,19 @@ def cut_spans(
     around: dict[int, list[Block]] = defaultdict(list)
     blocks = _noting(read_files(paths, settings, Counter()), spans, engine.params, around)
     starts = np.sort([span.start_ns for span in spans])
-    near: dict[str, tuple[Event, Floats, Capture]] = {}
+    near: dict[str, tuple[Event, Floats, Capture, Kind | None]] = {}
     for report in reports(engine, blocks):
         for finding in report.findings:
             first, end = np.searchsorted(
                 starts, finding.event.start_ns + np.array([-tolerance_ns, tolerance_ns + 1])
             )
             if first < end and finding.capture:
-                near[finding.event.id] = finding.event, finding.window, finding.capture
-    matched = match(spans, [event for event, _, _ in near.values()], tolerance_ns)
+                near[finding.event.id] = finding.event, finding.window, finding.capture, finding.signal_kind
+    matched = match(spans, [event for event, *_ in near.values()], tolerance_ns)
     return [
         Cut(event.id, event.source, *near[event.id][1:])
         if (event := matched.get(index))
-        else _at_start(span, around[index], engine.params)
+        else _at_start(span, around[index], engine)
         for index, span in enumerate(spans)
     ]
 
@@ -49,7 +47,7 @@ def _noting(
     blocks: Iterable[Block], spans: Sequence[Span], params: Parameters, around: dict[int, list[Block]]
 ) -> Iterator[Block]:
     """Passes the blocks on, and keeps the rows around each span, in case no event is found there."""
-    reach_ns = params.slots.time_ns(2 * params.window)
+    reach_ns = round(2 * max(kind.window_s for kind in params.expected.kinds.values()) * SECOND)
     at_source: dict[str, list[int]] = defaultdict(list)
     for index, span in enumerate(spans):
         at_source[span.source].append(index)
@@ -65,22 +63,24 @@ def _noting(
                 for side in (-reach_ns, reach_ns)
             )
             for place in np.flatnonzero(firsts < ends).tolist():
-                rows = order[firsts[place] : ends[place]]
-                piece = replace(block, time_ns=block.time_ns[rows], values=block.values[rows])
+                piece = block.rows(order[firsts[place] : ends[place]])
                 around[at_source[block.source][place]].append(piece)
         yield block
 
 
-def _at_start(span: Span, blocks: list[Block], params: Parameters) -> Cut | None:
-    if not blocks:
-        return None
-    source = Source.named(span.source, params)
-    hops: list[Hop] = []
-    for block in [*mask_blocks(blocks, params), None]:
-        source.push(block, hops, params)
-    onset = int(params.slots.of(np.array([span.start_ns]))[0])
-    segment = next((hop.segment for hop in hops if hop.segment.first <= onset < hop.segment.end), None)
-    if segment is None or not is_whole(window := segment.anchored(onset, segment.end, params.window)):
-        return None
-    capture = Capture(params.slots.time_ns(segment.first), segment.rows)
-    return Cut(stable_id("s", span.source, span.start_ns), span.source, window, capture)
+def _at_start(span: Span, blocks: list[Block], engine: Engine) -> Cut | None:
+    for hop in engine.hops(blocks):
+        segment, params = hop.segment, hop.params
+        onset = int(params.slots.of(np.array([span.start_ns]))[0])
+        if not (hop.last and segment.first <= onset < segment.end):
+            continue
+        if not is_whole(window := segment.anchored(onset, segment.end, params.window)):
+            return None
+        first, end = (
+            max(segment.first, onset - 2 * params.window),
+            min(segment.end, onset + 2 * params.window),
+        )
+        capture = Capture(params.slots.time_ns(first), segment.cut(first, end), params.capture_signal)
+        item = stable_id("s", span.source, span.start_ns)
+        return Cut(item, span.source, params.common_form(window[None])[0], capture, params.signal_kind)
+    return None

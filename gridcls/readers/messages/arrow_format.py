@@ -12,24 +12,25 @@ import numpy as np
 import pyarrow as pa
 
 from gridcls.config.mapping import Input
+from gridcls.config.roles import CONTACTS
 from gridcls.readers.mapping import Mapping
 from gridcls.readers.messages.arrow_framing import Outline, outline
 from gridcls.readers.messages.parsed import MARK, KafkaRecord, Parsed, Refused
 from gridcls.readers.names import shown, source_name
 from gridcls.readers.timestamps import BAD, BadTime
-from gridcls.signals.samples import SECOND, Block, Ints
+from gridcls.signals.samples import Block, Ints
 
 MAX_COLUMNS = 2048
-_STEPS_TO_JUDGE = 8
+_NUMBERS = ("int", "uint", "halffloat", "float", "double", "null")
 _OPTIONS = pa.ipc.IpcReadOptions(use_threads=False)
 
 Message = tuple[KafkaRecord, Outline]
 
 
 class ArrowReader:
-    def __init__(self, mapping: Mapping, rate_hz: float | None, max_bytes: int) -> None:
-        self._mapping, self._native = mapping, Mapping(Input(), mapping.channels)
-        self._rate_hz, self._max_bytes = rate_hz, max_bytes
+    def __init__(self, mapping: Mapping, max_bytes: int) -> None:
+        self._mapping, self._native = mapping, mapping.native
+        self._max_bytes = max_bytes
 
     def read(self, records: Sequence[KafkaRecord], parsed: Parsed) -> None:
         groups: dict[bytes, list[Message]] = {}
@@ -39,7 +40,7 @@ class ArrowReader:
             except (ValueError, struct.error) as error:
                 parsed.refuse(record, "undecodable", f"broken Arrow: {error}"[:120])
                 continue
-            if max(shape.size, shape.rows * len(self._mapping.channels)) > self._max_bytes:
+            if max(shape.size, shape.rows * self._mapping.usual) > self._max_bytes:
                 parsed.refuse(record, "too_large", f"it expands to {shape.size} bytes in {shape.rows} rows")
             else:
                 groups.setdefault(shape.schema, []).append((record, shape))
@@ -73,16 +74,22 @@ class ArrowReader:
         mapping = self._native if marked else self._mapping
         table = reader.read_all()
         counts = np.array([shape.rows for _, shape in group])
-        if not (channels := mapping.match(names)) or not counts.all():
+        channels = {
+            column: (places[0], factor)
+            for column, (places, factor) in mapping.match(names).items()
+            if column not in mapping.optional
+            or str(table.schema.types[places[0]]).startswith(_types(mapping, column))
+        }
+        if not channels or not counts.all():
             raise Refused("no_channels", "it has no rows, or none of signal.channels: check input.channels")
 
-        values = np.full((table.num_rows, len(mapping.channels)), np.nan, np.float32)
-        for column, (places, factor) in channels.items():
-            cells = _checked(
-                table, places[0], "bad_value", ("int", "uint", "halffloat", "float", "double", "null")
-            )
+        wanted = mapping.columns(channels)
+        roles = tuple(mapping.channels[column] for column in wanted)
+        values = np.full((table.num_rows, len(wanted)), np.nan, np.float32)
+        for column, (place, factor) in channels.items():
+            cells = _checked(table, place, "bad_value", _types(mapping, column))
             cells = cells.cast(pa.float64(), safe=False) if cells.null_count else cells
-            values[:, column] = mapping.scaled(cells.to_numpy(zero_copy_only=False), factor)
+            values[:, wanted.index(column)] = mapping.scaled(cells.to_numpy(zero_copy_only=False), factor)
         times = _times(table, mapping)
         owner = np.repeat(np.arange(len(group)), counts)
         sources, codes = _sources(table, mapping.input, [record for record, _ in group], owner)
@@ -92,14 +99,16 @@ class ArrowReader:
             order = np.argsort(key, kind="stable")
             key, codes, times, values = key[order], codes[order], times[order], values[order]
         starts = np.flatnonzero(np.diff(key, prepend=-1))
-        if self._rate_hz and not marked:
-            _check_rate(times, starts, self._rate_hz)
         offsets = [group[at][0].offset for at in owner[starts].tolist()]
         spans = pairwise([*starts.tolist(), len(times)])
         return [
-            Block(sources[code], times[start:end], values[start:end], "", offset, offset)
+            Block(sources[code], times[start:end], values[start:end], "", offset, offset, roles)
             for (start, end), code, offset in zip(spans, codes[starts].tolist(), offsets, strict=True)
         ]
+
+
+def _types(mapping: Mapping, column: int) -> tuple[str, ...]:
+    return _NUMBERS + ("bool",) * (mapping.channels[column] in CONTACTS)
 
 
 def _checked(table: pa.Table, at: int, reason: str, kinds: tuple[str, ...]) -> pa.Array:
@@ -158,15 +167,3 @@ def _sources(
             raise Refused("bad_source", f"the source {shown(one)} is not text of 1 to 200 characters")
         renumbered.append(numbers.setdefault(name, len(numbers)))
     return list(numbers), np.array(renumbered, np.int64)[codes]
-
-
-def _check_rate(times: Ints, starts: Ints, rate_hz: float) -> None:
-    """Refuses a run of samples in which no step at all is the configured one."""
-    period = SECOND / rate_hz
-    steps = np.diff(times, prepend=0)
-    steps[starts] = 0
-    rounded = (steps % 1_000_000 == 0) & (np.abs(steps - period) < 1_000_000)
-    fitting = np.add.reduceat(((np.abs(steps - period) < 0.1 * period) | rounded) & (steps > 0), starts)
-    judged = np.add.reduceat(steps > 0, starts) >= _STEPS_TO_JUDGE
-    if (judged & (fitting == 0)).any():
-        raise Refused("wrong_rate", f"its rows are not 1/{rate_hz:g} s apart, as the config has it")

@@ -7,25 +7,29 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from itertools import islice
+from dataclasses import dataclass
+from itertools import groupby, islice
 from operator import attrgetter
 
 import msgspec
 import numpy as np
 
+from gridcls.config.detection import FurtherSignal, SignalSettings
 from gridcls.config.mapping import Input
+from gridcls.config.roles import ROLES
 from gridcls.config.settings import Settings
 from gridcls.readers.mapping import Mapping
 from gridcls.readers.messages.arrow_format import ArrowReader
 from gridcls.readers.messages.arrow_framing import CONTINUE
+from gridcls.readers.messages.block_spacing import UNSTATED, BlockSpacing, Spacing
 from gridcls.readers.messages.frame_assembly import Assembler, Open, PartialFrame
 from gridcls.readers.messages.json_format import JsonReader
 from gridcls.readers.messages.json_paths import too_deep
+from gridcls.readers.messages.json_rows import RATE_FIELD
 from gridcls.readers.messages.parsed import JSON_MARK, Failure, KafkaRecord, Parsed, Samples
 from gridcls.readers.messages.sparse import SMALL_BYTES, refuse_sparse
 from gridcls.signals.sample_grid import Slots
-from gridcls.signals.samples import Block
+from gridcls.signals.samples import SECOND, Block
 from gridcls.wire import Checkpointed
 
 __all__ = ["Decoded", "Decoder", "Failure"]
@@ -53,21 +57,25 @@ class _DecoderState(Checkpointed):
     held: dict[str, _HeldRows]
     # Channel bits are text, since they can outgrow msgpack's integers.
     frames: dict[str, tuple[str, bool, list[tuple[int, int, int, str, list[float]]]]]
+    spacing: dict[str, Spacing]
 
 
 class Decoder:
-    def __init__(self, settings: Settings, *, check_rate: bool = True) -> None:
-        signal, self._limits = settings.signal, settings.limits
-        rate_hz, self._channels = signal.sample_rate_hz, signal.channels
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self._limits, rate_hz = settings, settings.limits, settings.signal.sample_rate_hz
         self._slots, self._hop = Slots(rate_hz), settings.hop_samples
-        mapping, size = replace(Mapping.of(settings), channels=signal.channels), settings.limits.message_bytes
-        self._json = self._marked = JsonReader(mapping, rate_hz, size)
+        mapping, size = Mapping.of(settings), settings.limits.message_bytes
+        self._mapping, self._channels = mapping, list(mapping.channels)
+        self._json = self._marked = JsonReader(mapping, size)
         if settings.input != Input():
-            self._marked = JsonReader(Mapping(Input(), signal.channels), rate_hz, size)
-        self._arrow = ArrowReader(mapping, rate_hz if check_rate else None, size)
-        patience = min(max(2, round(settings.quality.lateness_s * rate_hz)), MAX_HELD_ROWS)
-        self._assembler = Assembler(len(signal.channels), patience, settings.limits.sources)
-        self._row = np.dtype([("time", "<i8"), ("offset", "<i8"), ("values", "<f4", (len(signal.channels),))])
+            self._marked = JsonReader(mapping.native, size)
+        self._arrow = ArrowReader(mapping, size)
+        self._spacing = BlockSpacing(self._expected_rate, settings.limits.sources)
+        lateness_s = settings.quality.lateness_s
+        patience = min(max(2, round(lateness_s * rate_hz)), MAX_HELD_ROWS)
+        patience_ns = round((lateness_s - 0.5 / rate_hz) * SECOND)
+        self._assembler = Assembler(len(self._channels), patience, patience_ns, settings.limits.sources)
+        self._row = np.dtype([("time", "<i8"), ("offset", "<i8"), ("values", "<f4", (len(self._channels),))])
         self._held: dict[str, _HeldRows] = {}
         self._origin = ""
 
@@ -77,9 +85,9 @@ class Decoder:
         failures: dict[int, Failure] = {}
         for start in range(0, len(records), _RECORDS_AT_ONCE):
             parsed = self._parse(records[start : start + _RECORDS_AT_ONCE])
+            self._pass_on(parsed, released)
             for failure in parsed.failures:
                 failures.setdefault(failure.offset, failure)
-            self._pass_on(parsed, released)
         return Decoded(self._blocks(released), [failures[offset] for offset in sorted(failures)])
 
     def peek(self, records: Sequence[KafkaRecord]) -> list[Block] | None:
@@ -99,17 +107,20 @@ class Decoder:
     def forget(self, source: str) -> None:
         self._held.pop(source, None)
         self._assembler.open.pop(source, None)
+        self._spacing.sources.pop(source, None)
 
     def state(self) -> bytes:
         frames = {
             name: (
                 hex(waiting.seen),
                 waiting.settled,
-                [(slot, f.time_ns, f.offset, hex(f.present), f.values) for slot, f in waiting.frames.items()],
+                [(f.slot, f.time_ns, f.offset, hex(f.present), f.values) for f in waiting.frames.values()],
             )
             for name, waiting in self._assembler.open.items()
         }
-        return msgspec.msgpack.encode(_DecoderState(self._channels, self._origin, self._held, frames))
+        return msgspec.msgpack.encode(
+            _DecoderState(self._channels, self._origin, self._held, frames, self._spacing.sources)
+        )
 
     def restore(self, state: bytes) -> None:
         """Raises ValueError if the state is damaged, or was saved with other channels."""
@@ -119,10 +130,13 @@ class Decoder:
         self._origin, self._held, self._assembler.open = saved.origin, saved.held, {}
         for name, (seen, settled, rows) in saved.frames.items():
             frames = {
-                slot: PartialFrame(at, offset, int(bits, 16), values)
+                at: PartialFrame(slot, at, offset, int(bits, 16), values)
                 for slot, at, offset, bits, values in rows
             }
-            self._assembler.open[name] = Open(frames, int(seen, 16), settled)
+            self._assembler.open[name] = Open(
+                frames, int(seen, 16), settled, {frame.slot: frame for frame in frames.values()}
+            )
+        self._spacing.sources = saved.spacing
 
     @np.errstate(over="ignore", invalid="ignore")  # a huge value becomes infinite
     def _parse(self, records: Sequence[KafkaRecord]) -> Parsed:
@@ -174,11 +188,28 @@ class Decoder:
             if (before := bisect_right(offsets, block.first_offset)) > taken:
                 self._hold(islice(rows, before - taken), released)
                 taken = before
+            if block.rate_hz == UNSTATED and not self._spacing.space(block):
+                parsed.failures.append(Failure(block.first_offset, "wrong_rate", f"it needs {RATE_FIELD}"))
+                continue
             ready = released.setdefault(block.source, [])
             if held := self._held.pop(block.source, None):
                 ready.append(held.rows)
             ready.append(block)
         self._hold(rows, released)
+
+    def _expected_rate(self, block: Block) -> tuple[float | None, bool]:
+        settings, own = self._settings, self._settings.source(block.source)
+        if own.sample_rate_hz:
+            return own.sample_rate_hz, False
+        if block.channels == self._mapping.usual_channels:
+            return settings.signal.sample_rate_hz, not settings.is_triggered(block.source)
+        signals: dict[str, SignalSettings | FurtherSignal] = {settings.signal.kind: settings.signal}
+        for kind, signal in [*signals.items(), *settings.signals.items()]:
+            if not set(block.channels or ()).isdisjoint(ROLES.get(kind) or signal.channels or ()):
+                return signal.sample_rate_hz, (
+                    signal.triggered if own.triggered is None else own.triggered
+                ) is False
+        return None, False
 
     def _hold(self, rows: Iterable[tuple[str, bytes, int, bool]], released: Released) -> None:
         holding = self._held
@@ -204,27 +235,34 @@ class Decoder:
         return packed
 
     def _blocks(self, released: Released) -> list[Block]:
-        """One block for each source."""
+        """One block for each source, unless its rate or its channels differ from one message to the next."""
         packed = b"".join([part for parts in released.values() for part in parts if type(part) is bytearray])
-        rows = np.frombuffer(packed, self._row)
-        times, offsets, values = rows["time"].copy(), rows["offset"], rows["values"].copy()
-        blocks, start = [], 0
+        rows, mapping = np.frombuffer(packed, self._row), self._mapping
+        times, offsets, values, channels = rows["time"].copy(), rows["offset"], rows["values"], None
+        if np.isnan(values[:, mapping.usual :]).all():
+            values, channels = values[:, : mapping.usual], mapping.usual_channels
+        values, start = values.copy(), 0
+        pieces: dict[str, list[Block]] = {}
         for source, parts in released.items():
-            pieces = []
             for part in parts:
                 if isinstance(part, bytearray):
-                    end = start + len(part) // self._row.itemsize
-                    first, last = offsets.item(start), offsets.item(end - 1)
-                    part, start = Block(source, times[start:end], values[start:end], "", first, last), end
-                pieces.append(part)
-            block = pieces[0]
-            if len(pieces) > 1:
-                block.time_ns = np.concatenate([piece.time_ns for piece in pieces])
-                block.values = np.concatenate([piece.values for piece in pieces])
-                block.last_offset = pieces[-1].last_offset
-            block.origin = self._origin
-            blocks.append(block)
-        return blocks
+                    span = slice(start, start := start + len(part) // self._row.itemsize)
+                    first, last = offsets.item(span.start), offsets.item(start - 1)
+                    part = Block(source, times[span], values[span], "", first, last, channels)
+                part.origin = self._origin
+                for block in mapping.sources(part):
+                    pieces.setdefault(block.source, []).append(block)
+        alike = attrgetter("channels", "rate_hz")
+        return [_joined(list(run)) for own in pieces.values() for _, run in groupby(own, alike)]
+
+
+def _joined(pieces: list[Block]) -> Block:
+    block = pieces[0]
+    if len(pieces) > 1:
+        block.time_ns = np.concatenate([piece.time_ns for piece in pieces])
+        block.values = np.concatenate([piece.values for piece in pieces])
+        block.last_offset = pieces[-1].last_offset
+    return block
 
 
 def _in_order(parts: list[Samples]) -> Samples:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from gridcls.config.settings import Settings
-from gridcls.readers.messages.json_format import steps
+from gridcls.readers.messages.block_spacing import steps
 from gridcls.readers.messages.json_rows import RATE_FIELD
 from gridcls.readers.messages.parsed import MARK
 from gridcls.signals.sample_grid import Slots
@@ -22,13 +22,13 @@ _JSON_BYTES_A_VALUE = 25
 
 
 def encode(block: Block, settings: Settings, form: Form) -> Iterator[bytes]:
-    channels = settings.signal.channels
+    channels = list(block.channels or settings.signal.channels)
     budget = min(MAX_BYTES, settings.limits.message_bytes) - sum(len(name) + 120 for name in channels) - 1500
     if form == "sample":
         return _samples(block, channels)
     if form == "block":
         most = budget // (_JSON_BYTES_A_VALUE * len(channels))
-        return _blocks(block, channels, settings.signal.sample_rate_hz, max(1, most))
+        return _blocks(block, channels, block.rate_hz or settings.signal.sample_rate_hz, max(1, most))
     return _arrow(block, channels, max(1, budget // (12 + len(block.source.encode()) + 4 * len(channels))))
 
 

@@ -1,17 +1,17 @@
 """The rows of JSON messages as samples and blocks. All that can wait is done once, for the whole poll."""
 
-import math
 import struct
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from itertools import chain, groupby, starmap
-from operator import itemgetter
+from itertools import chain, compress, groupby, repeat, starmap
+from operator import is_not, itemgetter
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gridcls.readers.mapping import Feed, Mapping
+from gridcls.readers.messages.block_spacing import UNSTATED, steps
 from gridcls.readers.messages.json_rows import ABSENT, RATE_FIELD, UNFIT, Row, Rows
 from gridcls.readers.messages.parsed import KafkaRecord, Parsed, Refused, Samples
 from gridcls.readers.names import shown, source_name, split_tag
@@ -21,15 +21,16 @@ from gridcls.signals.samples import SECOND, Block, Floats, Ints
 _BYTES_AT_ONCE = 2**20  # of blocks, which can expand to many times their size
 _NO_CHANNELS = "it has none of signal.channels: check input.channels"
 
-# A row with arrays: how many samples it has, its message, its heads, and its doubles feed by feed.
-Packed = tuple[int, KafkaRecord, Row, bytes]
+# A row with arrays: its shape, its message, its heads, and its doubles feed by feed.
+# The shape is how many samples it has, at what rate, and which of the feeds.
+Shape = tuple[int, float, tuple[bool, ...]]
+Packed = tuple[Shape, KafkaRecord, Row, bytes]
 
 
 class JsonReader:
-    def __init__(self, mapping: Mapping, rate_hz: float, max_values: int) -> None:
-        self._mapping, self._input, self._rate_hz = mapping, mapping.input, rate_hz
-        self._rows, self._max_samples = Rows(mapping, max_values), max_values // len(mapping.channels)
-        self._native = self._rows.feeds == [Feed(role, at, 1.0) for at, role in enumerate(mapping.channels)]
+    def __init__(self, mapping: Mapping, max_values: int) -> None:
+        self._mapping, self._input = mapping, mapping.input
+        self._rows, self._max_values = Rows(mapping, max_values), max_values
         self._source_name = lru_cache(maxsize=2**17, typed=True)(source_name)
         self._tag = lru_cache(maxsize=2**17, typed=True)(self._read_tag)
 
@@ -83,7 +84,8 @@ class JsonReader:
         raw = _doubles(cells).reshape(len(owners), -1)
         named, stamps = self._heads(heads, owners)
         times = self._mapping.clock.many(stamps)
-        empty = (raw == ABSENT).all(axis=1)
+        absent = raw == ABSENT
+        empty = absent.all(axis=1)
         wanted, columns = np.ones(len(owners), bool), None
         if self._input.tag:
             tags = list(map(self._tag, heads[self._rows.sources], named))
@@ -94,7 +96,12 @@ class JsonReader:
             factors = np.array([[tag[2]] for tag in tags])
             values = self._mapping.scaled(np.where(raw == ABSENT, np.nan, raw), factors).astype(np.float32)
         else:
-            sources, values = list(map(self._source_name, named)), self._values(raw)
+            there = ~absent.all(axis=0)
+            feeds = list(compress(self._rows.feeds, there.tolist()))
+            sources, values = (
+                list(map(self._source_name, named)),
+                self._values(raw[:, there], feeds, range(len(self._mapping.channels))),
+            )
 
         bad = times == BAD
         if None in sources:
@@ -118,41 +125,56 @@ class JsonReader:
         heads, rate_hz = self._rows.heads, row[-1]
         if self._input.tag:
             raise Refused("bad_value", f"input.tag is set, so {self._input.value} must be one number")
-        if rate_hz not in (self._rate_hz, None) and not math.isclose(rate_hz, self._rate_hz, rel_tol=1e-6):
-            raise Refused("wrong_rate", f"{RATE_FIELD} is {rate_hz:g}, and the config has {self._rate_hz:g}")
+        if rate_hz is not None and not 0 < rate_hz < SECOND:
+            raise Refused("wrong_rate", f"{RATE_FIELD} is {rate_hz:g}")
         cells = row[heads:-1]
+        there = tuple(map(is_not, cells, repeat(ABSENT)))
         try:
-            if 0 < (count := len(cells[0])) <= self._max_samples:
-                return count, record, row[:heads], b"".join(starmap(_packer(count), cells))
-        except (struct.error, TypeError):
+            own = list(compress(cells, there))
+            if 0 < (count := len(own[0])) <= self._max_values // max(len(own), self._mapping.usual):
+                doubles = b"".join(starmap(_packer(count), own))
+                return (count, rate_hz or UNSTATED, there), record, row[:heads], doubles
+        except (struct.error, TypeError, IndexError):
             pass  # a null, a plain number, or arrays of different lengths
-        lengths = {len(cell) for cell in cells if type(cell) is list} or {1}
+        named = [cell for cell, optional in zip(cells, self._rows.optional, strict=True) if not optional]
+        deciding = named if named.count(ABSENT) < len(named) else cells
+        lengths = {len(cell) for cell in deciding if type(cell) is list} or {1}
         count = max(lengths)
         if len(lengths) > 1:
             raise Refused("bad_value", f"its arrays differ in length, from {min(lengths)} to {count}")
-        if not count or (count == 1 and cells.count(ABSENT) == len(cells)):
+        if not (count and any(there)):
             raise Refused("no_channels", _NO_CHANNELS if count else "its arrays are empty")
-        if count > self._max_samples:
+        there = tuple(len(cell) == count if type(cell) is list else cell is not ABSENT for cell in cells)
+        if count > self._max_values // max(sum(there), self._mapping.usual):
             raise Refused("too_large", f"{count} samples in one message")
-        flat = list(chain.from_iterable([cell if type(cell) is list else [cell] * count for cell in cells]))
-        return count, record, row[:heads], _doubles(flat).tobytes()
+        arrays = [cell if type(cell) is list else [cell] * count for cell in compress(cells, there)]
+        doubles = _doubles(list(chain.from_iterable(arrays))).tobytes()
+        return (count, rate_hz or UNSTATED, there), record, row[:heads], doubles
 
     def _blocks(self, packed: list[Packed], parsed: Parsed) -> None:
         _, owners, heads, _ = zip(*packed, strict=True)
         named, stamps = self._heads(list(map(list, zip(*heads, strict=True))), owners)
         starts, first = self._mapping.clock.many(stamps), 0
-        for count, group in groupby(packed, itemgetter(0)):
-            raw = np.frombuffer(b"".join(map(itemgetter(3), group))).reshape(-1, len(self._rows.feeds), count)
+        for (count, rate_hz, there), group in groupby(packed, itemgetter(0)):
+            feeds = list(compress(self._rows.feeds, there))
+            wanted = self._mapping.columns({feed.column for feed in feeds})
+            channels = tuple(self._mapping.channels[column] for column in wanted)
+            raw = np.frombuffer(b"".join(map(itemgetter(3), group))).reshape(-1, len(feeds), count)
             own = slice(first, first := first + len(raw))
-            times = starts[own, None] + steps(count, self._rate_hz)
+            after = steps(count, rate_hz) if rate_hz else np.zeros(count, np.int64)
+            times, cells = starts[own, None] + after, self._values(raw.swapaxes(1, 2), feeds, wanted)
             timed = ((starts[own] != BAD) & (times[:, -1] < END_S * SECOND)).tolist()
-            columns = owners[own], named[own], stamps[own], timed, times, self._values(raw.swapaxes(1, 2))
+            columns = owners[own], named[own], stamps[own], timed, times, cells
             for record, name, stamp, is_timed, time_ns, values in zip(*columns, strict=True):
                 try:
                     if (source := self._source_name(name)) is None:
                         raise Refused("bad_source", _bad_source(name))
-                    time_ns = time_ns if is_timed else self._times(stamp, count)
-                    parsed.blocks.append(Block(source, time_ns, values, "", record.offset, record.offset))
+                    time_ns = time_ns if is_timed else self._times(stamp, after)
+                    each_timed = count == 1 or (type(stamp) is list and len(stamp) == count)
+                    stated = rate_hz or (None if each_timed else UNSTATED)
+                    parsed.blocks.append(
+                        Block(source, time_ns, values, "", record.offset, record.offset, channels, stated)
+                    )
                 except Refused as refusal:
                     parsed.refuse(record, refusal.reason, refusal.detail)
 
@@ -166,25 +188,26 @@ class JsonReader:
             ]
         return named, _first(columns[rows.names :])
 
-    def _times(self, stamp: Any, count: int) -> Ints:
-        if type(stamp) is list and len(stamp) == count:
+    def _times(self, stamp: Any, after: Ints) -> Ints:
+        if type(stamp) is list and len(stamp) == len(after):
             times = self._mapping.clock.many(stamp)
         else:
-            times = self._time(stamp) + steps(count, self._rate_hz)
+            times = self._time(stamp) + after
         if times.min() < 0 or times[-1] >= END_S * SECOND:
             raise Refused("bad_time", "not every sample has a time between 1970 and 2200")
         return times
 
-    def _values(self, raw: NDArray[np.float64]) -> Floats:
-        """From (..., feeds) to (..., channels)."""
-        if self._native:
-            values = raw.astype(np.float32, order="C")
-            values[raw == ABSENT] = np.nan
+    def _values(self, raw: NDArray[np.float64], feeds: list[Feed], columns: Sequence[int]) -> Floats:
+        """From (..., feeds) to (..., columns)."""
+        values = np.full((*raw.shape[:-1], len(columns)), np.nan, np.float32)
+        if [(column, factor) for _, column, factor in feeds] == [(at, 1.0) for at in columns[: len(feeds)]]:
+            np.copyto(values[..., : len(feeds)], raw, "same_kind", where=raw != ABSENT)
             return values
-        values = np.full((*raw.shape[:-1], len(self._mapping.channels)), np.nan, np.float32)
-        for at, (_, column, factor) in reversed(list(enumerate(self._rows.feeds))):
+        for at, (_, column, factor) in reversed(list(enumerate(feeds))):
             cells = raw[..., at]
-            np.copyto(values[..., column], self._mapping.scaled(cells, factor), where=cells != ABSENT)
+            np.copyto(
+                values[..., columns.index(column)], self._mapping.scaled(cells, factor), where=cells != ABSENT
+            )
         return values
 
     def _time(self, stamp: Any) -> int:
@@ -206,13 +229,6 @@ class JsonReader:
         for column, (_, factor) in self._mapping.match([name]).items():
             return source_name(source), column, factor
         return None, -1, 1.0
-
-
-@lru_cache(maxsize=32)
-def steps(count: int, rate_hz: float) -> Ints:
-    """The time of each of a block's samples after its first."""
-    after: Ints = np.rint(np.minimum(np.arange(count) * (SECOND / rate_hz), 1e18)).astype(np.int64)
-    return after
 
 
 @lru_cache(maxsize=32)

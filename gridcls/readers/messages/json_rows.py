@@ -12,6 +12,7 @@ from typing import Any
 
 import msgspec
 
+from gridcls.config.roles import CONTACTS
 from gridcls.readers.mapping import Feed, Mapping
 from gridcls.readers.messages.json_paths import look_up, split_path, typed
 from gridcls.readers.messages.parsed import Refused
@@ -28,17 +29,28 @@ class Rows:
     def __init__(self, mapping: Mapping, max_values: int) -> None:
         # Each costs Python hundreds of bytes, however short its text.
         given, self._max_objects = mapping.input, max(1024, max_values // max(128, len(mapping.channels)))
-        self.feeds = [Feed(given.value, 0, 1.0)] if given.tag else mapping.feeds
         sources = list(dict.fromkeys([given.source, "source"])) if given.source_from == "field" else []
         names = sources + ([given.tag] if given.tag else [])
         heads = names + list(dict.fromkeys([given.time, "time"]))
         # Where in a row the sources end, then the tag, then the times.
         self.sources, self.names, self.heads = len(sources), len(names), len(heads)
         self._head_paths = [split_path(name) for name in heads]
-        self._feed_paths = [
-            (name,) if name in mapping.channels else split_path(name) for name, _, _ in self.feeds
-        ]
         self._batch = split_path(given.batch) if given.batch else None
+        feeds = [Feed(given.value, 0, 1.0)] if given.tag else mapping.feeds
+        paths = {
+            feed: (feed.name,) if feed.name in mapping.channels else split_path(feed.name) for feed in feeds
+        }
+        named = [path for feed, path in paths.items() if feed.column not in mapping.optional]
+        taken = {path[0] for path in (*named, *self._head_paths)}
+        self.feeds = [feed for feed in feeds if feed.column not in mapping.optional or feed.name not in taken]
+        self.optional = [feed.column in mapping.optional for feed in self.feeds]
+        self._feed_paths = [paths[feed] for feed in self.feeds]
+        self._contacts = {
+            at for at, feed in enumerate(self.feeds) if mapping.channels[feed.column] in CONTACTS
+        }
+        self._under: dict[str, list[int]] = {}  # the feeds, by the key that their paths start with
+        for at, path in enumerate(self._feed_paths):
+            self._under.setdefault(path[0], []).append(at)
 
         head = [
             (path, str | int | None if at < len(names) else str | int | float | None, None)
@@ -78,10 +90,17 @@ class Rows:
             row[: self.names] = [
                 cell if type(cell) in (str, int) else _no_name(cell) for cell in row[: self.names]
             ]
-            for path in self._feed_paths:
-                cell = look_up(item, path, ABSENT)
-                row.append([_number(one) for one in cell] if type(cell) is list else _number(cell))
-            rows.append([*row, _number(item.get(RATE_FIELD))])
+            cells: list[Any] = [ABSENT] * len(self.feeds)
+            for at in [at for key in item if key in self._under for at in self._under[key]]:
+                cell = look_up(item, self._feed_paths[at], ABSENT)
+                if at in self._contacts:
+                    cell = [_bit(one) for one in cell] if type(cell) is list else _bit(cell)
+                try:
+                    cells[at] = [_number(one) for one in cell] if type(cell) is list else _number(cell)
+                except Refused:
+                    if not self.optional[at]:
+                        raise
+            rows.append([*row, *cells, _number(item.get(RATE_FIELD))])
         return rows
 
 
@@ -91,6 +110,10 @@ def _never(value: bytes) -> Any:
 
 def _no_name(cell: Any) -> str | None:
     return None if cell is None else ""
+
+
+def _bit(cell: Any) -> Any:
+    return int(cell) if type(cell) is bool else cell
 
 
 def _number(cell: Any) -> float | None:

@@ -39,4 +39,8 @@ def refuse_sparse(records: Sequence[KafkaRecord], parsed: Parsed, slots: Slots) 
 
 
 def _is_hole(time_ns: Ints, slots: Slots) -> np.ndarray:
-    return np.abs(np.diff(slots.of(time_ns))) > _HOLE_SAMPLES
+    """For each step. Even steps, however long, are a slow device's."""
+    steps = np.abs(np.diff(time_ns))
+    shortest = steps[steps > 0].min(initial=slots.time_ns(1))
+    uneven = np.abs(np.diff(steps, prepend=steps[:1])) > steps // 4
+    return np.asarray((steps // _HOLE_SAMPLES > shortest) & uneven)

@@ -46,17 +46,21 @@ def name_events(
     announcements: list[Announcement], model: ModelVersion, settings: Settings, batch: int
 ) -> None:
     """An event is named once, when it is first announced, and keeps that name and model version."""
-    new = [announcement.disturbance for announcement in announcements if announcement.first]
-    for disturbance in new:
-        disturbance.model = model.id
-    judged = [disturbance for disturbance in new if is_whole(_window(disturbance))]
+    new = [one for one in announcements if one.first]
+    for one in new:
+        one.disturbance.model = model.id
+    judged = [
+        one.disturbance
+        for one in new
+        if one.params.common_form.is_faithful and is_whole(_window(one.disturbance))
+    ]
     for first in range(0, len(judged), batch):
         _judge(judged[first : first + batch], model, settings)
 
 
 def as_findings(announcements: list[Announcement], settings: Settings) -> list[Finding]:
     findings = []
-    for disturbance, event, capture, first_announcement in announcements:
+    for disturbance, event, capture, first_announcement, params in announcements:
         event.model, event.guess = disturbance.model, disturbance.guess
         if disturbance.model_class and disturbance.guess:
             event.name, event.decided_by = disturbance.model_class, "model"
@@ -64,9 +68,10 @@ def as_findings(announcements: list[Announcement], settings: Settings) -> list[F
         elif not disturbance.peak_steps:
             event.decided_by = "model"  # it opened this one, though it then had no name for it
         event.rate(settings.metrics.severity)
+        finding = Finding(event, _window(disturbance), capture, signal_kind=params.signal_kind)
         if first_announcement and event.state != "open":
-            findings.append(Finding(replace(event, state="open"), _window(disturbance), capture))
-        findings.append(Finding(event, _window(disturbance), capture))
+            findings.append(replace(finding, event=replace(event, state="open")))
+        findings.append(finding)
     return findings
 
 

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
 
 import msgspec
 import numpy as np
@@ -34,7 +33,7 @@ class MaskedBlock(msgspec.Struct, gc=False):
             return
         for first in range(0, len(self.rows), most):
             span = slice(first, first + most)
-            block = replace(self.block, time_ns=self.block.time_ns[span], values=self.block.values[span])
+            block = self.block.rows(span)
             yield msgspec.structs.replace(
                 self, block=block, rows=self.rows[span], reasons=self.reasons[span], plain=False
             )

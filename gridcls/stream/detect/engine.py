@@ -5,9 +5,11 @@ however they are batched. All state is in the sources, so that a checkpoint of t
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain, count, repeat
+from typing import TypeVar
 
 import numpy as np
 
@@ -20,6 +22,7 @@ from gridcls.signals.readings import HopSummary, Readings
 from gridcls.signals.samples import SECOND, Block
 from gridcls.stream.detect.classification import Scores, as_findings, name_events, score_windows
 from gridcls.stream.detect.cleaning import mask_blocks
+from gridcls.stream.detect.device_learner import Sorted
 from gridcls.stream.detect.model_trigger import WindowScore
 from gridcls.stream.detect.parameters import Parameters
 from gridcls.stream.detect.source import Announcement, Hop, Source
@@ -35,6 +38,8 @@ Sources = dict[str, Source]  # of one partition, or of one replay
 # What is known of a hop without its source's state: its summary, its batch's readings with its place in
 # them, whether its window is whole, and the model's word on that.
 HopReading = tuple[HopSummary, Readings, int, bool, WindowScore | None]
+T = TypeVar("T")
+U = TypeVar("U")
 
 
 @dataclass
@@ -57,12 +62,6 @@ class Engine:
     def __init__(self, settings: Settings, models: Mapping[Kind, ModelVersion] | None = None) -> None:
         self.params, self.models = Parameters(settings), models or {}
         self.sources: Sources = {}
-        values = self.params.window * len(settings.signal.channels)
-        self._batch = max(1, min(_BATCH_HOPS, _BATCH_VALUES // values))
-
-    @property
-    def model(self) -> ModelVersion | None:
-        return self.models.get(self.params.signal.kind)
 
     def feed(self, blocks: Iterable[Block]) -> Report:
         return self.feed_together([(self.sources, blocks)])[0]
@@ -79,7 +78,7 @@ class Engine:
             for name, source in fed.items():
                 source.trim(self.params)
                 if source.events or source.model_trigger.streak:
-                    report.disturbed[name] = source.cleaner.aligner.expected_ns(self.params)
+                    report.disturbed[name] = source.cleaner.aligner.expected_ns(self.params.of(source.device))
         return [report for *_, report in shares]
 
     def finish(self) -> Report:
@@ -94,29 +93,65 @@ class Engine:
             finding.provisional = True
         return report, [source.health for source in copies.values()]
 
+    def hops(self, blocks: Iterable[Block]) -> list[Hop]:
+        """Of a few blocks by themselves, cleaned and aligned, and not read."""
+        sources, hops, report = Sources(), list[Hop](), Report()
+        self._take(blocks, sources, hops, report)
+        self._end(sources, hops, report)
+        return hops
+
     def _finish(self, sources: Sources, report: Report) -> Report:
         hops: list[Hop] = []
-        for source in sources.values():
-            before = source.health.samples
-            _count(source.push(None, hops, self.params), source, report)
-            source.end_segment(hops, self.params)
-            report.accepted += source.health.samples - before
+        self._end(sources, hops, report)
         self._read_together([(sources, hops, report)])
         return report
 
+    def _end(self, sources: Sources, hops: list[Hop], report: Report) -> None:
+        params = self.params
+        held = [
+            (source, part)
+            for name, source in sources.items()
+            for part in source.learner.flush(name, params.expected, params.settings.source(name))
+        ]
+        self._align(held, sources, hops, report)
+        for source in sources.values():
+            before = source.health.samples
+            _count(source.finish(hops, params), source, report)
+            report.accepted += source.health.samples - before
+
     def _take(self, blocks: Iterable[Block], sources: Sources, hops: list[Hop], report: Report) -> Sources:
         """Adds the rows to their sources, which it returns, and the hops that they complete to `hops`."""
-        params, blocks = self.params, [block for block in blocks if len(block.time_ns)]
+        expected, settings = self.params.expected, self.params.settings
         touched: Sources = {}
-        for masked_block in mask_blocks(blocks, params) if blocks else ():
-            block = masked_block.block
+        parts: list[tuple[Source, Sorted]] = []
+        for block in blocks:
+            if not len(block.time_ns):
+                continue
             source = sources.get(block.source) or self._admit(block, sources)
             if source is None:
                 report.problems["too_many_sources"] += len(block.time_ns)
                 continue
             touched[block.source] = source
             source.mark(block)
+            for part in source.learner.push(block, expected, settings.source(block.source)):
+                parts.append((source, part))
+        self._align(parts, sources, hops, report)
+        return touched
+
+    def _align(
+        self, parts: list[tuple[Source, Sorted]], sources: Sources, hops: list[Hop], report: Report
+    ) -> None:
+        readable, of = [], self.params.of
+        for source, (device, block) in parts:
+            if device:
+                readable.append((source, of(device), block))
+            else:
+                _count(Counter(wrong_rate=len(block.time_ns)), source, report)
+        masked = _by_device([(params, block) for _, params, block in readable], mask_blocks)
+        for (source, params, _), masked_block in zip(readable, masked, strict=True):
             before = source.health.samples
+            if params.device != source.device or not source.health.signal_kind:
+                _count(source.switch(hops, params), source, report)
             if source.cleaner.passes(masked_block, params):
                 source.append(masked_block.rows, hops, params, flawless=not masked_block.missing)
             else:
@@ -128,7 +163,6 @@ class Engine:
                             waiting.trim(params)
                         hops.clear()
             report.accepted += source.health.samples - before
-        return touched
 
     def _admit(self, block: Block, sources: Sources) -> Source | None:
         if len(sources) >= self.params.settings.limits.sources:
@@ -145,20 +179,23 @@ class Engine:
         if not shares:
             return
         settings = self.params.settings
-        measured = self._measure([hop for _, hops, _ in shares for hop in hops], shares[0][2].scores)
+        measure = partial(self._measure, scores=shares[0][2].scores)
+        measured = _by_device([(hop.params, hop) for _, hops, _ in shares for hop in hops], measure)
         announcements = [self._read(hops, measured, len(sources), report) for sources, hops, report in shares]
-        if self.model:
-            name_events(list(chain(*announcements)), self.model, settings, self._batch)
+        for kind, model in self.models.items():
+            if of_kind := [one for one in chain(*announcements) if one.params.device.kind == kind]:
+                name_events(of_kind, model, settings, _batch(of_kind[0].params))
         for (_, _, report), own in zip(shares, announcements, strict=True):
             report.findings += as_findings(own, settings)
 
     def _read(
         self, hops: list[Hop], measured: Iterator[HopReading], crowd: int, report: Report
     ) -> list[Announcement]:
-        params, phases, announcements = self.params, self.params.meter.phases, list[Announcement]()
+        announcements: list[Announcement] = []
         # `measured` goes on with the hops of the next partition.
         for hop, (summary, readings, index, whole, score) in zip(hops, measured, strict=False):
-            source, segment = hop.source, hop.segment
+            source, segment, params = hop.source, hop.segment, hop.params
+            phases = params.meter.phases
             if not segment.begun:
                 source.begin(segment, params)
             tracker = source.tracker
@@ -177,21 +214,22 @@ class Engine:
             report.windows += whole
         return announcements
 
-    def _measure(self, hops: list[Hop], scores: Scores) -> Iterator[HopReading]:
-        params = self.params
-        for first in range(0, len(hops), self._batch):
-            batch = hops[first : first + self._batch]
+    def _measure(self, hops: list[Hop], params: Parameters, scores: Scores) -> Iterator[HopReading]:
+        size = _batch(params)
+        for first in range(0, len(hops), size):
+            batch = hops[first : first + size]
             whole = [hop.segment.has_window(hop.end - params.window, hop.end) for hop in batch]
-            model = self.model if any(whole) else None
+            model = (
+                self.models.get(params.device.kind) if any(whole) and params.common_form.is_faithful else None
+            )
             length = max(params.meter.length, params.window if model else 0)
             recent = np.array([hop.segment.cut(hop.end - length, hop.end) for hop in batch])
             readings = params.meter.read(recent[:, -params.meter.length :])
             summaries, scored = readings.summaries(), iter(list[WindowScore]())
             if model:
                 windows = recent[:, -params.window :]
-                scored = iter(
-                    score_windows(windows if all(whole) else windows[whole], model, params.settings, scores)
-                )
+                windows = params.common_form(windows if all(whole) else windows[whole])
+                scored = iter(score_windows(windows, model, params.settings, scores))
             window_scores = [next(scored, None) if is_whole else None for is_whole in whole]
             yield from zip(summaries, repeat(readings), count(), whole, window_scores)
 
@@ -202,6 +240,25 @@ def compacted(sources: Sources) -> Sources:
         if source.segment:
             source.segment.buffer = source.segment.rows
     return sources
+
+
+def _by_device(
+    items: list[tuple[Parameters, T]], work: Callable[[list[T], Parameters], Iterable[U]]
+) -> Iterator[U]:
+    """Does the work for all the items of one sort of device at once, and gives the results in their order."""
+    groups: dict[Parameters, list[T]] = {}
+    for params, item in items:
+        groups.setdefault(params, []).append(item)
+    results = {params: iter(work(group, params)) for params, group in groups.items()}
+    return (next(results[params]) for params, _ in items)
+
+
+def _batch(params: Parameters) -> int:
+    common = params.expected.kinds[params.device.kind]
+    values = max(
+        params.window * len(params.signal.channels), common.window_samples * len(common.signal.channels)
+    )
+    return max(1, min(_BATCH_HOPS, _BATCH_VALUES // values))
 
 
 def _count(problems: Counter[str], source: Source, report: Report) -> None:

@@ -1,30 +1,52 @@
-"""The sizes and helpers that follow from the settings, worked out once."""
+"""The sizes and helpers that follow from the settings and a device, worked out once for all its like."""
 
+import copy
 import hashlib
 import math
+from functools import lru_cache
 
+from gridcls.config.detection import Window
 from gridcls.config.settings import Settings
+from gridcls.signals.common_form import CommonForm
 from gridcls.signals.readings import Meter
 from gridcls.signals.rules import LONG_HOLD_S
 from gridcls.signals.sample_grid import Slots
 from gridcls.signals.signal import Signal
 from gridcls.signals.windows import lead
+from gridcls.stream.detect.device import Device, Expected
 
 MAX_LATENESS_SAMPLES = 50_000
 # The sections that decide what is found in the samples of every source.
-DETECTION = {"signal", "window", "input", "quality", "rules", "detector", "events"}
+DETECTION = {"signal", "signals", "window", "input", "quality", "rules", "detector", "events"}
 
 
 class Parameters:
     """Lengths are in samples unless their names say otherwise."""
 
     def __init__(self, settings: Settings) -> None:
-        self.settings = settings
-        self.signal = Signal.of(settings)
-        rate = self.signal.sample_rate_hz
+        """Those of a device that is just as `[signal]` has it. `of` gives those of any other."""
+        self.settings, self.expected = settings, Expected(settings)
+        self.config = settings.model_dump_json(include={*DETECTION, "sources"})
+        self.config_id = _digest(self.config)
+        self.checkpoint_id = _digest(settings.model_dump_json(include=DETECTION))
+        self.of = lru_cache(maxsize=256)(self._of)
+        self._fit(self.expected.device(settings.signal.kind))
+
+    def _of(self, device: Device) -> "Parameters":
+        other = copy.copy(self)
+        other._fit(device)
+        return other
+
+    def _fit(self, device: Device) -> None:
+        settings, common = self.settings, self.expected.kinds[device.kind]
+        self.device, self.signal, rate = device, device.signal, device.rate_hz
         self.slots = Slots(rate)
-        self.window, self.hop = settings.window_samples, settings.hop_samples
-        self.frame = settings.frame_samples
+        own = _at_own_rate(common, device, self.expected.window_s(device))
+        self.window, self.hop, self.frame = own.window_samples, own.hop_samples, own.frame_samples
+        self.common_form = CommonForm(self.signal, self.window, Signal.of(common), common.window_samples)
+        # As records have them: None stands for what `[signal]` says.
+        self.signal_kind = None if common is settings else device.kind
+        self.capture_signal = None if common is settings and self.common_form.is_own else self.signal
         self.hop_s = self.hop / rate
         self.meter = Meter(self.signal, self.frame, self.hop, self.window)
         self.lead = lead(self.window)
@@ -48,9 +70,14 @@ class Parameters:
         long_look = math.ceil(max(2 * rate if self.grid else 0, 64) / self.hop) + 1
         self.warm_up_hops = [2, 2, long_look] if self.grid else [long_look] * len(self.signal.channels)
 
-        self.config = settings.model_dump_json(include={*DETECTION, "sources"})
-        self.config_id = _digest(self.config)
-        self.checkpoint_id = _digest(settings.model_dump_json(include=DETECTION))
+
+def _at_own_rate(common: Settings, device: Device, window_s: float) -> Settings:
+    """The model's window and hop, or for a slow device the fewest samples that the rules can work with."""
+    rates = {"sample_rate_hz": device.rate_hz, "nominal_frequency_hz": device.nominal_hz}
+    own = common.model_copy(update={"signal": common.signal.model_copy(update=rates)})
+    length_s = max(window_s, own.least_window_samples / device.rate_hz)
+    hop_s = length_s * common.hop_samples / common.window_samples if common.window.hop_s else None
+    return own.model_copy(update={"window": Window(length_s=length_s, hop_s=hop_s)})
 
 
 def _digest(text: str) -> str:

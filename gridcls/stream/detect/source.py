@@ -12,6 +12,8 @@ from gridcls.signals.blindness import Blindness
 from gridcls.signals.samples import Block, Floats, stable_id
 from gridcls.stream.detect.alignment import Aligner
 from gridcls.stream.detect.cleaning import Cleaner, MaskedBlock
+from gridcls.stream.detect.device import Device
+from gridcls.stream.detect.device_learner import DeviceLearner
 from gridcls.stream.detect.disturbance import Disturbance, Stage
 from gridcls.stream.detect.model_trigger import ModelTrigger, WindowScore
 from gridcls.stream.detect.parameters import Parameters
@@ -27,6 +29,7 @@ class Hop(msgspec.Struct, gc=False):
 
     source: "Source"
     segment: Segment
+    params: Parameters
     end: int
     last: bool = False  # its segment ends in it
 
@@ -38,11 +41,16 @@ class Announcement(NamedTuple):
     event: Event
     capture: Capture | None
     first: bool
+    params: Parameters
 
 
 class Source(Checkpointed):
     health: Health
+    own_settings: str  # those under [sources] that it was made with
+    learner: DeviceLearner
+    device: Device  # of the rows that are being cleaned
     cleaner: Cleaner
+    tracked: Device  # of the hops that are being read, which may be behind those rows
     tracker: Tracker | None = None  # until its first hop, which a name that is used once may never have
     model_trigger: ModelTrigger = field(default_factory=ModelTrigger)
     blindness: Blindness = field(default_factory=Blindness)
@@ -54,20 +62,14 @@ class Source(Checkpointed):
 
     @classmethod
     def named(cls, name: str, params: Parameters) -> Self:
-        settings = params.settings
-        cleaner = Cleaner(Aligner(settings.is_triggered(name)), list(range(len(params.signal.channels))))
-        return cls(Health(name), cleaner)
+        device = params.device
+        return cls(
+            Health(name), _own_settings(name, params), DeviceLearner(), device, _cleaner(device), device
+        )
 
     def fits(self, params: Parameters) -> bool:
         """Whether its own settings are still those that it was made with."""
-        settings, name = params.settings, self.health.source
-        if settings.is_triggered(name) != self.cleaner.aligner.triggered:
-            return False
-        if self.tracker is None or not (references := self.tracker.voltage.references).phases:
-            return True
-        return settings.source(name).base_voltage == (
-            references.phases[0].sliding if references.fixed else None
-        )
+        return self.own_settings == _own_settings(self.health.source, params)
 
     @property
     def events(self) -> list[Disturbance]:
@@ -77,8 +79,23 @@ class Source(Checkpointed):
 
     def ongoing(self, params: Parameters) -> list[str]:
         """The ids of the events that are open, or whose conditions still hold, at its newest sample."""
-        events = [] if self.cleaner.aligner.triggered else self.events
-        return [event.id(self.health.source, params) for event in events if event.published]
+        events = [] if self.tracked.triggered else self.events
+        return [event.id(self.health.source, params.of(self.tracked)) for event in events if event.published]
+
+    def switch(self, hops: list[Hop], params: Parameters) -> Counter[str]:
+        """Ends the rows of the device that it was, before it takes those of `params`."""
+        problems = self.finish(hops, params) if self.health.signal_kind else Counter[str]()
+        device, health = params.device, self.health
+        self.device, self.cleaner = device, _cleaner(device)
+        health.signal_kind, health.triggered = device.kind, device.triggered
+        health.rate_hz, health.nominal_hz = device.rate_hz, device.nominal_hz
+        return problems
+
+    def finish(self, hops: list[Hop], params: Parameters) -> Counter[str]:
+        params = params.of(self.device)
+        problems = self.push(None, hops, params)
+        self.end_segment(hops, params)
+        return problems
 
     def mark(self, block: Block) -> None:
         times = block.time_ns
@@ -117,21 +134,35 @@ class Source(Checkpointed):
             health.first_ns = health.first_ns or params.slots.time_ns(segment.first)
         while segment.read + params.hop <= end:
             segment.read += params.hop
-            hops.append(Hop(self, segment, segment.read))
+            hops.append(Hop(self, segment, params, segment.read))
 
     def end_segment(self, hops: list[Hop], params: Parameters) -> None:
         if self.segment:
-            hops.append(Hop(self, self.segment, self.segment.read + params.hop, last=True))
+            hops.append(Hop(self, self.segment, params, self.segment.read + params.hop, last=True))
             self.segment = None
 
     def begin(self, segment: Segment, params: Parameters) -> None:
         segment.begun = True
-        if self.tracker is None or self.cleaner.aligner.triggered:
+        if params.device != self.tracked:
+            self._track_another(params)
+        if self.tracker is None or params.device.triggered:
             # Records stand alone: what one shows must not depend on which came before it.
-            self.tracker = Tracker.fresh(params, params.settings.source(self.health.source).base_voltage)
+            self.tracker = self._fresh_tracker(params)
         else:
             self.repeats_until = self.ended_at if segment.first < self.ended_at else 0
         self.tracker.resume(segment.first, segment.first - self.ended_at, params)
+
+    def _track_another(self, params: Parameters) -> None:
+        """All that is counted in slots starts afresh. The same phases keep their reference voltages."""
+        before, tracker = params.of(self.tracked), self.tracker
+        self.tracked, self.tracker = params.device, self._fresh_tracker(params)
+        self.model_trigger, self.blindness = ModelTrigger(), Blindness()
+        self.ended_at = int(params.slots.of(np.array([before.slots.time_ns(self.ended_at)]))[0])
+        if tracker and (before.signal.kind, before.meter.phases) == (params.signal.kind, params.meter.phases):
+            self.tracker.voltage = tracker.voltage
+
+    def _fresh_tracker(self, params: Parameters) -> Tracker:
+        return Tracker.fresh(params, params.settings.source(self.health.source).base_voltage)
 
     def watch_window(
         self,
@@ -162,9 +193,13 @@ class Source(Checkpointed):
         missing = np.isnan(window)
         if missing.all() or (missing.any(axis=0) & ~missing.all(axis=0)).any():
             return None
+        if not params.common_form.is_faithful:
+            return None
+        window = params.common_form(window[None])[0]
         start_ns = params.slots.time_ns(first)
+        end_ns = params.slots.time_ns(end)
         return QuietWindow(
-            stable_id("w", name, start_ns), name, start_ns, params.slots.time_ns(end), window, kind
+            stable_id("w", name, start_ns), name, start_ns, end_ns, window, kind, params.signal_kind
         )
 
     def report(self, hop: Hop, announcements: list[Announcement], params: Parameters) -> None:
@@ -177,9 +212,10 @@ class Source(Checkpointed):
             announcements.append(self._announcement(disturbance, hop, params))
 
     def trim(self, params: Parameters) -> None:
+        params = params.of(self.device)
         if segment := self.segment:
             needed = segment.read - params.history
-            for disturbance in self.events:
+            for disturbance in self.events if self.tracked == self.device else ():
                 if self._needs_samples(disturbance):
                     needed = min(needed, disturbance.onset - params.window)
             segment.forget_before(needed)
@@ -195,7 +231,8 @@ class Source(Checkpointed):
     def _announcement(self, disturbance: Disturbance, hop: Hop, params: Parameters) -> Announcement:
         first = disturbance.published is None
         if disturbance.window is None:
-            disturbance.window = hop.segment.anchored(disturbance.onset, hop.end, params.window)
+            window = hop.segment.anchored(disturbance.onset, hop.end, params.window)
+            disturbance.window = params.common_form(window[None])[0]
         capture = (
             self._capture(disturbance, hop, params)
             if self._needs_samples(disturbance)
@@ -204,7 +241,9 @@ class Source(Checkpointed):
         # It may stand for weeks, in every checkpoint.
         if disturbance.stage is Stage.STANDING and disturbance.state != "open":
             disturbance.capture, disturbance.capture_sent = None, True
-        return Announcement(disturbance, disturbance.publish(self.health.source, params), capture, first)
+        return Announcement(
+            disturbance, disturbance.publish(self.health.source, params), capture, first, params
+        )
 
     def _capture(self, disturbance: Disturbance, hop: Hop, params: Parameters) -> Capture:
         segment = hop.segment
@@ -219,4 +258,14 @@ class Source(Checkpointed):
             origin = marks[-1][2]
             offsets = [offset for mark in marks if mark[2] == origin for offset in mark[3:]]
             disturbance.trace |= {"origin": origin, "first_offset": min(offsets), "last_offset": max(offsets)}
-        return Capture(start_ns, segment.cut(first, end).copy())
+        return Capture(start_ns, segment.cut(first, end).copy(), params.capture_signal)
+
+
+def _cleaner(device: Device) -> Cleaner:
+    return Cleaner(Aligner(device.triggered), list(range(len(device.channels))))
+
+
+def _own_settings(name: str, params: Parameters) -> str:
+    settings = params.settings
+    own = settings.source(name).model_dump(exclude={"area"}, exclude_none=True) if settings.sources else None
+    return str(own or "")

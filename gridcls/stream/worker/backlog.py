@@ -5,12 +5,11 @@ far the source's own timestamps stay behind the arrival of its own messages. Tim
 """
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from operator import attrgetter, itemgetter
 from typing import Any
 
-from gridcls.config.settings import Settings
 from gridcls.signals.samples import SECOND, Block
 
 OLD_AFTER_S = 300.0
@@ -72,8 +71,8 @@ class _Clock:
 class Clocks:
     """Of those sources whose timestamps are well behind their arrival."""
 
-    def __init__(self, settings: Settings, arrivals: Arrivals) -> None:
-        self._is_triggered, self._arrivals = settings.is_triggered, arrivals
+    def __init__(self, is_triggered: Callable[[str], bool], arrivals: Arrivals) -> None:
+        self._is_triggered, self._arrivals = is_triggered, arrivals
         self._clocks: dict[str, _Clock] = {}
 
     def hear(self, block: Block, records: Sequence[Any], now: float) -> float:

@@ -27,7 +27,7 @@ from gridcls.wire import Checkpointed
 log = logging.getLogger(__name__)
 
 # Raise this with any change to what a checkpoint holds. One in another format is refused.
-CHECKPOINT_FORMAT = 2
+CHECKPOINT_FORMAT = 3
 HEALTH_EVERY_S = 5.0
 # How long a source must be silent before what it has sent so far is read to its end.
 RECORD_ENDS_AFTER_S = 1.0
@@ -67,7 +67,7 @@ class Partition:
         self.sources: Sources = {}
         self.arrivals, self._params = Arrivals(), Parameters(settings)
         self._settings, self._decoder = settings, Decoder(settings)
-        self._clocks = Clocks(settings, self.arrivals)
+        self._clocks = Clocks(self._is_triggered, self.arrivals)
         self.read_queue = ReadQueue(name, self._decoder, settings, self.sources.keys(), self._clocks)
         self._run = f"{name}@{offset}"
         self._nameless: Counter[str] = Counter()  # problems that belong to no source
@@ -156,11 +156,11 @@ class Partition:
     def settle(self, engine: Engine, now: float) -> tuple[Report, Delivery] | None:
         """Reads to the end of what silent sources have sent. Call it only when no message is waiting."""
         self._forget_strangers(now)
-        is_triggered, patience_s = self._settings.is_triggered, SILENT_AFTER_S + 2 * self._params.hop_s
+        is_triggered, patience_s = self._is_triggered, SILENT_AFTER_S + 2 * self._params.hop_s
         ended = (
             name
             for name, at in self._heard_at.items()
-            if now - at >= RECORD_ENDS_AFTER_S and (now - at >= patience_s or is_triggered(name))
+            if now - at >= RECORD_ENDS_AFTER_S and (is_triggered(name) or now - at >= self._patience_s(name))
         )
         silent = list(islice(ended, _PREVIEWS_AT_ONCE))
         held = self._decoder.pending(silent)
@@ -179,13 +179,23 @@ class Partition:
         self._date(report.findings, now)
         return report, self._delivery(report.findings, report.samples, [self._dated(h, now) for h in health])
 
+    def _is_triggered(self, name: str) -> bool:
+        device = source.learner.device if (source := self.sources.get(name)) else None
+        return device.triggered if device else self._settings.is_triggered(name)
+
+    def _patience_s(self, name: str) -> float:
+        params = self._params.of(source.device) if (source := self.sources.get(name)) else self._params
+        return SILENT_AFTER_S + 2 * params.hop_s
+
     def _forget_strangers(self, now: float) -> None:
         """All that they gave was reported when they fell silent."""
-        sources, least = self.sources, _ESTABLISHED_S * self._settings.signal.sample_rate_hz
+        sources = self.sources
         for name in [name for name, at in self._strangers.items() if now - at >= FORGET_AFTER_S]:
             del self._strangers[name]
             source = sources.get(name)
-            if source and name not in self._heard_at and not source.events and source.health.samples < least:
+            if not source or name in self._heard_at or source.events:
+                continue
+            if source.health.samples < _ESTABLISHED_S * source.device.rate_hz:
                 del sources[name]
                 self._decoder.forget(name)
                 self._clocks.forget(name)

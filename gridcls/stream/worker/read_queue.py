@@ -37,7 +37,7 @@ class ReadQueue:
     ) -> None:
         """`known` names the sources that have been read before."""
         self._name, self._decoder, self._known, self._clocks = name, decoder, known, clocks
-        self._half_step_ns = SECOND / settings.signal.sample_rate_hz / 2
+        self._rate_hz = settings.signal.sample_rate_hz
         self._long_rows = settings.window_samples - lead(settings.window_samples) - settings.hop_samples
         self.disturbed: dict[str, int | None] = {}  # kept up by whoever reads what is taken
         self._undecoded: list[Any] = []
@@ -100,9 +100,13 @@ class ReadQueue:
         blocks = self._decoder.peek(records) if records else []
         return blocks is not None and all(
             (expected_ns := self.disturbed.get(block.source))
-            and abs(block.time_ns.item(0) - expected_ns) < self._half_step_ns
+            and abs(block.time_ns.item(0) - expected_ns) < self._half_step_ns(block)
             for block in blocks
         )
+
+    def _half_step_ns(self, block: Block) -> float:
+        span_ns = block.time_ns.item(-1) - block.time_ns.item(0)
+        return span_ns / len(block.time_ns) / 2 if span_ns else SECOND / self._rate_hz / 2
 
     def _release(self) -> list[Any]:
         records, self._undecoded, self._undecoded_bytes = self._undecoded, [], 0

@@ -178,8 +178,9 @@ BAD_MESSAGES = [
     ("bad_value", sample(0, freq=[1, 2], va_mag=[1])),
     ("bad_value", arrow(table(freq=["x"] * 40))),
     ("no_channels", {"source": "ELM", "time": T0, "cpu": 3}),
-    ("wrong_rate", sample(0, freq=[60, 60], sample_rate_hz=60)),
-    ("wrong_rate", arrow(table(time=stamps(40, 25)))),
+    ("wrong_rate", sample(0, freq=[60, 60], sample_rate_hz=0)),
+    ("wrong_rate", {"source": "ELM", "time": T0, "va": [1, -1]}),
+    ("bad_value", sample(0, va_mag=True)),
 ]
 
 
@@ -192,6 +193,63 @@ def test_a_bad_message_is_named_and_passed_over(reason, value):
     (block,) = decoded.blocks
     assert block.time_ns.tolist() == TIMES
     assert (block.origin, block.first_offset, block.last_offset) == ("t/0", 0, 3)
+
+
+@pytest.mark.parametrize("more", [{"trip": "no"}, {"va": {"a": 1}}, {"in": [1, 2, 3]}, {"v1_mag": "n/a"}])
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_field_that_only_has_a_roles_name_costs_no_message(more, count):
+    found, failures = decode(messages([sample(0, va_mag=[1] * count if count > 1 else 1, **more)]), NATIVE)
+    assert not failures and found["ELM"][1].tolist() == [[1, pytest.approx(59.98)]] * count
+
+
+def blocks_of(values, config):
+    decoder = Decoder(config)
+    return decoder.decode(messages(values), "t/0").blocks + decoder.pending()
+
+
+@pytest.mark.parametrize("form", ["sample", "block", "arrow"])
+def test_a_device_keeps_its_own_channels_and_rate(form):
+    block = Block("R", stamps(40, 4000), VALUES, channels=("ia", "trip"), rate_hz=4000)
+    (found,) = blocks_of(encode(block, NATIVE, form), NATIVE)
+    assert found.channels == block.channels and np.array_equal(found.values, VALUES)
+    assert np.array_equal(found.time_ns, block.time_ns)
+
+
+@pytest.mark.parametrize("as_arrays", [False, True])
+def test_a_further_circuit_is_a_source_with_its_buss_voltage(as_arrays):
+    mapping = {"circuits": {"north": {"ia_mag": "I2"}}, "scale": {"ia_mag": 10}}
+    wrap = (lambda value: [value]) if as_arrays else (lambda value: value)
+    values = [sample(0, ia_mag=wrap(1), I2=wrap(2)), sample(0, "OAK", ia_mag=wrap(3))]
+    blocks = blocks_of(values, settings(["va_mag", "ia_mag"], input=mapping))
+    assert {
+        b.source: dict(zip(b.channels or ["va_mag", "ia_mag"], b.values[0], strict=True)) for b in blocks
+    } == {
+        "ELM": {"va_mag": 132_800, "ia_mag": 10},
+        "ELM/north": {"va_mag": 132_800, "ia_mag": 20},
+        "OAK": {"va_mag": 132_800, "ia_mag": 30},
+    }
+
+
+@pytest.mark.parametrize(("rate", "timed_from"), [(30, 0), (60, 1), (25, 3), (10, 3)])
+def test_arrays_with_no_rate_are_timed_by_how_their_starts_move_on(rate, timed_from):
+    values = [sample(0, time=T0 + second * 10**9, freq=[60] * rate) for second in (0, 1, 2, 3, 4, 6, 7)]
+    times = decode(messages(values), NATIVE)[0]["ELM"][0][timed_from * rate :]
+    assert np.array_equal(
+        times, stamps(8 * rate, rate)[np.r_[timed_from * rate : 5 * rate, 6 * rate : 8 * rate]]
+    )
+
+
+@pytest.mark.parametrize("burst", [1, 200])
+def test_a_faster_devices_values_make_frames_at_its_own_rate(burst):
+    times = stamps(600, 120).tolist()
+    values = [
+        {"tag": f"ELM:{name}", "time": time, "value": 1}
+        for start in range(0, 600, burst)
+        for name in ("VPHM", "FREQ")
+        for time in times[start : start + burst]
+    ]
+    found_times, found = decode(messages(values), TAGGED)[0]["ELM"]
+    assert found_times.tolist() == times and (found == 1).all()
 
 
 def test_a_misspelt_role_in_the_mapping_is_refused():

@@ -403,10 +403,11 @@ def test_a_quantity_that_cannot_be_seen_is_named_until_it_is_back(columns, from_
 
 def test_rows_far_apart_are_read_a_share_at_a_time():
     recording = with_sag(400, 390, 400, 0.3)
-    block, engine, held = recording.block(), Engine(recording.settings()), []
+    config = recording.settings(sources={"elm": {"sample_rate_hz": 30}})
+    block, engine, held = recording.block(), Engine(config), []
     sparse = Block("elm", block.time_ns[0] + np.arange(12_000) * SECOND, block.values)
     looks = engine._measure
-    engine._measure = lambda hops, scores: held.append(len(hops)) or looks(hops, scores)
+    engine._measure = lambda hops, *more, **named: held.append(len(hops)) or looks(hops, *more, **named)
     assert engine.feed([sparse]).findings[0].event.severity == "critical"
     assert len(held) > 1 and max(held) < 11_000
 

@@ -9,7 +9,7 @@ from gridcls.readers.messages.decoder import _DecoderState
 from gridcls.stream.worker.partition import CHECKPOINT_FORMAT, Checkpoint
 
 # After a change of layout, raise CHECKPOINT_FORMAT and put the new pair here.
-PINNED = 2, "d7b04a0673411772"
+PINNED = 3, "4ae1510642671d12"
 
 
 def layout(kind):
