@@ -116,7 +116,8 @@ class Event:
         return self.measures.get("residual_pu") if set(self.conditions) & {*LOW_VOLTAGE} else None
 
     def rate(self, limits: Severity) -> None:
-        self.severity = severity([self.name, *self.conditions], self.lowest_pu, limits)
+        classes = [self.name, *self.conditions]
+        self.severity = severity(classes, self.lowest_pu, limits, self.measures.get("damping_ratio"))
 
     def to_json(self) -> dict[str, Any]:
         """The object that `gridcls events --json` prints and the events topic carries."""
@@ -136,6 +137,47 @@ class Event:
             "model": self.model,
             "label": self.label,
             "backlog": self.backlog,
+            **self.measures,
+        }
+
+
+@dataclass(slots=True)
+class Incident:
+    """One disturbance of the grid. All but its id, its area and its island follows from its events."""
+
+    id: str
+    area: str
+    start_ns: int
+    end_ns: int
+    state: Literal["open", "closed"]
+    name: str  # `class` in JSON
+    confidence: float
+    conditions: list[str]
+    severity: Level
+    first_source: str
+    ranked: list[Event]  # the worst event of each source, the worst first
+    label: str | None
+    measures: dict[str, Any]  # the worst of its events'
+    island: list[str]  # the sources that kept another frequency
+    acknowledged_by: str | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        """The object that `gridcls incidents --json` prints and the incidents topic carries."""
+        return {
+            "id": self.id,
+            "area": self.area,
+            "start": iso(self.start_ns),
+            "end": None if self.state == "open" else iso(self.end_ns),
+            "state": self.state,
+            "class": self.name,
+            "confidence": round(self.confidence, 4),
+            "conditions": self.conditions,
+            "severity": self.severity,
+            "sources": len(self.ranked),
+            "first_source": self.first_source,
+            "worst_source": self.ranked[0].source,
+            "label": self.label,
+            "acknowledged_by": self.acknowledged_by,
             **self.measures,
         }
 

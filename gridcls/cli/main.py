@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from gridcls.cli import events, label, model, pool
+from gridcls.cli import events, incidents, label, model, pool
 from gridcls.cli.backup import backup, restore
 from gridcls.cli.bridge import bridge
 from gridcls.cli.common import plain
@@ -32,7 +32,13 @@ app = typer.Typer(
 )
 for command in (demo, init, run, replay, produce, bridge, train, evaluate, status, retire, backup, restore):
     app.command()(command)
-for name, group in (("events", events), ("label", label), ("model", model), ("pool", pool)):
+for name, group in (
+    ("events", events),
+    ("incidents", incidents),
+    ("label", label),
+    ("model", model),
+    ("pool", pool),
+):
     app.add_typer(group.app, name=name)
 
 

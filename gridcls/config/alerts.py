@@ -13,13 +13,20 @@ class Severity(Section):
     critical: list[str] = Field(default_factory=lambda: ["interruption", "*frequency"])
     """Classes that page, whether a rule or the model gave them. `*` stands for any text."""
     warning: list[str] = Field(
-        default_factory=lambda: ["swell", "*voltage", "rocof", "fault*", "line_trip", "*_loss", "oscillation"]
+        default_factory=lambda: [
+            *("swell", "*voltage", "rocof", "frequency_*", "oscillation"),
+            *("fault*", "line_trip", "*_loss"),
+        ]
     )
     """Classes that raise a ticket, not a page."""
     critical_below_pu: float = Field(0.5, ge=0, le=1)
     """An event of any class pages if a voltage fell below this. 0 turns that off."""
     warning_below_pu: float = Field(0.7, ge=0, le=1)
     """An event of any class is at least a warning if a voltage fell below this."""
+    critical_below_damping: float = Field(-0.002, ge=-1, le=1)
+    """An oscillation pages if its damping ratio is below this. Under 0 it grows. -1 turns that off."""
+    damped_above: float = Field(0.05, ge=0, le=1)
+    """An oscillation with a damping ratio above this is a ringdown, and adds nothing to the severity."""
 
     @model_validator(mode="after")
     def _depths_are_in_order(self) -> Self:

@@ -147,9 +147,23 @@ class Events(Section):
 
 
 class Incidents(Section):
-    """How events are grouped into incidents."""
+    """How events are [grouped into incidents](incidents.md#which-events-join)."""
 
-    join_gap_s: float = Field(30.0, ge=0)
-    """Onsets this close together belong to one incident."""
-    max_length_s: float = Field(300.0, gt=0)
+    clock_tolerance_s: float = Field(3.0, ge=0, le=60)
+    """Fast events this far apart count as simultaneous. Raise it where relays' clocks are further off."""
+    island_hz: float = Field(0.1, ge=0)
+    """Sources that settle this far from the frequency of the others are an island. 0 turns that off."""
+    join_gap_s: float | None = Field(None, ge=0)
+    """Onsets this close together belong to one incident.
+
+    Setting this or `max_length_s` groups events by their onsets alone. The other is then 30 or 300.
+    """
+    max_length_s: float | None = Field(None, gt=0)
     """The longest time from an incident's first onset to its last."""
+
+    @property
+    def fixed_window(self) -> tuple[float, float] | None:
+        """The gap and the length, where events are grouped by their onsets alone."""
+        if self.join_gap_s is None and self.max_length_s is None:
+            return None
+        return 30.0 if self.join_gap_s is None else self.join_gap_s, self.max_length_s or 300.0

@@ -35,6 +35,8 @@ class TopicConfigs(Section):
 
     events: Configs = Field(default_factory=dict)
     """For `kafka.events_topic`."""
+    incidents: Configs = Field(default_factory=dict)
+    """For `kafka.incidents_topic`."""
     checkpoints: Configs = Field(default_factory=dict)
     """For `GROUP-checkpoints`."""
     reports: Configs = Field(default_factory=dict)
@@ -88,6 +90,8 @@ class Kafka(Section):
     """Further input topics, such as one for each device."""
     events_topic: Name = "gridcls-events"
     """Where events are published."""
+    incidents_topic: Name | Literal[""] | None = None
+    """Where incidents are published. By default `GROUP-incidents`; `""` publishes none."""
     group: Name = "gridcls"
     """The consumer group. It also names the internal topics, so give each installation its own."""
     replication_factor: int | None = Field(None, ge=1, le=32767)
@@ -151,6 +155,10 @@ class Kafka(Section):
             problems.append("key_file needs cert_file")
         if self.events_topic in self.input_topics:
             problems.append("events_topic is also an input topic: give it another name")
+        if self.incidents_topic in (self.events_topic, *self.input_topics):
+            problems.append(
+                "incidents_topic is also the events topic or an input topic: give it another name"
+            )
         if problems:
             raise ValueError("; ".join(problems))
         return self

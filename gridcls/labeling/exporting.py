@@ -23,6 +23,17 @@ EVENT_COLUMNS = (
     *("id", "incident", "source", "start", "end", "state", "class", "confidence", "decided_by", "rule_class"),
     *("model", "label", "backlog", "residual_pu", "peak_pu", "phases", "duration_s", "category"),
     *("frequency_hz", "rocof_hz_per_s", "changed", "conditions", "severity"),
+    *("change_hz", "settled_hz", "mode_hz", "damping_ratio", "amplitude", "oscillating"),
+    *("fault_phases", "fault_current", "clearing_s", "trips", "recloses", "lockout"),
+)
+INCIDENT_COLUMNS = (
+    *("id", "area", "start", "end", "state", "class", "confidence", "conditions", "severity", "sources"),
+    *("first_source", "worst_source", "label", "acknowledged_by"),
+    *(
+        name
+        for name in EVENT_COLUMNS[EVENT_COLUMNS.index("residual_pu") :]
+        if name not in ("conditions", "severity")
+    ),
 )
 
 

@@ -16,6 +16,18 @@ _MEASURES = {
     "phases": "on {}",
     "frequency_hz": "{:.3f} Hz",
     "rocof_hz_per_s": "{:+.2f} Hz/s",
+    "change_hz": "moved {:+.3f} Hz",
+    "settled_hz": "settled at {:.3f} Hz",
+    "mode_hz": "mode {:.2f} Hz",
+    "oscillating": "in {}",
+    "amplitude": "amplitude {:.3g}",
+    "damping_ratio": "damping {:.1%}",
+    "fault_phases": "fault {}",
+    "fault_current": "current {:.4g}",
+    "clearing_s": "cleared in {:.3g} s",
+    "trips": "trips {}",
+    "recloses": "recloses {}",
+    "lockout": "locked out",
     "changed": "step in {}",
 }
 
@@ -34,7 +46,7 @@ def measures(values: dict[str, Any]) -> str:
     if values.get("residual_pu") == values.get("peak_pu"):  # a swell's residual is its peak
         values = values | {"residual_pu": None}
     for name, form in _MEASURES.items():
-        if (value := values.get(name)) not in (None, "", []):
+        if (value := values.get(name)) not in (None, "", []) and (value or isinstance(value, float)):
             parts.append(form.format("/".join(map(str, value)) if isinstance(value, list) else value))
     return one_line(", ".join(parts))
 

@@ -78,6 +78,32 @@ def of_incident(store: Store, incident: str, most: int) -> tuple[list[Event], in
     return first, store.value("SELECT count(*) FROM events WHERE incident = ?", [incident])
 
 
+def all_of_incident(store: Store, incident: str) -> Iterator[Event]:
+    """In the order in which they were stored, a page at a time."""
+    sql, after = (
+        f"{_SELECT} INDEXED BY events_by_incident WHERE incident = ? AND seq > ? ORDER BY seq LIMIT ?",
+        0,
+    )
+    while True:
+        page = store.rows(sql, [incident, after, _PAGE])
+        yield from (_event(store, row) for row in page)
+        if len(page) < _PAGE:
+            return
+        after = page[-1]["seq"]
+
+
+def around(store: Store, event: Event, count: int) -> tuple[list[Event], list[Event]]:
+    """So many events of its source from before its start, and so many from after."""
+    test = "source = ? AND start_ns {} ? AND id != ? ORDER BY start_ns {} LIMIT ?"
+    values = [event.source, event.start_ns, event.id, count]
+    return where(store, test.format("<=", "DESC"), values), where(store, test.format(">", ""), values)
+
+
+def current_incident(store: Store, incident: str) -> str:
+    """The same id, or that of the incident into which this one was merged."""
+    return str(store.value("SELECT incident FROM merged_incidents WHERE id = ?", [incident]) or incident)
+
+
 def same_disturbance(store: Store, event: Event) -> Event | None:
     """A stored event that overlaps this one, which was therefore found again with another onset.
 
@@ -126,7 +152,7 @@ def select(store: Store, wanted: Filter, newest: int | None = None) -> Iterator[
     tests = {
         "source = ?": wanted.source,
         "class = ? COLLATE NOCASE": wanted.name,
-        "incident = ?": wanted.incident,
+        "incident = ?": wanted.incident and current_incident(store, wanted.incident),
         "start_ns >= ?": wanted.since_ns,
         "start_ns <= ?": wanted.until_ns,
     }

@@ -65,6 +65,8 @@ def snapshot(source: Path, target: Path, before_unlocking: Callable[[list[str]],
         _write(copy, rows)
         copy.execute("DELETE FROM sqlite_sequence")
         _write(copy, {"sqlite_sequence": counters})
+        if "merged_incidents" in tables:
+            _follow_merges(copy)
         for kind, _, sql in schema:
             if kind == "trigger":
                 copy.execute(sql)
@@ -122,7 +124,8 @@ def _rest(
     for table, last in reached.items():
         rows[table] = live.execute(f"{_select(table)} WHERE rowid > ?", [last]).fetchall()
     rows["events"] += _having(live, "events", "id", unfinished)
-    rows["incidents"] = _incidents(live, rows["events"])
+    merged = [row for row in rows.get("merged_incidents", ()) if _holds_incident(copy, row["id"])]
+    rows["incidents"] = _incidents(live, rows["events"] + merged)
     # A capture can take the rowid of one that was deleted, and so be passed over.
     needed = {row["item"] for row in rows["labels"] + rows["review"]} | {row["id"] for row in rows["samples"]}
     lacking = [
@@ -132,6 +135,18 @@ def _rest(
     ]
     rows["captures"] += _having(live, "captures", "item", [*unfinished, *lacking])
     return rows
+
+
+def _holds_incident(copy: sqlite3.Connection, incident: str) -> bool:
+    return bool(copy.execute("SELECT 1 FROM incidents WHERE id = ?", [incident]).fetchall())
+
+
+def _follow_merges(copy: sqlite3.Connection) -> None:
+    """An incident may have been merged into another after its events were copied."""
+    sql = "SELECT id, incident FROM merged_incidents WHERE id IN (SELECT id FROM incidents)"
+    for absorbed, into in copy.execute(sql).fetchall():
+        copy.execute("UPDATE events SET incident = ? WHERE incident = ?", [into, absorbed])
+        copy.execute("DELETE FROM incidents WHERE id = ?", [absorbed])
 
 
 def _incidents(live: sqlite3.Connection, events: list[sqlite3.Row]) -> list[sqlite3.Row]:

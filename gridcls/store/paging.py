@@ -1,7 +1,7 @@
 """Which incidents are active now, and when one that has paged must page again."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gridcls.records import Event
 from gridcls.signals.rules import OFF_NOMINAL
@@ -17,11 +17,19 @@ _MISSED_AFTER_NS, _MISSED_FOR_NS = 20 * SECOND, 1800 * SECOND
 _TOLD_BY = {
     "blackout": ("blackout",),
     "frequency": ("frequency",),
+    "island": ("frequency", "island"),
     "voltage": ("blackout", "voltage"),
-    "class": ("blackout", "frequency", "voltage", "class"),
+    "oscillation": ("oscillation",),
+    "class": ("blackout", "frequency", "island", "voltage", "oscillation", "class"),
 }
 # Onsets this close are one emergency. A blackout at a source that had none is news much sooner.
 _SAME_NS, _SAME_BLACKOUT_NS = 30 * SECOND, 5 * SECOND
+# Sources notice these minutes apart.
+_SAME_SLOW_NS = {"island": 3600 * SECOND, "oscillation": 3600 * SECOND}
+_SCRAPED_NS = 120 * SECOND  # by then a page has reached Prometheus
+_ISLANDS = (
+    "SELECT id FROM incidents INDEXED BY incidents_with_island WHERE island IS NOT NULL AND changed_at > 0"
+)
 
 
 @dataclass(frozen=True)
@@ -48,7 +56,8 @@ def emergencies(store: Store, event: Event) -> list[str]:
         "frequency": any(name in event.conditions for name in OFF_NOMINAL),
         "voltage": lowest_pu < store.settings.metrics.severity.critical_below_pu,
     }
-    return [kind for kind, applies in kinds.items() if applies] or ["class"]
+    other = "oscillation" if "oscillation" in event.conditions else "class"
+    return [kind for kind, applies in kinds.items() if applies] or [other]
 
 
 def escalate(store: Store, event: Event, before: Event | None) -> None:
@@ -56,15 +65,38 @@ def escalate(store: Store, event: Event, before: Event | None) -> None:
     known = emergencies(store, before) if before else []
     at_ns = event.end_ns if before and not before.backlog else event.start_ns
     for kind in emergencies(store, event):
-        if kind not in known and not _is_told(store, event, kind, at_ns):
-            store.execute(
-                "INSERT INTO escalations VALUES (NULL, ?, ?, ?, ?, ?)",
-                [event.incident, event.id, kind, at_ns, time.time_ns()],
-            )
+        if kind not in known:
+            _page(store, event, kind, at_ns)
+
+
+def escalate_island(store: Store, incident: str, island: list[str]) -> None:
+    """In the name of one of its sources. Where they had no event, in that of another."""
+    own = set(island)
+    live = (event for event in events.all_of_incident(store, incident) if not event.backlog)
+    if event := min(live, key=lambda one: (one.source not in own, one.start_ns), default=None):
+        _page(store, event, "island", event.start_ns)
+        keep_active(store, event.id)
+        store.execute("UPDATE incidents SET alerted = ? WHERE id = ?", [len(LEVELS), incident])
+
+
+def hand_over(store: Store, absorbed: str, into: str) -> None:
+    """A page so new that it may not have gone out is raised again, unless the other incident tells of it."""
+    sql = "SELECT * FROM escalations WHERE incident = ? AND raised_at > ? ORDER BY seq"
+    for page in store.rows(sql, [absorbed, time.time_ns() - _SCRAPED_NS]):
+        if event := events.get(store, page["event"]):
+            _page(store, replace(event, incident=into), page["kind"], page["onset_ns"])
+
+
+def _page(store: Store, event: Event, kind: str, at_ns: int) -> None:
+    if not _is_told(store, event, kind, at_ns):
+        store.execute(
+            "INSERT INTO escalations VALUES (NULL, ?, ?, ?, ?, ?)",
+            [event.incident, event.id, kind, at_ns, time.time_ns()],
+        )
 
 
 def _is_told(store: Store, event: Event, kind: str, at_ns: int) -> bool:
-    reach_ns = _SAME_NS
+    reach_ns = _SAME_SLOW_NS.get(kind, _SAME_NS)
     if kind == "blackout" and not store.value(
         """SELECT 1 FROM events INDEXED BY events_by_source WHERE source = ? AND start_ns BETWEEN ? AND ?
            AND rule_class = 'interruption' AND id != ?""",
@@ -95,8 +127,8 @@ def found_late(store: Store, source: str, since_ns: int, until_ns: int) -> list[
 def active(store: Store, now_ns: int, most: int) -> tuple[dict[str, int], list[Active]]:
     """How many there are of each severity; and the gravest, of which the newest come first."""
     rows = store.rows(
-        """SELECT incident, max(seq) AS newest,
-               min(CASE severity WHEN 'critical' THEN 0 WHEN 'warning' THEN 1 ELSE 2 END) AS level
+        f"""SELECT incident, max(seq) AS newest, CASE WHEN incident IN ({_ISLANDS}) THEN 0
+               ELSE min(CASE severity WHEN 'critical' THEN 0 WHEN 'warning' THEN 1 ELSE 2 END) END AS level
            FROM events INDEXED BY events_by_activity WHERE active_at > 0 AND active_at > ? AND NOT backlog
            GROUP BY incident ORDER BY level, newest DESC""",
         [now_ns - ACTIVE_NS],
@@ -109,9 +141,9 @@ def missed(store: Store, now_ns: int) -> int:
     """Critical incidents that were lately found too late to page."""
     return int(
         store.value(
-            """SELECT count(DISTINCT incident) FROM events INDEXED BY events_by_activity
+            f"""SELECT count(DISTINCT incident) FROM events INDEXED BY events_by_activity
                WHERE active_at > 0 AND active_at > ? AND stored_at < ?
-               AND backlog AND severity = 'critical'""",
+               AND backlog AND (severity = 'critical' OR incident IN ({_ISLANDS}))""",
             [now_ns - _MISSED_FOR_NS, now_ns - _MISSED_AFTER_NS],
         )
     )
@@ -126,7 +158,8 @@ def _describe(store: Store, incident: str, level: Level) -> Active:
         values,
     )
     pages = store.rows(
-        """SELECT class, source, kind, raised_at FROM escalations LEFT JOIN events ON events.id = event
+        """SELECT CASE kind WHEN 'island' THEN kind ELSE class END AS class, source, kind, raised_at
+           FROM escalations LEFT JOIN events ON events.id = event
            WHERE escalations.incident = :incident ORDER BY escalations.seq DESC""",
         values,
     )

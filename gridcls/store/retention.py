@@ -6,7 +6,7 @@ Whatever has ever been labelled stays, with its capture and its event. So does a
 import contextlib
 import logging
 
-from gridcls.store import incidents
+from gridcls.store import joining
 from gridcls.store.database import Store
 
 log = logging.getLogger(__name__)
@@ -109,11 +109,14 @@ def _drop_events(store: Store, excess: float) -> int:
             AND NOT EXISTS (SELECT 1 FROM captures WHERE item = events.id) ORDER BY seq LIMIT ?""",
         [BATCH_ROWS],
     )
+    touched = set()
     for event, incident, size in rows:
         store.execute("DELETE FROM events WHERE id = ?", [event])
-        incidents.drop_if_empty(store, incident)
+        touched.add(incident)
         if (excess := excess - size) <= 0:
             break
+    for incident in touched:
+        joining.refit(store, incident)
     return len(rows)
 
 

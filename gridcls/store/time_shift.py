@@ -11,7 +11,7 @@ from typing import Any
 
 from gridcls.errors import UserError
 from gridcls.signals.samples import stable_id
-from gridcls.store import events, incidents
+from gridcls.store import events, joining
 from gridcls.store.database import Store
 
 _MOVED = "moved_spans"  # these name no recording, and must not be moved again with the next one
@@ -74,9 +74,12 @@ def shift(store: Store, starts: dict[Item, int], zone: str | None) -> None:
     """Moves each item to its new start, all or nothing. One that stands there already takes its labels."""
     with store.transaction():
         # Out of the way first, since one item may be going to where another still is.
+        left = {events.incident_of(store, item.id) for item in starts if item.config}
         for item, start_ns in starts.items():
             _rename(store, item.id, f"~{item.id}", start_ns - item.start_ns)
-            store.execute("UPDATE events SET source = '' WHERE id = ?", [f"~{item.id}"])
+            store.execute("UPDATE events SET source = '', incident = '' WHERE id = ?", [f"~{item.id}"])
+        for incident in left:
+            joining.refit(store, incident)
         new_ids = {item.id: _settle(store, item, start_ns, zone) for item, start_ns in starts.items()}
         # An imported row goes to the nearest event again.
         gone = [row for row in store.rows("SELECT * FROM imported_rows") if row["item"] in new_ids]
@@ -102,7 +105,8 @@ def _settle(store: Store, item: Item, start_ns: int, zone: str | None) -> str:
         new_id = there.id
     incident = store.value("SELECT incident FROM events WHERE id = ?", [new_id])
     if incident is None:
-        incident, config = incidents.join(store, item.source, start_ns), _in_zone(store, item.config, zone)
+        incident = joining.join(store, replace(event, source=item.source, incident=None))
+        config = _in_zone(store, item.config, zone)
         store.execute(
             "UPDATE events SET source = ?, incident = ? WHERE id = ?", [item.source, incident, aside]
         )
@@ -113,7 +117,6 @@ def _settle(store: Store, item: Item, start_ns: int, zone: str | None) -> str:
            WHERE item = ?1""",
         [new_id, incident],
     )
-    incidents.drop_if_empty(store, event.incident)
     return new_id
 
 

@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
+from gridcls.incidents import islands
 from gridcls.records import Delivery, Health
 from gridcls.signals.samples import Block
-from gridcls.store import retention, versions
+from gridcls.store import events, incidents, retention, versions
 from gridcls.store.database import Store
 from gridcls.stream.detect.engine import Engine, Report
 from gridcls.stream.hub.ingest import Hub
@@ -47,6 +48,7 @@ def replay(
     engine = Engine(store.settings, versions.load_active(store))
     hub, summary = Hub(store, live=False), ReplaySummary()
     found: set[str] = set()
+    settled: set[str] = set()
     configs = {engine.params.config_id: engine.params.config}
     for report in reports(engine, blocks):
         for finding in report.findings:
@@ -56,6 +58,7 @@ def replay(
         summary.samples += report.accepted
         summary.windows += report.windows
         found.update(finding.event.id for finding in report.findings)
+        settled.update(one.event.id for one in report.findings if islands.has_settled(one.event))
         summary.events = len(found)
         summary.rejected += report.problems
         if report.findings:
@@ -67,4 +70,8 @@ def replay(
         summary.rejected += unread
         health.append(Health("", problems=dict(unread)))
     hub.take([Delivery(run, health=health)])
+    # Only now is it known which sources were watching.
+    with store.transaction():
+        for incident in {events.incident_of(store, one) for one in settled}:
+            incidents.look_for_island(store, incident)
     return summary

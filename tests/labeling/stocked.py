@@ -8,7 +8,7 @@ from gridcls.records import Capture, Event, Finding
 from gridcls.signals.samples import SECOND, stable_id
 from gridcls.signals.simulator.fleet import START_NS, default_signal, examples
 from gridcls.signals.windows import anchored
-from gridcls.store import captures, events, incidents, labels
+from gridcls.store import captures, events, joining, labels
 from gridcls.store.database import Store
 
 SIGNAL = default_signal()
@@ -40,7 +40,7 @@ def add_event(store, minute, truth="fault_lg", source="pmu-01", seed=None, value
     capture = Capture(at - BEFORE_S * SECOND, values)
     finding = Finding(event, anchored(values, BEFORE_S * 30, WINDOW), capture)
     with store.transaction():
-        event.incident = incidents.join(store, source, at)
+        event.incident = joining.join(store, event)
         events.put(store, event)
         captures.save(store, event.id, finding.window, capture)
         if event.state != "open":

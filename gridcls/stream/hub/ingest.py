@@ -12,7 +12,7 @@ from gridcls.model.version import ModelVersion
 from gridcls.records import Capture, Delivery, Event, Finding, Health, QuietWindow
 from gridcls.signals.samples import SECOND, UNKNOWN
 from gridcls.signals.severity import is_graver
-from gridcls.store import captures, events, incidents, outbox, paging, quiet_windows, sources
+from gridcls.store import captures, events, incident_updates, joining, outbox, paging, quiet_windows, sources
 from gridcls.store.database import Store
 
 
@@ -56,6 +56,10 @@ class Hub:
         if findings or quiet:
             self.learner.observe(findings, quiet, models)
 
+    def update_incidents(self) -> None:
+        """Writes the messages of changed incidents. That reads all their events, so `take` leaves it."""
+        self.changes += incident_updates.publish_due(self.store)
+
     def close_abandoned(self) -> None:
         """Closes events that their source has long passed, as a worker that lost its state leaves them."""
         window_s = max(own.settings.window_s for own in self.store.each_kind())
@@ -66,20 +70,25 @@ class Hub:
 
     def _keep(self, finding: Finding, opened: list[tuple[Event, bool]]) -> Finding | None:
         """Returns the finding as stored, if this is the first time that its event has closed."""
-        store, event = self.store, replace(finding.event)
+        store, event = self.store, replace(finding.event, incident=None)
         event.rate(store.settings.metrics.severity)
         stored = events.get(store, event.id) or events.same_disturbance(store, event)
-        if stored is None:
-            event.incident = incidents.join(store, event.source, event.start_ns)
-            opened.append((event, incidents.is_empty(store, event.incident)))
-        else:
+        if stored:
             event = replace(event, id=stored.id, incident=stored.incident, label=stored.label)
             if self._live:
                 event.backlog &= stored.backlog
                 event = _under_its_first_model(event, stored)
                 event.rate(store.settings.metrics.severity)
+            # An oscillation that dies away has still grown.
+            goes_on = event.end_ns > stored.end_ns or (stored.state == "open" and event.state != "open")
+            if goes_on and "oscillation" in stored.conditions and is_graver(stored.severity, event.severity):
+                event.severity = stored.severity
             if not self._is_news(event, stored):
                 return None
+        signal = finding.capture.signal if finding.capture else None
+        event.incident = joining.join(store, event, signal.sample_rate_hz if signal else None)
+        if stored is None:
+            opened.append((event, joining.is_empty(store, event.incident)))
         self._put(event, stored, finding.provisional)
         of_kind = store.of_kind(finding.signal_kind)
         # What an operator has labelled stays what they saw.
@@ -120,12 +129,14 @@ class Hub:
             self._put(replace(event, backlog=False), event, events.is_provisional(store, event.id))
         for one in health.ongoing:
             paging.keep_active(store, one)
+            joining.go_on(store, one, health.last_ns)
 
     def _put(self, event: Event, before: Event | None, provisional: bool) -> None:
         body = event.to_json()
         # A repeat after a restart must not bring an incident back.
         changed = self._live and (before is None or body != before.to_json())
         events.put(self.store, event, provisional, live=changed)
+        incident_updates.note_event(self.store, event, live=changed)
         if changed:
             self.changes += 1
             paging.escalate(self.store, event, before)

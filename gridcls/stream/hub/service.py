@@ -18,7 +18,7 @@ from gridcls.store.database import Store
 from gridcls.stream.active_model import ActiveModels
 from gridcls.stream.hub.ingest import Hub
 from gridcls.stream.kafka import client, hub_topics
-from gridcls.stream.kafka.outbox import Outbox
+from gridcls.stream.kafka.outbox import IncidentOutbox, Outbox
 from gridcls.stream.metrics.hub_stats import HubStatsReader
 from gridcls.stream.metrics.snapshot import HubStats, Snapshot
 
@@ -44,7 +44,8 @@ class HubService:
         kafka = self._settings.kafka
         client.ensure_topics(kafka, {kafka.events_topic: {}})
         self._producer = client.closed_by(connections, client.producer(kafka))
-        self._outbox = Outbox(self._store, self._producer)
+        self._outbox = Outbox(self._store, self._producer, kafka.events_topic)
+        self._incident_outbox = IncidentOutbox(self._store, connections)
         if to_workers:
             self._reports = hub_topics.ReportReader(
                 self._settings, self._store.fact(self._position), connections
@@ -70,7 +71,9 @@ class HubService:
         return bool(deliveries)
 
     def tick(self, now: float) -> None:
+        self._hub.update_incidents()
         self.confirm()
+        self._incident_outbox.clear()
         self._follow_active_versions()
         if self._reports:
             self._lag = self._reports.lag()

@@ -20,6 +20,7 @@ _ROOMY = {"max.message.bytes": 1_048_588}
 # Confluent Cloud refuses segments under 50 MiB.
 _CONFIGS: dict[str, Mapping[str, object]] = {
     "events": {},
+    "incidents": {},
     "reports": {"cleanup.policy": "delete", **_ROOMY},
     "models": {"cleanup.policy": "compact", "segment.bytes": 2**26, **_ROOMY},
     "checkpoints": {
@@ -45,10 +46,18 @@ def checkpoints(kafka: Kafka) -> str:
     return f"{kafka.group}-checkpoints"
 
 
+def incidents(kafka: Kafka) -> str:
+    """Empty where none are published."""
+    if kafka.incidents_topic is not None:
+        return kafka.incidents_topic
+    name = f"{kafka.group}-incidents"
+    return "" if name in (kafka.events_topic, *kafka.input_topics) else name
+
+
 def role(kafka: Kafka, name: str) -> str | None:
     """Its key in `kafka.topic_configs`. None for an input topic."""
     own = {reports(kafka): "reports", models(kafka): "models", checkpoints(kafka): "checkpoints"}
-    return (own | {kafka.events_topic: "events"}).get(name)
+    return (own | {incidents(kafka): "incidents", kafka.events_topic: "events"}).get(name)
 
 
 def configs(kafka: Kafka, name: str) -> dict[str, str]:
@@ -62,7 +71,7 @@ def configs(kafka: Kafka, name: str) -> dict[str, str]:
 def problems(kafka: Kafka, name: str, actual: Mapping[str, str | None]) -> Iterator[str]:
     """Which of the `actual` settings of one of gridcls's topics would lose or block what is written to it."""
     kind = role(kafka, name)
-    needed = _EVENT_BYTES if kind == "events" else _MESSAGE_BYTES
+    needed = _EVENT_BYTES if kind in ("events", "incidents") else _MESSAGE_BYTES
     if (size := int(actual.get("max.message.bytes") or needed)) < needed:
         yield f"max.message.bytes is {size}; it must be at least {needed}"
     policy = actual.get("cleanup.policy") or ""

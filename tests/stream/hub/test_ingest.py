@@ -57,12 +57,13 @@ def incidents(stored):
     [
         ([0, 30, 61], [0, 0, 1]),
         ([30, 0], [0, 0]),  # a source that lags
-        ([0, 50, 20], [0, 0, 1]),  # incidents are never merged: their ids are published
+        ([0, 50, 20], [0, 0, 1]),  # these are never merged
         (list(range(0, 340, 20)), [0] * 16 + [1]),  # up to the longest length
     ],
 )
-def test_onsets_within_the_gap_share_an_incident(tmp_path, onsets_s, expected):
-    with open_store(tmp_path) as store:
+@pytest.mark.parametrize("window", [{"join_gap_s": 30}, {"max_length_s": 300}])
+def test_with_a_fixed_window_onsets_within_the_gap_share_an_incident(tmp_path, onsets_s, expected, window):
+    with open_store(tmp_path, incidents=window) as store:
         assert incidents(take(store, *map(finding, onsets_s))) == expected
 
 

@@ -54,6 +54,7 @@ class Monitor:
         if partition.offset == len(self.log) and (settled := partition.settle(self.engine, now)):
             deliveries.append(settled[1])
         self.hub.take([delivery for delivery in deliveries if delivery])
+        self.hub.update_incidents()
         self.stats = self.watch.read({}, 0, now)
         self.most_missed = max(self.most_missed, self.stats.missed_incidents)
         for incident in self.stats.active_incidents:
@@ -111,8 +112,9 @@ def test_an_event_that_gets_worse_is_published_again_and_pages(monitor):
 
 
 @pytest.mark.parametrize("first", ["sag", "blackout"])
-def test_a_blackout_that_joins_an_incident_which_has_paged_is_one_more_page(monitor, first):
-    recording, grid = with_sag(270, 10, 10.3, 0.3), monitor()
+@pytest.mark.parametrize(("grouping", "incidents"), [({"join_gap_s": 30}, 1), ({}, 2)])
+def test_a_blackout_that_follows_a_page_is_one_more_page(monitor, first, grouping, incidents):
+    recording, grid = with_sag(270, 10, 10.3, 0.3), monitor(incidents=grouping)
     if first == "blackout":
         recording.voltage[recording.at(10, 10.3)] = 0
     for at_s in range(30, 250, 20):
@@ -120,7 +122,7 @@ def test_a_blackout_that_joins_an_incident_which_has_paged_is_one_more_page(moni
     others = [blackout(270, 250 + late_s, 270, name) for late_s, name in enumerate(["ash", "oak", "yew"])]
     grid.live([recording.block(), *others], 270, step_s=2)
     assert grid.paged == [("sag" if first == "sag" else "interruption", "elm"), ("interruption", "ash")]
-    assert len({event.incident for event in grid.events}) == 1
+    assert len({event.incident for event in grid.events if event.severity == "critical"}) == incidents
 
 
 def test_recloses_and_the_dips_of_one_frequency_emergency_are_one_page_each(monitor):

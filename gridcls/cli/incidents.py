@@ -1,0 +1,88 @@
+"""`gridcls incidents`: lists, filters and exports incidents, and shows one."""
+
+from typing import Annotated
+
+import typer
+
+from gridcls.cli import listing
+from gridcls.cli.common import ConfigPath, JsonFlag, out, print_json
+from gridcls.cli.options import Force, Output, Zone, settings_for
+from gridcls.config.load import DEFAULT_PATH
+from gridcls.labeling import exporting
+from gridcls.records import Incident
+from gridcls.reports import event_text, incident_report
+from gridcls.signals.samples import SECOND
+from gridcls.store import events, incidents
+from gridcls.store.database import Store
+
+app = typer.Typer(help="List, filter and export incidents, or show one.")
+
+IncidentId = Annotated[str, typer.Argument(metavar="ID", help="An incident's id, or the start of one.")]
+_HEADINGS = ["id", "start (UTC)", "class", "severity", "sources", "worst source", "label", "measures"]
+_SOURCE_HEADINGS = ["", "source", "event", "after", "class", "severity", "measures"]
+
+
+@app.callback(invoke_without_command=True)
+def list_incidents(
+    context: typer.Context,
+    source: listing.Source = None,
+    name: listing.Class = None,
+    incident: listing.OfIncident = None,
+    since: listing.Since = None,
+    until: listing.Until = None,
+    zone: Zone = None,
+    labelled: listing.Labelled = None,
+    limit: listing.Limit = None,
+    as_json: JsonFlag = False,
+    as_csv: listing.CsvFlag = False,
+    output: Output = None,
+    force: Force = False,
+    config: ConfigPath = DEFAULT_PATH,
+) -> None:
+    """List, filter and export incidents, oldest first. With --json, one object a line."""
+    if context.invoked_subcommand:
+        return
+    form = listing.form(as_json, as_csv, output)
+    wanted = events.Filter(
+        source, name, incident, listing.time(since, zone), listing.time(until, zone), labelled
+    )
+    with Store(settings_for(context, config)) as store:
+        if form == "table":
+            found = incidents.select(store, wanted, limit or listing.TABLE_ROWS + 1)
+            listing.print_newest("incident", _HEADINGS, map(_cells, found), limit)
+        else:
+            objects = (one.to_json() for one in incidents.select(store, wanted, limit))
+            listing.export(objects, form, exporting.INCIDENT_COLUMNS, output, force)
+
+
+@app.command()
+def show(
+    context: typer.Context,
+    incident_id: IncidentId,
+    as_json: JsonFlag = False,
+    config: ConfigPath = DEFAULT_PATH,
+) -> None:
+    """Plot all of an incident's sources together, and list them from the worst down."""
+    with Store(settings_for(context, config)) as store:
+        incident = incidents.find(store, incident_id)
+        if as_json or (context.parent and context.parent.params["as_json"]):
+            ranked = [event.to_json() for event in incident.ranked]
+            print_json(incident.to_json() | {"island": incident.island, "events": ranked})
+            return
+        out.print(incident_report.report(store, incident, min(out.width, 200)), "")
+    rows = [
+        [
+            *(str(place), event.source, event.id, f"{(event.start_ns - incident.start_ns) / SECOND:.2f} s"),
+            *(event.name, event.severity, event_text.measures(event.measures)),
+        ]
+        for place, event in enumerate(incident.ranked, 1)
+    ]
+    listing.print_table(_SOURCE_HEADINGS, rows)
+
+
+def _cells(incident: Incident) -> list[str]:
+    return [
+        *(incident.id, event_text.moment(incident.start_ns), incident.name, incident.severity),
+        *(str(len(incident.ranked)), incident.ranked[0].source, incident.label or ""),
+        event_text.measures(incident.measures) + " (open)" * (incident.state == "open"),
+    ]

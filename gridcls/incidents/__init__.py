@@ -1,0 +1,1 @@
+"""What makes events one incident, and what that incident is. Values in, values out."""
