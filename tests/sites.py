@@ -120,10 +120,10 @@ class Site:
         with closing(sqlite3.connect(self.settings.store.path / "gridcls.sqlite", timeout=30)) as database:
             return database.execute(sql).fetchone()[0]
 
-    def published(self):
-        """All that is on the events topic."""
+    def published(self, topic=None):
+        """All that is on the events topic, or on another."""
         with closing(KafkaConsumer(bootstrap_servers=self.broker.address)) as consumer:
-            topic, found = self.settings.kafka.events_topic, []
+            topic, found = topic or self.settings.kafka.events_topic, []
             for place in [TopicPartition(topic, number) for number in consumer.partitions_for_topic(topic)]:
                 consumer.assign([place])
                 consumer.seek(place, 0)

@@ -58,6 +58,18 @@ def test_old_events_are_given_their_conditions_and_severity(site):
     assert {("underfrequency", "critical"), ("swell", "warning")} <= rated
 
 
+def test_old_incidents_are_listed_and_shown_with_all_their_events(site):
+    sources = {}
+    for event in sorted(ANSWERS["events"], key=lambda event: event["start"]):
+        sources.setdefault(event["incident"], set()).add(event["source"])
+    found = objects(site, "incidents")
+    assert [(one["id"], one["sources"]) for one in found] == [(key, len(own)) for key, own in sources.items()]
+    assert {"critical", "warning"} <= {one["severity"] for one in found} and any(
+        one["label"] for one in found
+    )
+    assert found[0]["worst_source"] in site("incidents", "show", found[0]["id"]).stdout
+
+
 def test_labels_keep_their_corrections_and_withdrawals(site):
     assert_kept(table(site("label", "export").stdout), table(ANSWERS["labels"]))
     assert_kept(table(site("label", "export", "--history").stdout), table(ANSWERS["label_history"]))

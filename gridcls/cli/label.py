@@ -16,7 +16,7 @@ from gridcls.errors import UserError
 from gridcls.labeling import exporting, importing, labels
 from gridcls.records import Subject
 from gridcls.signals.samples import SECOND, iso
-from gridcls.store import captures, events
+from gridcls.store import captures, events, incidents
 from gridcls.store.database import Store
 from gridcls.text import one_line
 
@@ -60,7 +60,7 @@ def set_label(
     who: Who = None,
     config: ConfigPath = DEFAULT_PATH,
 ) -> None:
-    """Label one event. A later label corrects an earlier one."""
+    """Label one event, or all of an incident by its id. A later label corrects an earlier one."""
     with Store(settings_for(context, config)) as store:
         with store.transaction():
             known = labels.classes(store)
@@ -193,6 +193,8 @@ def _who(context: typer.Context, own: str | None) -> str | None:
 
 
 def _subjects(store: Store, start_of_id: str, whole_incident: bool) -> list[Subject]:
+    if start_of_id.startswith("i"):
+        return list(events.select(store, events.Filter(incident=incidents.find(store, start_of_id).id)))
     if not events.get(store, start_of_id) and (span := events.item_span(store, start_of_id)):
         return [span]
     event = events.find(store, start_of_id)

@@ -67,6 +67,13 @@ def test_events_are_filtered_by_label(site):
     assert [json.loads(line)["id"] for line in found] == ["e1", "e2"]
 
 
+def test_incidents_are_listed_and_filtered(site):
+    assert f"i{COUNT - 1} " in run(site, "incidents")
+    found = map(json.loads, run(site, "incidents", "--labelled", "--json").splitlines())
+    assert [one["id"] for one in found if one["label"] == "tree"] == [f"i{item[1:]}" for item in LABELLED]
+    assert run(site, "incidents", "--class", "swell") == run(site, "incidents", "--source", "none") == ""
+
+
 def test_status_counts_them(site):
     assert json.loads(run(site, "status", "--json"))["events"] == COUNT
 
