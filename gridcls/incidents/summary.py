@@ -20,7 +20,7 @@ _VOTERS = 10  # so that a thousand distant sources cannot outvote the one beside
 _MODEL_SHARE = 1 / 3
 _FAINT = 0.01  # the strength of what has no size
 
-Rank = tuple[int, int, float, float, float, int, str]  # the worst is the least
+Rank = tuple[int, int, tuple[float, ...], int, str]  # the worst is the least
 
 
 def _off_nominal(frequency_hz: float) -> float:
@@ -35,7 +35,7 @@ _WORST: dict[str, tuple[Callable[[Event, Any], Any], tuple[str, ...]]] = {
     "frequency_hz": (lambda _, hertz: _off_nominal(hertz), ()),
     "rocof_hz_per_s": (lambda _, rate: abs(rate), ()),
     "change_hz": (lambda _, hertz: abs(hertz), ("settled_hz",)),
-    "amplitude": (lambda event, _: _swing(event), ("mode_hz", "oscillating")),
+    "amplitude": (lambda event, size: (-_quantity(event), size), ("mode_hz", "oscillating")),
     "damping_ratio": (lambda _, ratio: -ratio, ()),
     "fault_current": (lambda _, current: current, ("fault_phases",)),
     "clearing_s": (lambda _, seconds: seconds, ()),
@@ -107,7 +107,8 @@ def _rank(event: Event, limits: Severity) -> Rank:
     order = CLASSES.index(event.rule_class) if event.rule_class in CLASSES else len(CLASSES)
     # The circuits of one bus share its voltage. The faulted one carries the current.
     current, strength = event.measures.get("fault_current") or 0.0, _strength(event)
-    return LEVELS.index(level), order, -round(strength, 2), -current, -strength, event.start_ns, event.id
+    size = _quantity(event), -round(strength, 2), -current, -strength
+    return LEVELS.index(level), order, size, event.start_ns, event.id
 
 
 def _strength(event: Event) -> float:
@@ -122,20 +123,21 @@ def _strength(event: Event) -> float:
     elif event.rule_class == "rocof":
         size = abs(measures.get("rocof_hz_per_s", 0))
     elif event.rule_class == "oscillation":
-        size = _swing(event)
+        size = measures.get("amplitude")
     else:
         size = abs(measures.get("change_hz") or _FAINT * len(measures.get("changed", ())))
     return float(size or _FAINT)
 
 
-def _swing(event: Event) -> float:
-    return float(event.measures.get("amplitude") or 0)
+def _quantity(event: Event) -> int:
+    """Amplitudes compare only within a quantity. A source reports the first of these that shows the mode."""
+    return {"voltage": 1, "power": 2}.get(event.measures.get("oscillating", ""), 0)
 
 
 def _vote(ranked: list[Event]) -> tuple[str, float]:
     """The class, and the share of the evidence that is for it."""
-    condition = ranked[0].rule_class
-    voters = [event for event in ranked if event.rule_class == condition][:_VOTERS]
+    condition, quantity = ranked[0].rule_class, _quantity(ranked[0])
+    voters = [one for one in ranked if (one.rule_class, _quantity(one)) == (condition, quantity)][:_VOTERS]
     weighed = [(event, _strength(event) ** 2 * (1 + ("fault_current" in event.measures))) for event in voters]
     named = [
         (event, weight) for event, weight in weighed if event.decided_by == "model" and event.name != UNKNOWN

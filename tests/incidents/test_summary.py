@@ -44,6 +44,16 @@ def test_it_has_its_first_and_worst_source_and_the_worst_of_each_measure(hub):
     }
 
 
+def test_an_oscillation_is_measured_where_it_is_largest_in_frequency(hub):
+    seen = {"a": ("power", 0.2, 1.2), "b": ("frequency", 0.014, 1.13), "c": ("frequency", 0.011, 1.1)}
+    findings = [
+        event(source, "oscillation", 0, 60, oscillating=quantity, amplitude=amplitude, mode_hz=mode_hz)
+        for source, (quantity, amplitude, mode_hz) in seen.items()
+    ]
+    (incident,) = take(hub, *findings)
+    assert ([one.source for one in incident.ranked], incident.measures["mode_hz"]) == (["b", "c", "a"], 1.13)
+
+
 def distant(count, called):
     return [dip(f"far-{number}", 0, 0.86, called=called) for number in range(count)]
 
