@@ -9,10 +9,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from gridcls.config.settings import Settings
+from gridcls.config.settings import MIN_WINDOW_SAMPLES, Settings
 from gridcls.errors import UserError
 from gridcls.labeling.labels import classes, give, holding, interpret
 from gridcls.records import Cut, ItemSpan
+from gridcls.signals.common_form import CommonForm
 from gridcls.signals.samples import NORMAL, SECOND, Span, iso, stable_id
 from gridcls.signals.signal import Signal
 from gridcls.signals.windows import anchored, lead
@@ -165,16 +166,15 @@ def _from_capture(store: Store, row: Span) -> Cut | None:
     for near in onsets.either_side(store, row.source, row.start_ns):
         if near.source != row.source or not (capture := captures.load(store, near.id)):
             continue
-        common, rate_hz = store.of_kind(capture.signal.kind).settings, capture.signal.sample_rate_hz
-        if capture.signal != Signal.of(common):
-            continue
-        length = common.window_samples
-        onset = round((row.start_ns - capture.start_ns) / SECOND * rate_hz)
+        own, common = capture.signal, store.of_kind(capture.signal.kind).settings
+        length = max(MIN_WINDOW_SAMPLES, captures.window_samples(store, own))
+        onset = round((row.start_ns - capture.start_ns) / SECOND * own.sample_rate_hz)
         if not 0 <= onset <= len(capture.values) - lead(length):
             continue
         window = anchored(capture.values, onset, length)
         if np.isfinite(window).any(axis=1).mean() > 0.5:
-            return Cut(_own_id(row), row.source, window, capture, capture.signal.kind)
+            window = CommonForm(own, length, Signal.of(common), common.window_samples)(window[None])[0]
+            return Cut(_own_id(row), row.source, window, capture, own.kind)
     return None
 
 

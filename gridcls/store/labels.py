@@ -105,7 +105,7 @@ def examples(store: Store) -> list[Example]:
     rows = store.rows(
         """SELECT label.*, window, coalesce(incident, label.item) AS incident
            FROM current_labels AS label JOIN captures USING (item) LEFT JOIN events ON events.id = label.item
-           WHERE verdict = 'class' AND label.signal_kind = ? ORDER BY label.seq""",
+           WHERE verdict = 'class' AND label.signal_kind = ? AND length(window) > 0 ORDER BY label.seq""",
         [store.kind_key],
     )
     return [
@@ -147,7 +147,8 @@ def unlabelled_events(store: Store, most: int) -> list[tuple[str, str, Floats]]:
                 SELECT id, incident, source, events.start_ns, end_ns
                 FROM captures CROSS JOIN events ON id = item
                 WHERE signal_kind = ? AND state != 'open' ORDER BY seq DESC LIMIT -1
-            ) AS newest CROSS JOIN captures ON item = id WHERE {NOT_COVERED.format("newest")} LIMIT ?""",
+            ) AS newest CROSS JOIN captures ON item = id
+            WHERE length(window) > 0 AND {NOT_COVERED.format("newest")} LIMIT ?""",
         [store.kind_key, most],
     )
     return [(item, group, captures.from_blob(store, blob)) for item, group, blob in rows]

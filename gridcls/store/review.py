@@ -140,8 +140,9 @@ def latest(store: Store, item: str) -> LatestGuess | None:
 
 def unscored(store: Store, model: str) -> list[str]:
     """Waiting items that lack this model's guess or its nearest examples."""
-    sql = """SELECT item FROM review_waiting
-             WHERE blind = 0 AND signal_kind = ? AND (model IS NOT ? OR nearest IS NULL)"""
+    sql = """SELECT item FROM review_waiting AS entry CROSS JOIN captures USING (item)
+             WHERE blind = 0 AND entry.signal_kind = ? AND (model IS NOT ? OR nearest IS NULL)
+             AND length(window) > 0"""
     return [row[0] for row in store.rows(sql, [store.kind_key, model])]
 
 

@@ -100,3 +100,12 @@ def test_each_kind_has_half_of_its_own_window_as_tolerance(store):
     pmu, (near, far) = add_event(store, 0), add_relay_events(store, [1, 2])
     outcome = import_spans(store, [row(pmu, "a", 1.5), row(near, "b", 0.05), row(far, "c", 1.5)])
     assert (said(store), len(outcome.unmatched)) == ({pmu.id: "a", near.id: "b"}, 1)
+
+
+def test_a_row_inside_a_capture_of_another_rate_is_cut_in_the_models_form(store):
+    (event,) = add_relay_events(store, [0])
+    assert import_spans(store, [row(event, "normal", 0.4)]).without_event == 1
+    (example,) = labels.examples(store.of_kind("waveform"))
+    eight_cycles = np.sin(2 * np.pi * np.arange(8 * 64) / 64)
+    # The last lies beyond the relay's last sample.
+    np.testing.assert_allclose(example.window[:-1, 0], eight_cycles[:-1], atol=0.05)

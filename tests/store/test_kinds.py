@@ -13,9 +13,22 @@ from gridcls.labeling.learning.learner import Learner
 from gridcls.labeling.learning.schedule import Schedule
 from gridcls.records import Delivery, Health, QuietWindow
 from gridcls.reports.status import is_stale
-from gridcls.signals.samples import SECOND
-from gridcls.store import activations, backup, captures, labels, pool, quiet_windows, sources, versions
+from gridcls.signals.samples import SECOND, Block
+from gridcls.signals.simulator.fleet import START_NS
+from gridcls.store import (
+    activations,
+    backup,
+    captures,
+    events,
+    labels,
+    pool,
+    quiet_windows,
+    review,
+    sources,
+    versions,
+)
 from gridcls.store.database import Store
+from gridcls.stream.replay import replay
 from tests.kinds import RELAY, add_relay_events, relay_finding
 from tests.labeling.stocked import add_events, open_store
 
@@ -146,3 +159,17 @@ def test_each_source_is_silent_by_its_own_rate_and_triggering(tmp_path, silent_s
     with Store(load(config)) as store:
         live = sources.live(store, time.time_ns() + silent_s * SECOND)
         assert {own.source for own in live if is_stale(store, own)} == stale
+
+
+def test_a_slow_loggers_event_is_kept_and_reviewed_but_teaches_no_model(store):
+    hertz = 60 + np.random.default_rng(0).normal(0, 0.002, (120, 1)).astype(np.float32)
+    hertz[60:70] -= 1.2
+    replay(
+        store, [Block("logger", START_NS + 15 * SECOND * np.arange(120), hertz, channels=("freq",))], "run"
+    )
+    event = next(events.select(store, events.Filter()))
+    assert captures.load(store, event.id).signal.sample_rate_hz == pytest.approx(1 / 15)
+    assert event.id in [entry.item for entry in review.waiting(store)]
+    assert (review.unscored(store, "v1"), dataset.gather(store).rows()) == ([], [])
+    give(store, event, "generation_loss", "set")
+    assert dataset.gather(store).rows() == []

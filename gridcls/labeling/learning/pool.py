@@ -21,7 +21,10 @@ from gridcls.store.database import Store
 def admit(store: Store, model: ModelVersion, findings: list[Finding], samples: list[QuietWindow]) -> int:
     """Adds the windows that the model is sure of, and names alike in a weak and a strong view."""
     offered: list[tuple[Event | QuietWindow, Finding | QuietWindow]] = [
-        (found.event, found) for found in findings
+        # An event that a model saw and made no guess of has no window fit to judge.
+        (found.event, found)
+        for found in findings
+        if found.event.guess or not found.event.model
     ]
     offered += [(s, s) for s in samples if s.kind == "quiet" and not dataset.is_held_out(s.id)]
     if not offered or pool.is_frozen(store):
