@@ -67,7 +67,7 @@ groups:
       - alert: InputRefused
         expr: |
           sum by (job, reason) (rate(gridcls_data_problems_total{
-            reason=~"undecodable|too_large|too_deep|bad_time|bad_source|bad_value|no_channels|wrong_rate|too_many_sources|bad_checksum|no_configuration|stale_configuration"
+            reason=~"undecodable|too_large|too_deep|bad_time|bad_source|bad_value|no_channels|wrong_rate|too_many_sources|unknown_schema|bad_checksum|no_configuration|stale_configuration"
           }[5m])) > 0
         for: 10m
         labels: {kind: data, severity: warning}

@@ -22,6 +22,12 @@ def init(
     ] = None,
     bootstrap: Annotated[str | None, typer.Option(help="The Kafka brokers.", metavar="HOST:PORT")] = None,
     topic: Annotated[str | None, typer.Option(help="The topic with the measurements.")] = None,
+    schema_registry: Annotated[
+        str | None, typer.Option(help="The registry of Avro messages.", metavar="URL")
+    ] = None,
+    schemas: Annotated[
+        Path | None, typer.Option(help="A folder of Avro schemas named ID.avsc, or one schema's file.")
+    ] = None,
     kind: Annotated[Literal["phasor", "waveform", "generic"] | None, _choice("The kind of signal.")] = None,
     bay: Annotated[str | None, _choice("A part of the channel names of the bay to read.")] = None,
     rate: Annotated[float | None, _choice("Samples a second.", min=1e-6, max=1e6)] = None,
@@ -51,14 +57,23 @@ def init(
     given = _set(source=source, time=time, time_unit=time_unit, time_zone=time_zone, date_order=date_order)
     given |= _set(angle_unit=angle_unit, decimal=decimal, encoding=encoding)
     kafka, from_variables = _set(bootstrap_servers=bootstrap, topic=topic), environment().get("kafka", {})
+    avro = _set(registry_url=schema_registry, schemas=str(schemas.absolute()) if schemas else None)
     any_signal = {"kind": "generic", "sample_rate_hz": 1, "channels": ["x"]}
-    checked = validate({"signal": any_signal, "input": given, "kafka": from_variables | kafka}, "the options")
-    options = Options(given, kind, bay, nominal_hz, rate)
+    checked = validate(
+        {
+            "signal": any_signal,
+            "input": given,
+            "kafka": from_variables | kafka,
+            "avro": environment().get("avro", {}) | avro,
+        },
+        "the options",
+    )
+    options = Options(given, kind, bay, nominal_hz, rate, avro=checked.avro)
     with err.status("Looking at the data"):
         findings = (
             probe_files(paths, options) if paths else probe_messages(newest_messages(checked.kafka), options)
         )
-        text = config_text(draft(findings, options) | {"kafka": kafka}, findings.guessed)
+        text = config_text(draft(findings, options) | {"kafka": kafka, "avro": avro}, findings.guessed)
     validate(tomllib.loads(text), "the draft, by giving --kind, --rate or --nominal-hz,")
     try:
         with config.open("x", encoding="utf-8") as file:

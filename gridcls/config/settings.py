@@ -6,6 +6,7 @@ from typing import Any, Self
 from pydantic import Field, ValidationError, model_validator
 
 from gridcls.config.alerts import Metrics
+from gridcls.config.avro import Avro
 from gridcls.config.detection import (
     Detector,
     Events,
@@ -63,6 +64,7 @@ class Settings(Section):
     review: Review = Review()
     learning: Learning = Learning()
     kafka: Kafka = Kafka()
+    avro: Avro = Avro()
     metrics: Metrics = Metrics()
     store: Storage = Storage()
     limits: Limits = Limits()

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from gridcls.config.avro import Avro
 from gridcls.config.detection import Quality
 from gridcls.config.mapping import Input
 from gridcls.config.roles import MAX_CHANNELS, ROLES
@@ -28,6 +29,7 @@ class Options:
     bay: str | None = None
     nominal_hz: float | None = None
     rate_hz: float | None = None
+    avro: Avro = field(default_factory=Avro)
 
 
 @dataclass(frozen=True)

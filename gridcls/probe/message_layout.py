@@ -1,7 +1,6 @@
 """Where the source, the time and the channels lie in a topic's messages."""
 
 import contextlib
-import json
 import struct
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -11,17 +10,22 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from gridcls.config.avro import Avro
 from gridcls.config.mapping import Input
 from gridcls.config.settings import Limits
 from gridcls.errors import UserError
 from gridcls.probe.findings import Findings, Names
+from gridcls.probe.message_objects import plain_messages, schema_needed, unreadable
+from gridcls.probe.series_tags import channel_tag, source_tag
 from gridcls.readers.channel_roles import Channel, guess_roles
 from gridcls.readers.files.numbers import is_number
 from gridcls.readers.files.table_columns import listed
 from gridcls.readers.messages.arrow_framing import outline
-from gridcls.readers.messages.json_paths import Path, join_path, look_up, split_path, too_deep
+from gridcls.readers.messages.avro_catalog import schema_id
+from gridcls.readers.messages.json_paths import Path, join_path, look_up, split_path
 from gridcls.readers.messages.json_rows import RATE_FIELD
 from gridcls.readers.messages.parsed import MARK, KafkaRecord
+from gridcls.readers.messages.transcoder import LINE_PROTOCOL
 from gridcls.readers.names import SOURCES, TAGS, TIMES, VALUES, find, shown, split_tag
 from gridcls.readers.timestamps import BadTime, TimeParser
 from gridcls.signals.sample_rates import measure
@@ -38,31 +42,31 @@ class Layout:
     names: Names
     block_rate_hz: float | None = None  # for arrays, whose samples have no stamps of their own
     telegraf: bool = False
+    form: str = "JSON"
+    by_key: bool = False  # no field names the source
 
 
-def find_layout(records: Sequence[KafkaRecord], findings: Findings) -> Layout:
+def find_layout(records: Sequence[KafkaRecord], findings: Findings, avro: Avro) -> Layout:
     """Adds to `findings.input` what differs from the native layout."""
     limits = Limits()
     records = [record for record in records if record.value and len(record.value) <= limits.message_bytes]
-    deep = set(too_deep([record.value for record in records], limits.nesting))
-    messages, schemas = [], []
-    for at, record in enumerate(records):
+    (form, messages), schemas = plain_messages(records, avro), []
+    for record in records:
         with contextlib.suppress(ValueError, struct.error, OSError, pa.ArrowException):
             if record.value.startswith(b"\xff"):
                 schemas.append(outline(record.value).schema)
-            elif at not in deep:
-                messages.append((record, json.loads(record.value.decode("utf-8-sig"))))
     if len(schemas) > len(messages):
         with contextlib.suppress(ValueError, OSError, pa.ArrowException):
             schema = pa.ipc.open_stream(Counter(schemas).most_common(1)[0][0]).schema
             return _arrow_layout(schema, records, findings)
     if not (items := _items(messages, findings)):
-        example = shown(records[0].value if records else b"")
-        raise UserError(
-            f"The messages are neither JSON objects nor Arrow streams, as in {example}. "
-            "Have the producer write JSON, without a schema registry's framing."
-        )
-    return _json_layout(items, records, findings)
+        raise unreadable(records, avro)
+    layout = _json_layout(items, records, findings, form)
+    layout.form, keys = form, [record.key for record in records]
+    by_key = layout.by_key and not (avro.schemas or avro.registry_url)
+    if by_key and sum(map(bool, map(schema_id, keys))) > len(keys) / 2:
+        raise schema_needed("keys, which name the sources,", keys, avro)
+    return layout
 
 
 def _arrow_layout(schema: pa.Schema, records: Sequence[KafkaRecord], findings: Findings) -> Layout:
@@ -94,7 +98,7 @@ def _items(messages: list[tuple[KafkaRecord, Any]], findings: Findings) -> list[
     ]
 
 
-def _json_layout(items: list[Item], records: Sequence[KafkaRecord], findings: Findings) -> Layout:
+def _json_layout(items: list[Item], records: Sequence[KafkaRecord], findings: Findings, form: str) -> Layout:
     spread = items[:: len(items) // _MESSAGES_FOR_FIELDS | 1]
     leaves = [leaf for _, item, _ in spread for leaf in _leaves(item, ())]
     if batch := findings.input.get("batch"):
@@ -108,14 +112,19 @@ def _json_layout(items: list[Item], records: Sequence[KafkaRecord], findings: Fi
     numbers = {join_path(path): value for path, value in leaves if _is_numeric(value) and path[0] != "ts"}
     numbers = {path: value for path, value in numbers.items() if path not in ours}
     tag, value = _named({p: k for p, k in fields.items() if p not in numbers}, *TAGS), _named(fields, *VALUES)
+    # From the start, and not spread, so that points of one time lie together.
+    points = [item for _, item, _ in items[: 5 * _MESSAGES_FOR_FIELDS]] if form == LINE_PROTOCOL else []
+    if points and value:
+        tag = channel_tag(points) or tag
     if (
         tag
         and value
         and not guess_roles([Channel(fields[path]) for path in numbers], "phasor").roles.keys() - {"stat"}
     ):
-        return _tag_layout(items, records, fields, findings, tag, value)
+        findings.found.append(f"{form}, one value a message, named by {shown(tag)}")
+        return _tag_layout(items, records, fields, findings, tag, value, points)
 
-    source = _source(fields, records, findings)
+    source = _source(fields, records, findings, source_tag(points, None) if points else None)
     numbers.pop(source or "", None)
     arrays = [path for path, value in numbers.items() if isinstance(value, list)]
     if arrays and time == "ts.origin":  # its one array is a sample's values
@@ -126,9 +135,9 @@ def _json_layout(items: list[Item], records: Sequence[KafkaRecord], findings: Fi
     for name, path in list(paths.items()):
         if "." in path and name != path and not guess_roles([Channel(name)], "phasor").roles:
             paths[path if guess_roles([Channel(path)], "phasor").roles else name] = paths.pop(name)
-    form = "arrays of samples" if arrays else "one sample an object"
-    findings.found.append(f"JSON, {form}" + (f", under {shown(batch)}" if batch else ""))
-    layout = Layout(Names([Channel(name) for name in paths], list(paths), paths=paths))
+    shape = "arrays of samples" if arrays else "one sample an object"
+    findings.found.append(f"{form}, {shape}" + (f", under {shown(batch)}" if batch else ""))
+    layout = Layout(Names([Channel(name) for name in paths], list(paths), paths=paths), by_key=source is None)
     layout.telegraf = time == "timestamp" and any(path.startswith("fields.") for path in numbers)
     if arrays and not isinstance(_field(items[0], time), list):
         layout.block_rate_hz = _block_rate(items, source, time, arrays[0], findings)
@@ -142,13 +151,13 @@ def _tag_layout(
     findings: Findings,
     tag: str,
     value: str,
+    points: list[dict[str, Any]],
 ) -> Layout:
     findings.input |= {"tag": tag} | ({} if value == "value" else {"value": value})
-    findings.found.append(f"JSON, one value a message, named by {shown(tag)}")
     tags = [str(_field(item, tag)) for item in items]
     splits = {one: split_tag(one, Input().tag_pattern) for one in tags}
-    if not any(splits.values()):
-        _source(fields, records, findings)
+    likeliest = source_tag(points, tag) if points else None
+    by_key = not any(splits.values()) and not _source(fields, records, findings, likeliest)
     time, latest = findings.input.get("time", "time"), dict[str, int]()
     for item, one in zip(items, tags, strict=True):
         if (time_ns := _stamp(item, time, findings)) is not None:
@@ -159,7 +168,7 @@ def _tag_layout(
             if not 0 < behind_s < 60:
                 latest[source] = time_ns
     names = list(dict.fromkeys(split[1] if split else one for one, split in splits.items()))
-    return Layout(Names([Channel(name) for name in names], names))
+    return Layout(Names([Channel(name) for name in names], names), by_key=by_key)
 
 
 def _block_rate(items: list[Item], source: str | None, time: str, array: str, findings: Findings) -> float:
@@ -196,8 +205,10 @@ def _time(fields: dict[str, str], findings: Findings) -> str:
     return time
 
 
-def _source(fields: dict[str, str], records: Sequence[KafkaRecord], findings: Findings) -> str | None:
-    source = _given("source", fields, findings) or _named(fields, *SOURCES, "id")
+def _source(
+    fields: dict[str, str], records: Sequence[KafkaRecord], findings: Findings, likeliest: str | None = None
+) -> str | None:
+    source = _given("source", fields, findings) or likeliest or _named(fields, *SOURCES, "id")
     if source is None and sum(bool(record.key) for record in records) > len(records) / 2:
         findings.guessed.append("No field names the source, so the message's key does (--source).")
     elif source is None:

@@ -89,14 +89,14 @@ def probe_messages(partitions: Partitions[int, Sequence[KafkaRecord]], options: 
     findings.found.append(
         f"{len(records):,} messages of {records[0].topic}, from {len(partitions)} partitions"
     )
-    layout = find_layout(records, findings)
+    layout = find_layout(records, findings, options.avro)
     block_hz = None if layout.block_rate_hz is None else options.rate_hz or layout.block_rate_hz
     if block_hz == 0:
         raise UserError("One message of arrays does not show the sample rate. Give it with --rate.")
 
     def read(mapping: Mapping) -> Survey:
         signal = {"kind": "generic", "sample_rate_hz": block_hz or _FINEST_HZ, "channels": mapping.channels}
-        settings = validate({"signal": signal, "input": mapping.input})
+        settings = validate({"signal": signal, "input": mapping.input, "avro": options.avro})
         survey, first = Survey(whole=False), ""
         for number, partition in partitions.items():
             decoder = Decoder(settings)
@@ -140,7 +140,7 @@ def _refuse_coarse_stamps(findings: Findings, telegraf: bool) -> None:
             + (
                 f"That is Telegraf's default: set {remedy}."
                 if telegraf
-                else f"Send fractions of a second (in Telegraf, {remedy})."
+                else f'Send fractions of a second (in Telegraf, precision = "1ns", and for JSON {remedy}).'
             )
         )
     if problem := stamps_problem(block):

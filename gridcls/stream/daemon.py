@@ -19,6 +19,8 @@ from kafka import errors
 from gridcls.config.settings import Settings
 from gridcls.errors import UserError
 from gridcls.readers.mapping import Mapping
+from gridcls.readers.messages.avro_catalog import catalog
+from gridcls.readers.messages.avro_registry import RegistryDown
 from gridcls.stream.active_model import ActiveModels
 from gridcls.stream.hub.service import HubService
 from gridcls.stream.kafka import client, hub_topics, security
@@ -36,6 +38,7 @@ FIRST_CONTACT_S = 25.0
 _RETRY_S = 1.0
 _TICK_S, _BUSY_TICK_S = 0.5, 1.5
 _COLLECT_ALL_S = 60.0
+_PASSING = Unreachable, client.Missing, RegistryDown, errors.KafkaError, sqlite3.OperationalError
 # Trying again would meet the same answer. The topics' settings cannot always be read at the start.
 _REFUSED_WRITES = {
     errors.MessageSizeTooLargeError: "Raise max.message.bytes of gridcls's topics to 1000000 or more.",
@@ -52,9 +55,12 @@ class Daemon:
         self._models, self.metrics = ActiveModels(settings), WorkerMetrics(settings)
         Mapping.of(settings)  # a wrong [input] section should show now, and not when a partition comes
         security.options(settings.kafka)  # and so should a missing password
+        if role != "hub":
+            catalog(settings.avro, settings.limits.nesting)  # or schema
         self._exporter = Exporter(settings, None if role == "hub" else self.metrics.registry)
         self._hub: HubService | None = None
         self._hub_due = self._collected_at = 0.0
+        self._contacted = False
         self._snapshot = Snapshot(time.time(), time.time())
 
     def run(self) -> None:
@@ -66,17 +72,16 @@ class Daemon:
             closing.callback(self._exporter.stop)
             log.info("Metrics are at http://%s:%d/metrics", self._settings.metrics.host, self._exporter.port)
             _prepare_process(closing)
-            contacted, complaint, since = False, "", time.monotonic()
+            complaint, since = "", time.monotonic()
             self._hub_due = since + FIRST_CONTACT_S
             while not self._stopping.is_set():
                 began = time.monotonic()
                 try:
                     with ExitStack() as connections:
                         self._serve(connections)
-                except (Unreachable, client.Missing, errors.KafkaError, sqlite3.OperationalError) as error:
-                    answered = not isinstance(error, Unreachable)
-                    contacted |= answered
-                    if not contacted and time.monotonic() - since > FIRST_CONTACT_S:
+                except _PASSING as error:
+                    self._contacted |= not isinstance(error, Unreachable)
+                    if not self._contacted and time.monotonic() - since > FIRST_CONTACT_S:
                         raise
                     if isinstance(error, errors.AuthorizationError):
                         raise UserError(
@@ -105,6 +110,7 @@ class Daemon:
             worker = Worker(
                 settings, hub or hub_topics.ReportWriter(settings, connections), self.metrics, connections
             )
+        self._contacted = True
         log.info("Connected to Kafka at %s", settings.kafka.bootstrap_servers)
 
         ticked_at, busy = 0.0, False
@@ -141,7 +147,7 @@ class Daemon:
         if self._hub:
             self._hub.failing |= disk
             self._hub.carry_on(time.time())
-        self._publish_snapshot(broker_up=disk or isinstance(error, client.Missing))
+        self._publish_snapshot(broker_up=disk or isinstance(error, client.Missing | RegistryDown))
         self._stopping.wait(_RETRY_S)
 
     def _publish_snapshot(self, broker_up: bool) -> None:

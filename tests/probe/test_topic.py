@@ -108,7 +108,7 @@ def test_whole_seconds_from_telegraf_name_its_setting():
 @pytest.mark.parametrize(
     ("values", "message"),
     [
-        ([b"\x00\x00\x00\x00\x01avro"], "neither JSON"),
+        ([b"\x08\x96\x01"], "neither JSON"),
         ([{"va_mag": 1}], "--time"),
         ([{"time": "x", "freq": 1}], "'x'"),
     ],

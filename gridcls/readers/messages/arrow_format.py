@@ -16,11 +16,12 @@ from gridcls.config.roles import CONTACTS
 from gridcls.readers.mapping import Mapping
 from gridcls.readers.messages.arrow_framing import Outline, outline
 from gridcls.readers.messages.parsed import MARK, KafkaRecord, Parsed, Refused
-from gridcls.readers.names import shown, source_name
+from gridcls.readers.names import MAX_SOURCE_LENGTH, shown, source_name
 from gridcls.readers.timestamps import BAD, BadTime
 from gridcls.signals.samples import Block, Ints
 
 MAX_COLUMNS = 2048
+_MAX_TEXT_BYTES = 4 * MAX_SOURCE_LENGTH
 _NUMBERS = ("int", "uint", "halffloat", "float", "double", "null")
 _OPTIONS = pa.ipc.IpcReadOptions(use_threads=False)
 
@@ -116,11 +117,28 @@ def _checked(table: pa.Table, at: int, reason: str, kinds: tuple[str, ...]) -> p
     kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
     if not str(kind).startswith(kinds) or pa.types.is_interval(kind):
         raise Refused(reason, f"the column {shown(table.schema.names[at])} has the type {shown(str(kind))}")
+    if pa.types.is_string_view(kind):
+        column = _without_views(column, reason)
     # Plain numbers hold no offsets to follow, and are checked far faster once they are in one piece.
     column.validate(full=not pa.types.is_primitive(column.type))
     whole = column.combine_chunks()
     whole.validate(full=True)
     return whole
+
+
+def _without_views(column: pa.ChunkedArray, reason: str) -> pa.ChunkedArray:
+    """Polars writes text so. Every row may point at one huge string, so lengths are checked first."""
+    column.validate()
+    is_coded, chunks = pa.types.is_dictionary(column.type), []
+    for chunk in column.chunks:
+        views = chunk.dictionary if is_coded else chunk
+        lengths = np.frombuffer(views.buffers()[1] or b"", "<u4", 4 * len(views))[::4]
+        if lengths.max(initial=0) > _MAX_TEXT_BYTES:
+            raise Refused(reason, f"it has a name or a time of over {_MAX_TEXT_BYTES} bytes")
+        chunk.validate(full=True)
+        text = views.cast(pa.large_string())
+        chunks.append(pa.DictionaryArray.from_arrays(chunk.indices, text) if is_coded else text)
+    return pa.chunked_array(chunks)
 
 
 def _position(table: pa.Table, *names: str) -> int | None:

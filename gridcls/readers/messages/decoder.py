@@ -1,6 +1,6 @@
 """The messages of one partition as blocks.
 
-- Nothing raises, and a bad message changes nothing for any other.
+- Nothing raises but a schema registry's outage, and a bad message changes nothing for any other.
 - A source's rows come out in the order that they arrived, the same however the records are batched.
 - Single rows are held until their hop is whole, because a block for each would cost more than all else.
 """
@@ -27,7 +27,8 @@ from gridcls.readers.messages.json_format import JsonReader
 from gridcls.readers.messages.json_paths import too_deep
 from gridcls.readers.messages.json_rows import RATE_FIELD
 from gridcls.readers.messages.parsed import JSON_MARK, Failure, KafkaRecord, Parsed, Samples
-from gridcls.readers.messages.sparse import SMALL_BYTES, refuse_sparse
+from gridcls.readers.messages.sparse import MAX_HOLES, SMALL_BYTES, refuse_sparse
+from gridcls.readers.messages.transcoder import Transcoder
 from gridcls.signals.sample_grid import Slots
 from gridcls.signals.samples import SECOND, Block
 from gridcls.wire import Checkpointed
@@ -69,6 +70,7 @@ class Decoder:
         self._json = self._marked = JsonReader(mapping, size)
         if settings.input != Input():
             self._marked = JsonReader(mapping.native, size)
+        self._transcoder = Transcoder(settings.avro, settings.limits)
         self._arrow = ArrowReader(mapping, size)
         self._spacing = BlockSpacing(self._expected_rate, settings.limits.sources)
         lateness_s = settings.quality.lateness_s
@@ -141,6 +143,8 @@ class Decoder:
     @np.errstate(over="ignore", invalid="ignore")  # a huge value becomes infinite
     def _parse(self, records: Sequence[KafkaRecord]) -> Parsed:
         parsed = Parsed()
+        if not (records := self._transcoder.to_json(records, parsed)):
+            return parsed
         texts, values = records, [record.value for record in records]
         arrows: list[KafkaRecord] = []
         size = self._limits.message_bytes
@@ -165,7 +169,7 @@ class Decoder:
             texts = [record for record in texts if not record.value.startswith(JSON_MARK)]
         self._json.read(texts, parsed)
         self._arrow.read(arrows, parsed)
-        if max(map(len, values), default=0) > SMALL_BYTES or arrows:
+        if max(map(len, values), default=0) > SMALL_BYTES or len(values) > MAX_HOLES or arrows:
             refuse_sparse(records, parsed, self._slots)
         return parsed
 

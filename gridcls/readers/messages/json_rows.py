@@ -78,7 +78,7 @@ class Rows:
         try:
             message = json.loads(value.decode("utf-8-sig"))
         except (ValueError, RecursionError):
-            raise Refused("undecodable", f"neither JSON nor Arrow: {shown(value)}") from None
+            raise Refused("undecodable", f"in no format that gridcls reads: {shown(value)}") from None
         inside = look_up(message, self._batch, message) if self._batch else message
         items = inside if isinstance(inside, list) else [inside]
         if not items or not all(isinstance(item, dict) for item in items):

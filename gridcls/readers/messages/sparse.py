@@ -1,5 +1,6 @@
 """Refuses a message whose rows lie far apart: filling in a hole costs far more than reading a row."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,7 +15,10 @@ SMALL_BYTES = 4 * MAX_HOLES  # no shorter message has room for so many times
 
 
 def refuse_sparse(records: Sequence[KafkaRecord], parsed: Parsed, slots: Slots) -> None:
-    large = {record.offset: record for record in records if len(record.value or b"") > SMALL_BYTES}
+    sizes: Counter[int] = Counter()
+    for record in records:  # the lines of one message come apart
+        sizes[record.offset] += len(record.value or b"")
+    large = {record.offset: record for record in records if sizes[record.offset] > SMALL_BYTES}
     if not large:
         return
     holes = dict.fromkeys(large, 0)

@@ -81,6 +81,9 @@ class SnapshotCollector(Collector):
         }
         about = "For how long an open transaction has held input back."
         yield _gauges("transaction_blocked_seconds", about, "partition source", blocked)
+        yield _gauge(
+            "schema_blocked_partitions", "Partitions that wait for the registry.", worker.awaiting_schemas
+        )
         yield _gauge("last_message_timestamp_seconds", "When a message last came.", worker.message_at)
         yield _gauge("last_window_timestamp_seconds", "When a window last formed.", worker.window_at)
 

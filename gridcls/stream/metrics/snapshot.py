@@ -17,6 +17,7 @@ class WorkerStats:
     lag_s: float = 0.0  # for how long the next message has been seen to wait
     # Behind an open transaction: the partition, one of its sources, and for how many seconds.
     blocked: list[tuple[str, str, float]] = field(default_factory=list)
+    awaiting_schemas: int = 0  # partitions held back because the schema registry fails
     message_at: float = 0.0
     window_at: float = 0.0
     sources: int = 0

@@ -24,6 +24,7 @@ from gridcls.stream.kafka.recovery import Assignment, Recovery
 from gridcls.stream.metrics.worker_metrics import WorkerMetrics
 from gridcls.stream.worker.burst_scheduler import BurstScheduler
 from gridcls.stream.worker.partition import Partition
+from gridcls.stream.worker.schema_wait import SchemaWait
 
 log = logging.getLogger(__name__)
 
@@ -82,6 +83,7 @@ class Worker:
         closing.callback(admin.close)
         self._recovery = Recovery(settings, metrics, self._checkpoints, self._reader, admin)
         self._engine = Engine(settings)
+        self._schemas = SchemaWait(settings, self._consumer)
         self._listener = _Listener()
         self._consumer.subscribe(kafka.input_topics, listener=self._listener)
         self._held: dict[TopicPartition, Assignment] = {}
@@ -98,10 +100,13 @@ class Worker:
         was_busy, came = self.busy, False
         polled, now = self._poll(was_busy), time.time()
         in_burst = self._scheduler.expects_burst(time.monotonic())
-        for place, records in polled.items():
-            came |= self._held[place].partition.add(records, in_burst, now)
-            self._held[place].leader_epoch = records[-1].leader_epoch
-            self._metrics.polled(len(records), now)
+        for place, fetched in polled.items():
+            if records := self._schemas.readable(place, fetched):
+                came |= self._held[place].partition.add(records, in_burst, now)
+                self._held[place].leader_epoch = records[-1].leader_epoch
+                self._metrics.polled(len(records), now)
+            if len(records) < len(fetched):
+                self._hold(place, self._held[place])
         partitions, since_s = [held.partition for held in self._held.values()], now - self._looked_at
         waiting = sum(len(partition.read_queue) for partition in partitions)
         share = waiting / max(1, sum(len(partition.sources) for partition in partitions))
@@ -210,6 +215,8 @@ class Worker:
         if deliveries:
             self._outlet.deliver(deliveries)
         self._metrics.holding([held.partition for held in self._held.values()], lag, lag_s, now)
+        self._schemas.retry(self._held)
+        self._metrics.stats.awaiting_schemas = len(self._schemas.waiting)
         self._commit(wait=False)
         for place, held in self._held.items():
             if not held.writing and now - held.saved_at >= self._settings.kafka.checkpoint_interval_s:
