@@ -24,6 +24,7 @@ from gridcls.readers.messages.arrow_framing import outline
 from gridcls.readers.messages.avro_catalog import schema_id
 from gridcls.readers.messages.json_paths import Path, join_path, look_up, split_path
 from gridcls.readers.messages.json_rows import RATE_FIELD
+from gridcls.readers.messages.line_protocol_format import with_plain_names
 from gridcls.readers.messages.parsed import MARK, KafkaRecord
 from gridcls.readers.messages.transcoder import LINE_PROTOCOL
 from gridcls.readers.names import SOURCES, TAGS, TIMES, VALUES, find, shown, split_tag
@@ -114,6 +115,8 @@ def _json_layout(items: list[Item], records: Sequence[KafkaRecord], findings: Fi
     tag, value = _named({p: k for p, k in fields.items() if p not in numbers}, *TAGS), _named(fields, *VALUES)
     # From the start, and not spread, so that points of one time lie together.
     points = [item for _, item, _ in items[: 5 * _MESSAGES_FOR_FIELDS]] if form == LINE_PROTOCOL else []
+    if points and (given := findings.input.get("source")):  # in any of its spellings
+        fields |= {given: given} if given in with_plain_names(points[0], given) else {}
     if points and value:
         tag = channel_tag(points) or tag
     if (

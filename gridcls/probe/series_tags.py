@@ -1,5 +1,6 @@
 """Which tags of Influx points name the source and the channel. A site calls them what it likes."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -34,17 +35,30 @@ def channel_tag(points: Points) -> str | None:
 
 
 def source_tag(points: Points, channel: str | None) -> str | None:
-    """The tag that best tells apart points of one time. Among equals, one with a usual name."""
+    """The tag that best tells apart points of one time, or several joined by `+` if no one does."""
     columns, stamps = _columns(points), [point["timestamp"] for point in points]
     names = columns.pop(channel or "", None) or [min(point["fields"]) for point in points]
-    together = len(set(zip(stamps, names, strict=True)))
-    ranks = {}
-    for path, values in columns.items():
-        apart = len({row for row in zip(stamps, names, values, strict=True) if row[2] is not None})
-        key = fold(path.removeprefix("tags."))
+
+    def apart(*paths: str) -> int:
+        rows = zip(stamps, names, *(columns[path] for path in paths), strict=True)
+        return len({row for row in rows if None not in row[2:]})
+
+    def usual(path: str) -> tuple[bool, int, int]:
         # Telegraf gives every point its own host, and a measurement's name is seldom a device's.
-        unlikely = path in ("name", "tags.host")
-        if apart > together or (not unlikely and apart > together / 2):
-            usual = SOURCES.index(key) if key in SOURCES else len(SOURCES)
-            ranks[path] = -apart, unlikely, usual, len(set(values))
-    return min(ranks, key=ranks.__getitem__, default=None)
+        key = fold(path.removeprefix("tags."))
+        rank = SOURCES.index(key) if key in SOURCES else len(SOURCES)
+        return path in ("name", "tags.host"), rank, len(set(columns[path]))
+
+    likeliest_first, together = sorted(columns, key=usual), apart()
+    fit = [path for path in likeliest_first if apart(path) > (together if usual(path)[0] else together / 2)]
+    if not fit:
+        return None
+    chosen = [max(fit, key=apart)]
+    for path in likeliest_first:
+        if apart(*chosen, path) > apart(*chosen) and re.fullmatch(r"(tags\.)?[^.+]+", path):
+            chosen.append(path)
+    return (
+        "+".join(path.removeprefix("tags.") for path in sorted(chosen, key=usual))
+        if chosen[1:]
+        else chosen[0]
+    )

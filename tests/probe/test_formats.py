@@ -29,8 +29,8 @@ BLOCKS = [
 KEY = framed(9, bare("string", "ELM"))
 
 
-def assert_drafted(records, avro, said, sources=("ELM",)):
-    options = Options(avro=Avro(**avro))
+def assert_drafted(records, avro, said, sources=("ELM",), **given):
+    options = Options(given, avro=Avro(**avro))
     findings = probe_messages({0: records}, options)
     config = validate(tomllib.loads(config_text(draft(findings, options) | {"avro": avro}, findings.guessed)))
     assert (config.signal.kind, config.signal.sample_rate_hz) == ("phasor", 50)
@@ -71,6 +71,15 @@ def test_the_tag_that_tells_devices_apart_names_the_source(series):
 def test_one_value_a_line_is_assembled(series):
     lines = [line(series.format(n), t, value=x) for t, v, f in ROWS for n, x in [("VPHM", v), ("FREQ", f)]]
     assert_drafted(messages(lines, b"ELM"), {}, "Influx line protocol, one value")
+
+
+def test_several_tags_name_the_source_where_no_one_does():
+    pairs = [(station, bay) for station in ("ELM", "OAK") for bay in "123"]
+    lines = [
+        line(f"pmu,bay={bay},host=a,station={at}", t, vmag=v, f=f) for t, v, f in ROWS for at, bay in pairs
+    ]
+    assert_drafted(messages(lines), {}, "Influx", [f"{at}:{bay}" for at, bay in pairs])
+    assert_drafted(messages(lines), {}, "Influx", [f"{bay}:{at}" for at, bay in pairs], source="bay+station")
 
 
 def test_a_missing_schema_is_named_with_what_to_give(tmp_path):

@@ -70,7 +70,7 @@ class Decoder:
         self._json = self._marked = JsonReader(mapping, size)
         if settings.input != Input():
             self._marked = JsonReader(mapping.native, size)
-        self._transcoder = Transcoder(settings.avro, settings.limits)
+        self._transcoder = Transcoder(settings.avro, settings.limits, settings.input.source)
         self._arrow = ArrowReader(mapping, size)
         self._spacing = BlockSpacing(self._expected_rate, settings.limits.sources)
         lateness_s = settings.quality.lateness_s

@@ -47,10 +47,15 @@ def metrics(value: bytes, max_lines: int) -> Iterator[dict[str, Any] | Refused]:
         }
 
 
-def with_plain_names(metric: dict[str, Any]) -> dict[str, Any]:
-    """So that `station` and `tags.station` both name a tag, and native names need no mapping."""
+def with_plain_names(metric: dict[str, Any], source: str) -> dict[str, Any]:
+    """So that `station` and `tags.station` both name a tag, and native names need no mapping.
+
+    Where `source` is `station+line`, that field is made of those tags.
+    """
     plain: dict[str, Any] = metric | metric["tags"] | metric["fields"]
     plain["tags"], plain["fields"] = metric["tags"], metric["fields"]
     if metric["timestamp"] is not None:
         plain["time"] = metric["timestamp"]
+    if "+" in source and all(type(plain.get(tag)) is str for tag in source.split("+")):
+        plain[source] = ":".join([plain[tag] for tag in source.split("+")])
     return plain

@@ -34,7 +34,8 @@ class Rewritten(NamedTuple):
 
 
 class Transcoder:
-    def __init__(self, avro: Avro, limits: Limits) -> None:
+    def __init__(self, avro: Avro, limits: Limits, source: str = "") -> None:
+        self._source = source
         self._catalog, self._max_bytes = catalog(avro, limits.nesting), limits.message_bytes
         self._max_objects = max(1024, limits.message_bytes // 128)
         self._avro = AvroReader(self._catalog, limits.nesting, self._max_bytes, self._max_objects)
@@ -79,7 +80,7 @@ class Transcoder:
             if isinstance(one, Refused):
                 parsed.refuse(record, one.reason, one.detail)
                 continue
-            texts.append(text := _encode(one if form == AVRO else with_plain_names(one)))
+            texts.append(text := _encode(one if form == AVRO else with_plain_names(one, self._source)))
             if (room := room - len(text)) < 0 or len(text) > self._max_bytes:
                 parsed.refuse(record, "too_large", "written as JSON, it is too long for limits.message_bytes")
                 return []

@@ -106,3 +106,16 @@ def test_damage_raises_nothing_and_spares_other_messages_however_they_are_batche
     np.testing.assert_equal(
         by_source([block for one in singly for block in one.blocks] + decoder.pending()), found
     )
+
+
+def test_a_further_circuit_is_a_source_in_every_format(tmp_path):
+    schema, fields = record(source="string", time="long", v="double", i2="double"), {"v": 132.0, "i2": 5.0}
+    given = {"channels": {"va_mag": "v"}, "circuits": {"east": {"ia_mag": "i2"}}}
+    config, datum = (
+        settings(input=given, avro=folder(tmp_path, {7: schema})),
+        {"source": "ELM", "time": T0} | fields,
+    )
+    expected, _ = decode(messages([datum]), config)
+    assert list(expected) == ["ELM", "ELM/east"]
+    for value in (framed(7, bare(schema, datum)), line("pmu,source=ELM", T0, **fields)):
+        np.testing.assert_equal(decode(messages([value]), config), (expected, []))
