@@ -78,17 +78,30 @@ class C37118Reader:
         phasors = settings.of_kind("phasor")
         self._hop_s = phasors.hop_samples / phasors.signal.sample_rate_hz
         self._most_sources, self._quiet = settings.limits.sources, quiet
+        self._most_bytes = settings.limits.message_bytes
+        self._beside_bare_avro = bool(settings.avro.schemas and settings.avro.schemas.is_file())
         self._mapped, self._keyed = mapped_names(settings.input), settings.input.source_from == "key"
         self._streams: dict[StreamId, _Stream] = {}  # the longest silent first
         self._stations: set[str] = set()
         self._by_source: dict[str, _Stream] = {}
         self._bytes = 0
 
+    def own(self, records: Sequence[KafkaRecord]) -> tuple[Sequence[KafkaRecord], Sequence[KafkaRecord]]:
+        """The messages that are for this reader, and the others."""
+        most = self._most_bytes
+        mine = [
+            one for one in records if one.value and one.value[:1] == frames.SYNC and len(one.value) <= most
+        ]
+        if self._beside_bare_avro:  # which can start with any byte
+            mine = [one for one in mine if frames.Splitter().feed(one.value, final=True)[0]]
+        taken = set(map(id, mine))
+        return mine, [one for one in records if id(one) not in taken] if mine else records
+
     def read(self, records: Sequence[KafkaRecord], origin: str) -> tuple[list[Block], list[Failure]]:
         ready: Ready = {}
         failures: list[Failure] = []
         for record in records:
-            key, value, offset = (record.key or b"")[:_MAX_KEY_BYTES], record.value, record.offset
+            key, value, offset = _key(record), record.value, record.offset
             # The bridge starts every message with the same configuration, which needs no second look.
             known = self._streams.get((key, int.from_bytes(value[4:6])))
             if known and known.described and value.startswith(raw := known.described.configuration.raw):
@@ -126,7 +139,8 @@ class C37118Reader:
         return msgspec.msgpack.encode(saved)
 
     def restore(self, state: bytes) -> None:
-        """Into a new reader. Raises ValueError if the state is damaged."""
+        """Raises ValueError if the state is damaged."""
+        self._streams, self._stations, self._by_source, self._bytes = {}, set(), {}, 0
         for saved in msgspec.msgpack.decode(state, type=list[_Saved]):
             stream = self._streams[saved.stream] = _Stream(saved.fragments, held=saved.held)
             if saved.configuration:
@@ -169,8 +183,7 @@ class C37118Reader:
                 frame, stream.described.configuration if stream.described else None
             ):
                 self._leave(stream, ready)
-                key = name[0].decode(errors="backslashreplace")
-                described = self._describe(new, station_names(new, key, name[1], self._stations, self._keyed))
+                described = self._describe(new, self._named(name, new))
                 if len(described.sources) > self._most_sources:
                     raise Refused("too_many_sources", "a configuration with more than limits.sources")
                 self._enter(stream, described)
@@ -183,6 +196,10 @@ class C37118Reader:
                 oldest = self._streams.pop(next(iter(self._streams)))
                 self._bytes -= oldest.size
                 self._leave(oldest, ready)
+
+    def _named(self, name: StreamId, configuration: Configuration) -> list[str]:
+        key = name[0].decode(errors="backslashreplace")
+        return station_names(configuration, key, name[1], self._stations, self._keyed)
 
     def _describe(self, configuration: Configuration, stations: list[str]) -> _Described:
         layout = SourceLayout(configuration, self._mapped)
@@ -202,6 +219,10 @@ class C37118Reader:
             for source in stream.described.sources:
                 self._by_source.pop(source, None)
         stream.described = None
+
+
+def _key(record: KafkaRecord) -> bytes:
+    return (record.key or b"")[:_MAX_KEY_BYTES]
 
 
 def _release(stream: _Stream, ready: Ready) -> None:

@@ -22,6 +22,7 @@ from gridcls.readers.mapping import Mapping
 from gridcls.readers.messages.arrow_format import ArrowReader
 from gridcls.readers.messages.arrow_framing import CONTINUE
 from gridcls.readers.messages.block_spacing import UNSTATED, BlockSpacing, Spacing
+from gridcls.readers.messages.c37118_format import C37118Reader
 from gridcls.readers.messages.frame_assembly import Assembler, Open, PartialFrame
 from gridcls.readers.messages.json_format import JsonReader
 from gridcls.readers.messages.json_paths import too_deep
@@ -59,6 +60,7 @@ class _DecoderState(Checkpointed):
     # Channel bits are text, since they can outgrow msgpack's integers.
     frames: dict[str, tuple[str, bool, list[tuple[int, int, int, str, list[float]]]]]
     spacing: dict[str, Spacing]
+    c37118: bytes
 
 
 class Decoder:
@@ -72,6 +74,7 @@ class Decoder:
             self._marked = JsonReader(mapping.native, size)
         self._transcoder = Transcoder(settings.avro, settings.limits, settings.input.source)
         self._arrow = ArrowReader(mapping, size)
+        self.c37118 = C37118Reader(settings)
         self._spacing = BlockSpacing(self._expected_rate, settings.limits.sources)
         lateness_s = settings.quality.lateness_s
         patience = min(max(2, round(lateness_s * rate_hz)), MAX_HELD_ROWS)
@@ -83,6 +86,7 @@ class Decoder:
 
     def decode(self, records: Sequence[KafkaRecord], origin: str) -> Decoded:
         self._origin = origin
+        binary, records = self.c37118.own(records)
         released: Released = {}
         failures: dict[int, Failure] = {}
         for start in range(0, len(records), _RECORDS_AT_ONCE):
@@ -90,12 +94,14 @@ class Decoder:
             self._pass_on(parsed, released)
             for failure in parsed.failures:
                 failures.setdefault(failure.offset, failure)
-        return Decoded(self._blocks(released), [failures[offset] for offset in sorted(failures)])
+        blocks, refused = self.c37118.read(binary, origin)
+        refused += failures.values()
+        return Decoded(self._blocks(released) + blocks, sorted(refused, key=attrgetter("offset")))
 
     def peek(self, records: Sequence[KafkaRecord]) -> list[Block] | None:
         """Their blocks, or None if they hold single samples. Nothing is kept."""
         parsed = self._parse(records)
-        return None if parsed.samples else parsed.blocks
+        return None if parsed.samples or self.c37118.own(records)[0] else parsed.blocks
 
     def pending(self, sources: Iterable[str] | None = None) -> list[Block]:
         """What is held back, of all sources by default. It stays held."""
@@ -104,7 +110,7 @@ class Decoder:
         frames = self._assembler.unfinished(names)
         for name, row in zip(frames.sources, self._pack(frames), strict=True):
             waiting.setdefault(name, []).append(bytearray(row))
-        return self._blocks(waiting)
+        return self._blocks(waiting) + self.c37118.pending(None if sources is None else names, self._origin)
 
     def forget(self, source: str) -> None:
         self._held.pop(source, None)
@@ -121,7 +127,9 @@ class Decoder:
             for name, waiting in self._assembler.open.items()
         }
         return msgspec.msgpack.encode(
-            _DecoderState(self._channels, self._origin, self._held, frames, self._spacing.sources)
+            _DecoderState(
+                self._channels, self._origin, self._held, frames, self._spacing.sources, self.c37118.state()
+            )
         )
 
     def restore(self, state: bytes) -> None:
@@ -139,6 +147,7 @@ class Decoder:
                 frames, int(seen, 16), settled, {frame.slot: frame for frame in frames.values()}
             )
         self._spacing.sources = saved.spacing
+        self.c37118.restore(saved.c37118)
 
     @np.errstate(over="ignore", invalid="ignore")  # a huge value becomes infinite
     def _parse(self, records: Sequence[KafkaRecord]) -> Parsed:

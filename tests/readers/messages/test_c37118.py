@@ -1,6 +1,7 @@
 """Raw C37.118 frames in messages."""
 
 from collections import Counter
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -11,9 +12,11 @@ from hypothesis import strategies as st
 from gridcls.readers.c37118.frames import Splitter
 from gridcls.readers.messages import c37118_format
 from gridcls.readers.messages.c37118_format import C37118Reader
+from gridcls.readers.messages.decoder import Decoder
+from gridcls.readers.messages.encoder import encode
 from gridcls.signals.samples import SECOND
 from tests import pmus
-from tests.grids import Recording
+from tests.grids import Recording, run, with_sag
 from tests.pmus import Record, joined, records, stream_of
 
 SETTINGS = Recording(1).settings()
@@ -38,6 +41,39 @@ def test_single_frames_are_held_until_their_hop_is_whole():
     (elm, _), _ = reader.read([Record(DATA[29] + DATA[30], 30)], "in/0")
     assert (len(elm.time_ns), elm.first_offset, elm.last_offset, elm.origin) == (30, 1, 30, "in/0")
     assert (elm.rate_hz, elm.nominal_hz, elm.channels[-3:]) == (30, 60, ("freq", "rocof", "stat"))
+
+
+@pytest.mark.parametrize(
+    "form", [pmus.INT_RECTANGULAR, pmus.INT_POLAR, pmus.FLOAT_RECTANGULAR, pmus.FLOAT_POLAR]
+)
+def test_a_recording_gives_the_same_events_as_json_and_as_frames(form):
+    recording = with_sag(40, rate=50, nominal=50.0)
+    recording.frequency[recording.at(25, 28)] = 48.5
+    recording.noise = 0.002  # a good many steps of an integer
+    texts = encode(replace(recording.block(), channels=tuple(recording.channels)), SETTINGS, "sample")
+    found = []
+    for values in (texts, stream_of(recording, format=form).frames(3)):
+        decoder = Decoder(SETTINGS)
+        decoded = decoder.decode(records(values), "in/0")
+        result = run(SETTINGS, *decoded.blocks, *decoder.pending())
+        assert (result.accepted, result.problems, decoded.failures) == (2000, {}, [])
+        found.append(result.objects)
+    assert {"sag", "underfrequency"} <= {event["class"] for event in found[0]}
+    for text, binary in zip(*found, strict=True):
+        assert binary == {k: pytest.approx(v, abs=0.005) if type(v) is float else v for k, v in text.items()}
+
+
+def test_the_decoder_keeps_frames_beside_other_formats_and_through_a_restart():
+    decoder, restarted = Decoder(SETTINGS), Decoder(SETTINGS)
+    text = b'{"source": "ash", "time": 1772352000, "freq": 60}'
+    decoded = decoder.decode(
+        records([CONFIGURATION, text, DATA[0][:-1] + b"?" + DATA[1][:-1] + b"?", DATA[2]]), ""
+    )
+    assert [(failure.offset, failure.reason) for failure in decoded.failures] == [(2, "bad_checksum")] * 2
+    assert decoder.peek(records(DATA)) is None
+    restarted.restore(decoder.state())
+    assert [block.source for block in restarted.pending()] == ["ash", "elm", "oak"]
+    assert [len(block.time_ns) for block in restarted.decode(records(DATA[3:30]), "").blocks] == [28, 28]
 
 
 def test_a_negative_rate_is_seconds_between_frames():
@@ -189,3 +225,10 @@ def test_a_damaged_configuration_with_a_right_checksum_never_raises(number, seed
     body = bytes(body[: rng.choice([len(body), len(body), rng.integers(len(body))])])
     sources, failures = read(records([pmus.frame(frame[1] >> 4, 7, body), *DATA[:3]]))
     assert failures.total() or {len(block.time_ns) for block in sources.values()} == {3}
+
+
+def test_avro_without_a_schema_id_is_not_taken_for_a_frame(tmp_path):
+    (schema := tmp_path / "sample.avsc").write_text('"long"')
+    reader = C37118Reader(Recording(1).settings(avro={"schemas": schema}))
+    frame, avro = records([DATA[0], b"\xaa\x01"])
+    assert reader.own([frame, avro]) == ([frame], [avro])
