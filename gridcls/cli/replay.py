@@ -51,7 +51,7 @@ def replay(
         if rejected:
             out.print(f"Bad data: {rejected}. `gridcls status` shows it by source.")
         if summary.events:
-            out.print("`gridcls events` lists the events, and `gridcls label` reviews them.")
+            out.print("`gridcls incidents` and `gridcls events` list them, and `gridcls label` reviews them.")
     if not summary.samples:
         raise UserError(
             f"No sample could be used{f' ({rejected})' if rejected else ''}. "

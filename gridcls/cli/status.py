@@ -52,6 +52,8 @@ def _lines(facts: dict[str, Any]) -> dict[str, str]:
         "Pool": (_counts(facts["pool"]) or "empty") + (" (frozen)" if facts["pool_frozen"] else ""),
         "Disk": f"{facts['disk_bytes'] / 2**20:,.1f} of {facts['disk_cap_bytes'] / 2**20:,.0f} MiB",
     }
+    if waiting := facts["unpublished_incidents"]:
+        lines["Unpublished"] = f"{counted(waiting, 'incident')}. If that lasts, the daemon's log says why"
     if accuracy["of"]:
         low, high = interval(accuracy["right"], accuracy["of"])
         lines["Accuracy"] = f"{accuracy['right']} of {accuracy['of']} blind reviews ({low:.0%} to {high:.0%})"

@@ -33,8 +33,8 @@ _STANDING_NS = 7200 * SECOND
 # Where unrelated onsets never pause, this cuts the chain.
 _STORM_NS = 300 * SECOND
 
-# From one shot to the next: where a trip shows that the breaker is open, after an interruption, and where
-# there are only like dips.
+# From one shot to the next: where a trip shows that the breaker is open, between trips or interruptions,
+# and where there are only like dips.
 _DEAD_TIME_NS, _RECLAIM_NS, _LIKE_DIPS_NS = 3600 * SECOND, 60 * SECOND, 20 * SECOND
 _FAULT_PU = 0.8
 
@@ -106,9 +106,10 @@ def is_reclose(earlier: Event, later: Event) -> bool:
     left_open = before.get("trips", 0) > before.get("recloses", 0) or before.get("lockout")
     if left_open and _has_fault_current(later):
         return pause_ns <= _DEAD_TIME_NS
-    tripped = "interruption" in earlier.conditions or before.get("trips")
-    in_time = pause_ns <= (_RECLAIM_NS if tripped else _LIKE_DIPS_NS)
-    return in_time and ("interruption" in later.conditions or _is_alike(earlier, later))
+    counts_on = 0 < before.get("trips", 0) < later.measures.get("trips", 0)
+    if counts_on or all("interruption" in event.conditions for event in (earlier, later)):
+        return pause_ns <= _RECLAIM_NS
+    return pause_ns <= _LIKE_DIPS_NS and _is_alike(earlier, later)
 
 
 def _slow_timelines(event: Event) -> list[str]:
@@ -122,4 +123,10 @@ def _has_fault_current(event: Event) -> bool:
 
 def _is_alike(earlier: Event, later: Event) -> bool:
     """The fault is still there, so it involves a phase that it did before."""
-    return bool({*earlier.measures.get("phases", ())} & {*later.measures.get("phases", ())})
+    return bool(_phases(earlier) & _phases(later))
+
+
+def _phases(event: Event) -> set[str]:
+    """As letters, since a line voltage such as `ab` involves two."""
+    named = [*event.measures.get("phases", ()), event.measures.get("fault_phases") or ""]
+    return set("".join(named).lower()) - {"g"}

@@ -47,6 +47,7 @@ def gather(store: Store) -> dict[str, Any]:
         "problems": dict(sum((own.problems for own in totals), Counter[str]())),
         "events": store.count("events"),
         "incidents": store.count("incidents"),
+        "unpublished_incidents": store.count("incident_outbox"),
         # With several kinds, each of these is that of the first which has one.
         **{
             key: next((own[key] for own in kinds.values() if own[key]), none)

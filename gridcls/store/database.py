@@ -121,7 +121,9 @@ class Store:
     def set_cache_size(self, kibibytes: int) -> None:
         self.execute(f"PRAGMA cache_size = -{kibibytes:d}")
 
-    def count(self, table: Literal["events", "incidents", "outbox", "current_labels"]) -> int:
+    def count(
+        self, table: Literal["events", "incidents", "outbox", "incident_outbox", "current_labels"]
+    ) -> int:
         return int(self.value(f"SELECT count(*) FROM {table}"))
 
     def fact(self, key: str) -> Any:

@@ -44,25 +44,34 @@ def note_merge(store: Store, absorbed: sqlite3.Row, into: str) -> None:
 def publish_due(store: Store) -> int:
     """Writes the messages of those that have changed, and pages for islands. Returns how many changed."""
     now, changed = time.time_ns(), 0
-    sql = "SELECT id, changed_at, published FROM incidents WHERE due_at <= ? ORDER BY due_at LIMIT ?"
+    sql = "SELECT id, changed_at FROM incidents WHERE due_at <= ? ORDER BY due_at LIMIT ?"
     if not store.value(sql, [now, 1]):
         return 0
     with store.transaction():
         for row in store.rows(sql, [now, _AT_ONCE]):
             if island := incidents.look_for_island(store, row["id"]):
                 paging.escalate_island(store, row["id"], island)
-            due_at, digest = None, row["published"]
+            due_at = None
             if incident := incidents.get(store, row["id"]):
-                body = json.dumps(incident.to_json())
-                if (digest := stable_id("", body, 0)) != row["published"]:
-                    outbox.add_incident(store, incident.id, body)
-                    changed += 1
+                changed += _publish(store, incident)
                 if _may_change(incident, now - row["changed_at"]):
                     due_at = now + _AGAIN_NS + len(incident.ranked) * _WAIT_AN_EVENT_NS
-            store.execute(
-                "UPDATE incidents SET due_at = ?, published = ? WHERE id = ?", [due_at, digest, row["id"]]
-            )
+            store.execute("UPDATE incidents SET due_at = ? WHERE id = ?", [due_at, row["id"]])
     return changed
+
+
+def _publish(store: Store, incident: Incident) -> bool:
+    """Unless its last message said the same."""
+    body = json.dumps(fields := incident.to_json())
+    changed = store.execute(
+        """UPDATE incidents SET published = :digest, class = :class, severity = :severity,
+               worst_source = :worst_source
+           WHERE id = :id AND published IS NOT :digest""",
+        fields | {"digest": stable_id("", body, 0)},
+    ).rowcount
+    if changed:
+        outbox.add_incident(store, incident.id, body)
+    return bool(changed)
 
 
 def _may_change(incident: Incident, quiet_ns: int) -> bool:

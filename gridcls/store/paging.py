@@ -40,7 +40,7 @@ class Active:
     area: str
     severity: Level
     escalation: int  # how often it has paged
-    name: str  # the class and the source of the event that it last paged for, or else of its gravest
+    name: str  # the class and the source of the event that it last paged for, or else its own
     source: str
     sources: int
     residual_pu: float | None  # the lowest of its events
@@ -169,7 +169,9 @@ def _describe(store: Store, incident: str, level: Level) -> Active:
     ]
     lead = min(lately, key=lambda page: list(_TOLD_BY).index(page["kind"]), default=None)
     if lead is None or (len(pages) == 1 and lead["kind"] == "voltage"):
-        (lead,) = store.rows(
+        # The gravest event stands in for an incident whose own class has yet to be worked out.
+        own = "SELECT class, worst_source AS source FROM incidents WHERE id = :incident AND severity = :level"
+        (lead,) = store.rows(own, values) or store.rows(
             """SELECT class, source FROM events WHERE incident = :incident AND NOT backlog
                ORDER BY severity IS NOT :level, lowest_pu IS NULL, lowest_pu, rule_class IS NULL, seq
                LIMIT 1""",

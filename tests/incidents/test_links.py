@@ -21,7 +21,10 @@ CASES = {
     ],
     "a fault after a good reclose": [
         [dip("a", 0, 0.5, **TRIP | {"recloses": 1})],
-        [dip("a", 180, 0.5, **TRIP)],
+        [dip("a", 30, 0.5, **TRIP)],
+    ],
+    "a trip that counts on": [
+        [dip("a", 0, 0.5, **TRIP | {"recloses": 1}), dip("a", 28, 0.5, **TRIP | {"trips": 2, "recloses": 1})]
     ],
     "a recloser seen by voltage alone": [[dip("a", 0, 0.5), dip("a", 5, 0.5), dip("a", 20, 0.55)]],
     "dips on other phases": [[dip("a", 0, 0.5)], [dip("a", 10, 0.5, phases="b")]],

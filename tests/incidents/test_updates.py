@@ -77,6 +77,14 @@ def test_a_merge_keeps_the_id_that_paged_and_all_that_refers_to_the_other_follow
     assert (review.waiting(hub.store), review.claimed(hub.store, "")) == ([], {paged.id})
 
 
+def test_its_alert_has_its_class_and_not_that_of_the_deepest_event(hub, clock):
+    (incident,) = take(
+        hub, dip("a", 0, 0.45, called=("fault_ll", 0.4)), dip("b", 0, 0.46, called=("fault_lg", 0.9))
+    )
+    published(hub, clock)
+    assert pages(hub) == [(incident.id, 1, "fault_lg")]
+
+
 def test_a_merge_repeats_no_page(hub, clock):
     first, _ = take(hub, dip("a", 0, 0.3), dip("b", 5, 0.3))
     take(hub, dip("c", 2.5))

@@ -11,6 +11,10 @@ ALTER TABLE incidents ADD COLUMN island TEXT;
 ALTER TABLE incidents ADD COLUMN changed_at INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE incidents ADD COLUMN due_at INTEGER;
 ALTER TABLE incidents ADD COLUMN published TEXT;
+-- As in that message, for its alert.
+ALTER TABLE incidents ADD COLUMN class TEXT;
+ALTER TABLE incidents ADD COLUMN severity TEXT;
+ALTER TABLE incidents ADD COLUMN worst_source TEXT;
 
 UPDATE incidents SET alerted = 3 WHERE id IN (SELECT incident FROM escalations);
 

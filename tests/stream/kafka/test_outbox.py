@@ -37,6 +37,7 @@ def test_events_go_on_while_the_incidents_topic_is_refused_and_its_messages_wait
         site.publish([with_sag(90, 70, 71, 0.3, source="oak").block()])
         site.wait_for(lambda: len({one["id"] for one in site.published()}) == 2, "both events")
         assert (daemon.stop(), site.published(topic)) == (0, [])
+        assert site.json("status")["unpublished_incidents"]
 
         allow(broker, topic, ACLOperation.WRITE)
         site.start()
