@@ -25,6 +25,7 @@ _SWINGS = {*OFF_NOMINAL, "frequency_drop", "frequency_rise", "oscillation"}
 _SLOW = {*_SWINGS, *SLOW_CLASSES}
 
 _BURST_NS = 3 * SECOND  # of a fast event, in which another source may first see it
+_BETWEEN_READINGS_NS = 60 * SECOND  # any more would join all that happened meanwhile
 _CAUSE_NS = 10 * SECOND
 _SPREAD_NS = 5 * SECOND  # sources disagree by seconds on when a slow event starts and ends
 _CASCADE_NS = 5 * SECOND // 2
@@ -42,7 +43,8 @@ _FAULT_PU = 0.8
 def cover(event: Event, tolerance_s: float, rate_hz: float) -> Cover:
     pad, conditions = round(tolerance_s * SECOND / 2), set(event.conditions)
     start, end = event.start_ns, min(event.end_ns, event.start_ns + _STANDING_NS)
-    early = start - round(SECOND / rate_hz)  # it began at some time since the reading before
+    # It began at some time since the reading before.
+    early = start - min(round(SECOND / rate_hz), _BETWEEN_READINGS_NS)
     found: list[tuple[str, int, int]] = []
     if conditions & _SLOW:
         found.append(("onset", early - _CAUSE_NS - pad, start + pad))

@@ -15,6 +15,7 @@ CASES = {
     "dips half a minute apart": [[dip("a", 0, 0.4), dip("b", 0)], [dip("a", 30, 0.4), dip("b", 30)]],
     "dips ten seconds apart elsewhere": [[dip("a", 0, 0.4)], [dip("b", 10, 0.4)]],
     "a logger that reads every 15 s": [[dip("a", 0, 0, 60), dip("logger", 14, 0, 45, rate_hz=1 / 15)]],
+    "a logger that reads every ten minutes": [[dip("a", 0)], [dip("logger", 200, 0, 600, rate_hz=1 / 600)]],
     "the step when a long sag ends": [[dip("a", 0, 0.8, 40), event("b", None, 40)], [dip("c", 20)]],
     "a recloser that shows its trips": [
         [dip("a", 0, 0.5, **TRIP), dip("a", 180, 0.5, **TRIP), dip("b", 0), dip("b", 180)]
