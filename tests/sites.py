@@ -109,6 +109,11 @@ class Site:
             for value in values:
                 producer.send(self.settings.kafka.topic, value, key, partition=partition).get(30)
 
+    def send_keyed(self, pairs):
+        with closing(KafkaProducer(bootstrap_servers=self.broker.address)) as producer:
+            for future in [producer.send(self.settings.kafka.topic, value, key) for key, value in pairs]:
+                future.get(30)
+
     def events(self):
         with Store(self.settings) as store:
             return [event.to_json() for event in events.select(store, events.Filter())]

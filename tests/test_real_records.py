@@ -27,7 +27,9 @@ def drafted(folder, recording):
 def test_twenty_labels_teach_it_the_generators_faults(data, tmp_path):
     folder = data / "streams" / "generator"
     site = drafted(tmp_path, folder / "learn.parquet")
-    assert site.json("replay", folder / "learn.parquet") == {
+    summary = site.json("replay", folder / "learn.parquet")
+    assert [file["events"] for file in summary.pop("files")] == [192]
+    assert summary == {
         "samples": 48_960,
         "windows": 768,
         "events": 192,

@@ -29,8 +29,12 @@ def init(
         Path | None, typer.Option(help="A folder of Avro schemas named ID.avsc, or one schema's file.")
     ] = None,
     kind: Annotated[Literal["phasor", "waveform", "generic"] | None, _choice("The kind of signal.")] = None,
-    bay: Annotated[str | None, _choice("A part of the channel names of the bay to read.")] = None,
-    rate: Annotated[float | None, _choice("Samples a second.", min=1e-6, max=1e6)] = None,
+    bay: Annotated[
+        str | None, _choice("A part of the channel names of the circuit that takes its device's name.")
+    ] = None,
+    rate: Annotated[
+        float | None, _choice("Samples a second, as the model is to see them.", min=1e-6, max=1e6)
+    ] = None,
     nominal_hz: Annotated[float | None, _choice("The grid's frequency.", min=1, max=1000)] = None,
     source: Annotated[str | None, _choice("The column or field that names the source.")] = None,
     time: Annotated[str | None, _choice("The column or field that holds the time.")] = None,
@@ -73,7 +77,9 @@ def init(
         findings = (
             probe_files(paths, options) if paths else probe_messages(newest_messages(checked.kafka), options)
         )
-        text = config_text(draft(findings, options) | {"kafka": kafka, "avro": avro}, findings.guessed)
+        text = config_text(
+            draft(findings, options) | {"kafka": kafka, "avro": avro}, findings.guessed, findings.warnings
+        )
     validate(tomllib.loads(text), "the draft, by giving --kind, --rate or --nominal-hz,")
     try:
         with config.open("x", encoding="utf-8") as file:
@@ -87,9 +93,10 @@ def init(
 
     roles = [f"{role} is {name!r}" for role, name in findings.input["channels"].items()]
     guessed = [f"From the names, {', '.join(roles)} ([input.channels])."] if roles else []
-    for title, notes in (("Found", findings.found), ("Guessed", guessed + findings.guessed)):
+    parts = {"Found": findings.found, "Guessed": guessed + findings.guessed, "CHECK THESE": findings.warnings}
+    for title, notes in parts.items():
         if notes:
-            out.print(title, style="bold")
+            out.print(title, style="bold red" if notes is findings.warnings else "bold")
         for note in notes:
             out.print(f"  - {plain(note)}", soft_wrap=True)
     command = "replay PATH..." if paths else "run"

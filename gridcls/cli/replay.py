@@ -4,7 +4,7 @@ import sys
 from collections import Counter
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -31,21 +31,32 @@ def replay(
     config: ConfigPath = DEFAULT_PATH,
 ) -> None:
     """Find the events in recordings, and store them. Replaying again names them with the active model."""
-    from gridcls.readers.files.recordings import read_files
+    from gridcls.readers.files.recordings import Account, read_files
+    from gridcls.reports.replayed_files import Seen, file_accounts
     from gridcls.stream import replay as replaying
+    from gridcls.stream.detect.engine import Report
 
     settings, unread = load(config), Counter[str]()
+    accounts: dict[Path, Account] = {}
+    found: dict[str, Seen] = {}
+
+    def note(report: Report) -> None:
+        found.update((one.event.id, Seen.of(one.event)) for one in report.findings)
+
     run = stable_id("r", repr(sorted(path.resolve() for path in paths)), 0)
     with Store(settings) as store:
         if replace is not False:
             _replace_after_zone_change(store, paths, ask=not replace)
         with progress_bar() as show:
-            blocks = read_files(paths, settings, unread, partial(show, "Replaying"))
-            summary = replaying.replay(store, blocks, run, unread)
+            blocks = read_files(paths, settings, unread, partial(show, "Replaying"), accounts)
+            summary = replaying.replay(store, blocks, run, unread, note)
     rejected = ", ".join(f"{reason} {count:,}" for reason, count in summary.rejected.most_common())
+    files = file_accounts(accounts, found.values())
     if as_json:
-        print_json(vars(summary))
+        print_json(vars(summary) | {"files": files})
     else:
+        for file in files if len(files) > 1 else ():
+            out.print(plain(_told(file)), soft_wrap=True)
         counts = {"sample": summary.samples, "window": summary.windows, "event": summary.events}
         out.print(", ".join(counted(count, noun) for noun, count in counts.items()) + ".")
         if rejected:
@@ -57,6 +68,15 @@ def replay(
             f"No sample could be used{f' ({rejected})' if rejected else ''}. "
             "Check that the config fits these files: `gridcls init` says what it finds in them."
         )
+
+
+def _told(file: dict[str, Any]) -> str:
+    if file["passed_over"]:
+        return f"{file['file']}: passed over"
+    rates = " and ".join(f"{hz:g}" for hz in file["sample_rates_hz"][:6])
+    held = f"{counted(file['samples'], 'sample')} of {counted(len(file['sources']), 'source')}"
+    events = counted(file["events"], "event") if file["events"] else "no event"
+    return f"{file['file']}: {held}{f' at {rates} a second' if rates else ''}, {events}"
 
 
 def _replace_after_zone_change(store: Store, paths: list[Path], ask: bool) -> None:

@@ -1,5 +1,6 @@
 """The whole of gridcls.toml, and the sizes that follow from it."""
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any, Self
 
@@ -22,7 +23,7 @@ from gridcls.config.kafka import Kafka
 from gridcls.config.learning import Learning
 from gridcls.config.mapping import Input
 from gridcls.config.review import Review
-from gridcls.config.roles import ROLES, USUAL_CHANNELS, Kind
+from gridcls.config.roles import CONTACTS, ROLES, USUAL_CHANNELS, Kind
 from gridcls.config.section import Section
 
 MIN_WINDOW_SAMPLES = 8
@@ -96,6 +97,14 @@ class Settings(Section):
             triggered=kind == "waveform" if given.triggered is None else given.triggered,
         )
         return self.model_copy(update={"signal": signal, "window": given.window})
+
+    def kind_of(self, roles: Collection[str]) -> Kind | None:
+        """That of a source with values in these channels. STAT and contacts alone are no signal."""
+        for kind in self.kinds:
+            own = ROLES.get(kind) or self.of_kind(kind).signal.channels
+            if any(role in own and (kind == "generic" or role not in ("stat", *CONTACTS)) for role in roles):
+                return kind
+        return None
 
     @property
     def roles(self) -> list[str]:

@@ -5,32 +5,33 @@ import textwrap
 from collections.abc import Sequence
 from typing import Any
 
-from pydantic import BaseModel
-
 from gridcls.config.settings import Settings
 from gridcls.probe.draft import Sections
 
 
-def config_text(sections: Sections, guesses: Sequence[str]) -> str:
+def config_text(sections: Sections, guesses: Sequence[str], warnings: Sequence[str] = ()) -> str:
     lines = ["# Drafted by `gridcls init`. Settings that are left out have their defaults."]
-    if guesses:
-        lines += ["#", "# Guessed:"]
-    for guess in guesses:
-        lines += textwrap.wrap(
-            _printable(guess), 100, initial_indent="# - ", subsequent_indent="#   ", break_on_hyphens=False
-        )
+    for title, notes in (("Check", warnings), ("Guessed", guesses)):
+        lines += ["#", f"# {title}:"] * bool(notes)
+        for note in map(_printable, notes):
+            lines += textwrap.wrap(
+                note, 100, initial_indent="# - ", subsequent_indent="#   ", break_on_hyphens=False
+            )
     for section, values in sections.items():
-        model: Any = Settings.model_fields[section].annotation
-        plain = {key: value for key, value in values.items() if not isinstance(value, dict)}
-        if plain:
-            lines += ["", f"[{section}]"]
-        for key, value in plain.items():
-            lines += [*_comment(model, key), f"{key} = {_toml(value)}"]
-        for key, table in values.items():
-            if isinstance(table, dict) and table:
-                lines += ["", f"[{section}.{key}]", *_comment(model, key)]
-                lines += [f"{_key(name)} = {_toml(value)}" for name, value in table.items()]
+        lines += _table(section, values, Settings.model_fields[section].annotation, [])
     return "\n".join(lines) + "\n"
+
+
+def _table(path: str, values: dict[str, Any], model: Any, about: list[str]) -> list[str]:
+    """With the comments of `model`, if that is a section and no dictionary."""
+    plain = {key: value for key, value in values.items() if not isinstance(value, dict)}
+    lines = ["", f"[{path}]", *about] if plain else []
+    for key, value in plain.items():
+        lines += [*_comment(model, key), f"{_key(key)} = {_toml(value)}"]
+    for key, table in values.items():
+        if isinstance(table, dict):
+            lines += _table(f"{path}.{_key(key)}", table, None, _comment(model, key))
+    return lines
 
 
 def toml_text(tables: dict[str, Any], path: str = "") -> str:
@@ -44,8 +45,9 @@ def toml_text(tables: dict[str, Any], path: str = "") -> str:
     return text if path else text.lstrip()
 
 
-def _comment(model: type[BaseModel], key: str) -> list[str]:
-    return [f"# {line}" for line in textwrap.wrap(model.model_fields[key].description or "", 108)]
+def _comment(model: Any, key: str) -> list[str]:
+    field = getattr(model, "model_fields", {}).get(key)
+    return [f"# {line}" for line in textwrap.wrap((field and field.description) or "", 108)]
 
 
 def _key(name: str) -> str:

@@ -1,6 +1,7 @@
 """From findings to settings. What is measured goes to `found`, and what could be otherwise to `guessed`."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,81 +9,114 @@ import numpy as np
 from gridcls.config.detection import Quality
 from gridcls.config.settings import MAX_WINDOW_SAMPLES, MIN_WINDOW_SAMPLES
 from gridcls.errors import UserError
-from gridcls.probe.findings import SENTINELS, Findings, Options
+from gridcls.probe import frequency
+from gridcls.probe.findings import SENTINELS, Findings, Found, Options
+from gridcls.probe.survey import Key, Survey
 from gridcls.readers.files.table_columns import listed
 from gridcls.readers.names import read_unit, split_unit
 from gridcls.readers.timestamps import SPREADSHEET_DAYS
 from gridcls.signals.samples import iso
 
 Sections = dict[str, dict[str, Any]]
+_LONGEST_RECORD_S = 60.0
 
 
 def draft(findings: Findings, options: Options) -> Sections:
     survey = findings.survey
-    start = min(int(block.time_ns.min()) for block in survey.series)
-    end = max(int(block.time_ns.max()) for block in survey.series)
-    count = len(survey.sources)
+    series = [block for found in findings.signals for block in found.survey.series]
+    start = min(int(block.time_ns.min()) for block in series)
+    end = max(int(block.time_ns.max()) for block in series)
+    count, samples = len(survey.sources), sum(len(block.time_ns) for block in series)
     findings.found += [
         f"{count:,} source{'s' * (count != 1)}: {listed(survey.sources)}",
-        f"{len(survey.values):,} samples{'' if survey.whole else ' looked at'}, "
-        f"from {iso(start)} to {iso(end)}",
+        f"{samples:,} samples{'' if survey.whole else ' looked at'}, from {iso(start)} to {iso(end)}",
     ]
     if end < 10**17:
         findings.guessed.append("The times are small numbers, taken as seconds from 1970 (--time-unit).")
     if rejected := +survey.rejected:
         findings.found.append("Unreadable: " + ", ".join(f"{n:,} {why}" for why, n in rejected.items()))
-    rate_hz = _rate(findings, options, start)
-    sentinels, channels = _sentinels(findings), list(findings.channels)
-    if findings.kind == "phasor":
-        _angle_unit(findings, rate_hz)
-    measured_hz = _frequency(findings, channels)
-    findings.found.append(
-        f"A {findings.kind} signal at {rate_hz:.10g} samples a second: {', '.join(channels)}"
-    )
-    signal: dict[str, Any] = {"kind": findings.kind, "sample_rate_hz": rate_hz}
-    nominal_hz = 60.0
-    if findings.kind != "generic":
-        signal["nominal_frequency_hz"] = nominal_hz = _nominal(findings, options, measured_hz, rate_hz)
-    signal["channels"] = channels
-
-    usual_s = {"waveform": 8 / nominal_hz, "phasor": 4.0}.get(findings.kind, 128 / rate_hz)
-    gap_s = max(usual_s / 4, 5 / min([rate_hz, *survey.rates]))
-    record_s = _record_length(findings, usual_s, gap_s)
-    if record_s:
-        signal["triggered"] = True
-    quality: dict[str, Any] = {} if sentinels == SENTINELS else {"sentinels": sentinels}
-    if late_s := max(survey.lateness_s(gap_s), findings.lateness_s):
+    sentinels = _sentinels(findings)
+    sections: Sections = {"signal": {}, "window": {}, "signals": {}, "input": findings.input}
+    sections |= {"quality": {} if sentinels == SENTINELS else {"sentinels": sentinels}, "sources": {}}
+    first, *further = findings.signals
+    sections["signal"], sections["window"] = _signal(findings, first, options, start, sections["sources"])
+    for found in further:
+        signal, window = _signal(findings, found, replace(options, rate_hz=None), start, sections["sources"])
+        del signal["kind"]
+        sections["signals"][found.kind] = signal | {"window": window}
+    if late_s := findings.lateness_s:
         findings.found.append(f"Samples come out of order, up to {late_s:.3g} s late")
         if late_s > 0.8 * Quality().lateness_s:
-            quality["lateness_s"] = float(min(math.ceil(1.5 * late_s), 600))
-    window = _window(findings, usual_s, record_s, rate_hz, nominal_hz)
-    return {"signal": signal, "window": window, "input": findings.input, "quality": quality}
+            sections["quality"]["lateness_s"] = float(min(math.ceil(1.5 * late_s), 600))
+    return sections
 
 
-def _rate(findings: Findings, options: Options, start_ns: int) -> float:
-    rates = findings.survey.rates
+def _signal(
+    findings: Findings, found: Found, options: Options, start_ns: int, sources: dict[str, Any]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """One kind's signal and window. It adds to `sources` what cannot be learned of them as they are read."""
+    survey, rate_hz = found.survey, _rate(findings, found, options, start_ns)
+    if found.kind == "phasor":
+        _angle_unit(findings, found, rate_hz)
+    signal: dict[str, Any] = {"kind": found.kind, "sample_rate_hz": rate_hz}
+    nominal_hz = 60.0
+    if found.kind != "generic":
+        signal["nominal_frequency_hz"] = nominal_hz = frequency.nominal_hz(findings, found, options, rate_hz)
+    signal["channels"] = found.channels
+    findings.found.append(
+        f"A {found.kind} signal at {rate_hz:.10g} samples a second: {', '.join(found.channels)}"
+    )
+    if others := [f"{hz:.10g}" for hz in sorted(survey.rates) if hz != rate_hz]:
+        findings.found.append(
+            f"Some sources have {', '.join(others[:8])} samples a second. Each is read at its own rate, and "
+            f"the model sees all at {rate_hz:.10g} (--rate)"
+        )
+    for key, hz in survey.rate_of.items() if findings.rates_are_unstated else ():
+        if hz != rate_hz and not survey.parts[key][0].rate_hz:
+            sources.setdefault(key[1], {})["sample_rate_hz"] = hz
+
+    usual_s = {"waveform": 8 / nominal_hz, "phasor": 4.0}.get(found.kind, 128 / rate_hz)
+    gap_s = max(usual_s / 4, 5 / min([rate_hz, *survey.rates]))
+    findings.lateness_s = max(survey.lateness_s(gap_s), findings.lateness_s)
+    record_s = _record_length(findings, survey, usual_s, gap_s)
+    if record_s:
+        signal["triggered"] = True
+    elif found is not findings.signals[0] and max(survey.records(gap_s)[0], default=0) > _LONGEST_RECORD_S:
+        signal["triggered"] = False
+    for source in _unlike_the_rest(survey, bool(record_s), gap_s):
+        sources.setdefault(source, {})["triggered"] = not record_s
+    # Recorders' files come in every length, and each must give the same events beside any others.
+    if found.kind == "waveform" and all(block.triggered for block in survey.series):
+        record_s = None
+    return signal, _window(findings, found.kind, usual_s, record_s, rate_hz, nominal_hz)
+
+
+def _rate(findings: Findings, found: Found, options: Options, start_ns: int) -> float:
+    rates = found.survey.rates
     if not (rates or options.rate_hz):
         raise UserError("There are too few samples to show a rate. Give more data, or the rate with --rate.")
-    rate_hz = options.rate_hz or rates.most_common(1)[0][0]
-    days = start_ns in SPREADSHEET_DAYS and findings.kind != "waveform" and "time_unit" not in findings.input
+    # Among equals the middle one, so that the model's form is near most of them.
+    commonest = sorted(hz for hz, count in rates.items() if count == max(rates.values()))
+    rate_hz = options.rate_hz or commonest[(len(commonest) - 1) // 2]
+    days = start_ns in SPREADSHEET_DAYS and found.kind != "waveform" and "time_unit" not in findings.input
     if rate_hz > (1000 if days else 1e6):
         raise UserError(
             f"The times give {rate_hz:,.0f} samples a second. If they count a spreadsheet's days, export "
             "them as dates. Otherwise give --time-unit, or a lower --rate."
         )
-    if others := [f"{hz:.10g}" for hz in rates if hz != rate_hz]:
-        findings.guessed.append(
-            f"Some data has {', '.join(others[:6])} samples a second. Files are resampled to {rate_hz:.10g} "
-            "(--rate), but a topic must have one rate."
-        )
     return float(rate_hz)
 
 
 def _sentinels(findings: Findings) -> list[float]:
-    """Without those that the signal itself could take."""
-    survey, kept = findings.survey, list(SENTINELS)
-    for column, role in enumerate(findings.channels):
-        if role == "stat" or not len(good := survey.good(column, SENTINELS)):
+    """Without those that a signal itself could take."""
+    kept = list(SENTINELS)
+    for survey, column in (
+        (found.survey, at)
+        for found in findings.signals
+        for at, role in enumerate(found.channels)
+        if role != "stat"
+    ):
+        if not len(good := survey.good(column, SENTINELS)):
             continue
         low, high = float(good.min()), float(good.max())
         if low < 0 < high and (good == np.rint(good)).all():
@@ -98,11 +132,11 @@ def _sentinels(findings: Findings) -> list[float]:
     return kept
 
 
-def _angle_unit(findings: Findings, rate_hz: float) -> None:
-    given, survey = findings.mapping.input, findings.survey
+def _angle_unit(findings: Findings, found: Found, rate_hz: float) -> None:
+    given, survey = findings.given, found.survey
     columns = [
         at
-        for at, role in enumerate(findings.channels)
+        for at, role in enumerate(found.channels)
         if role.endswith("_ang") and not read_unit(split_unit(given.names(role)[0])[1])
     ]
     angles = [good for at in columns if len(good := survey.good(at, SENTINELS)) > 1]
@@ -118,14 +152,14 @@ def _angle_unit(findings: Findings, rate_hz: float) -> None:
     )
     if (
         not radians
-        and "freq" in findings.channels
-        and len(freq := survey.good(findings.channels.index("freq"), SENTINELS))
+        and "freq" in found.channels
+        and len(freq := survey.good(found.channels.index("freq"), SENTINELS))
     ):
         # Off the nominal frequency an angle turns, by 360 degrees a second for each hertz.
         off_hz = float(np.median(np.abs(freq - np.round(freq, -1))))
         turn = float(np.median(np.abs(np.diff(angles[0])))) * rate_hz
         radians = math.pi * off_hz < turn < 4 * math.pi * off_hz
-    if radians or any(findings.channels[at] in given.channels for at in columns):
+    if radians or any(found.channels[at] in given.channels for at in columns):
         findings.input["angle_unit"] = "rad"
     unit = "radians" if "angle_unit" in findings.input else "degrees"
     findings.guessed.append(
@@ -133,50 +167,21 @@ def _angle_unit(findings: Findings, rate_hz: float) -> None:
     )
 
 
-def _frequency(findings: Findings, channels: list[str]) -> float | None:
-    """The grid's frequency as the data shows it. Takes out of `channels` a `freq` that is not one."""
-    if findings.kind == "waveform":
-        return findings.survey.strongest_hz(list(range(len(channels))), SENTINELS)
-    if findings.kind == "generic" or "freq" not in channels:
-        return None
-    good = findings.survey.good(channels.index("freq"), SENTINELS)
-    if not good.any():
-        return None
-    median = float(np.median(good[good != 0]))
-    if 40_000 < median < 70_000:
-        findings.input["scale"] = {"freq": 0.001}
-        findings.guessed.append("The frequency is in millihertz, and is scaled in [input.scale].")
-        return median / 1000
-    if not 10 < median < 450 and len(channels) > 1:
-        channels.remove("freq")
-        findings.input["channels"].pop("freq", None)
-        findings.guessed.append(
-            f"The frequency is about {median:.3g}, which is not hertz, so it is left out."
-        )
-        return None
-    return median
-
-
-def _nominal(findings: Findings, options: Options, measured_hz: float | None, rate_hz: float) -> float:
-    if options.nominal_hz:
-        return options.nominal_hz
-    if known := findings.stated_nominal_hz or measured_hz:
-        nominal_hz = min((50.0, 60.0), key=lambda hz: abs(hz - known)) if 40 < known < 70 else round(known, 1)
-        findings.found.append(f"A {nominal_hz:g} Hz grid")
-        return float(nominal_hz)
-    fifty = rate_hz % 25 == 0 and rate_hz % 60 != 0
-    findings.guessed.append(f"A {50 if fifty else 60} Hz grid, from the sample rate alone (--nominal-hz).")
-    return 50.0 if fifty else 60.0
-
-
-def _record_length(findings: Findings, window_s: float, gap_s: float) -> float | None:
+def _record_length(findings: Findings, survey: Survey, window_s: float, gap_s: float) -> float | None:
     """The seconds in the shortest usual record, if the sources are triggered."""
-    lengths, silences = findings.survey.records(gap_s)
+    lengths, silences = survey.records(gap_s)
     usual_s = float(np.median(lengths)) if lengths else math.inf
-    mostly_silent = len(silences) > 1 and usual_s < min(60, float(np.median(silences)))
-    if lengths and (findings.records or mostly_silent or max(lengths) < 1.5 * window_s):
+    # By sources, or one recorder's many records would outweigh a fleet of PMUs.
+    mostly_silent = 2 * len(_unlike_the_rest(survey, False, gap_s)) > len(survey.sources)
+    mostly_silent |= (
+        _are_records(lengths, silences)
+        and max(lengths) < _LONGEST_RECORD_S
+        and not _unlike_the_rest(survey, True, gap_s)
+    )
+    stated = all(block.triggered for block in survey.series)
+    if lengths and (stated or mostly_silent or max(lengths) < 1.5 * window_s):
         note = f"{len(lengths):,} record{'s' * (len(lengths) != 1)} of about {usual_s:.3g} s"
-        if findings.records or mostly_silent:
+        if stated or mostly_silent:
             findings.found.append(f"{note}: the sources are triggered")
         else:
             findings.guessed.append(f"Only {note}, so the sources are taken as triggered (signal.triggered).")
@@ -186,15 +191,38 @@ def _record_length(findings: Findings, window_s: float, gap_s: float) -> float |
     return None
 
 
+def _are_records(lengths: list[float], silences: list[float]) -> bool:
+    return bool(
+        len(silences) > 1
+        and bool(lengths)
+        and np.median(lengths) < min(_LONGEST_RECORD_S, np.median(silences))
+    )
+
+
+def _unlike_the_rest(survey: Survey, triggered: bool, gap_s: float) -> list[str]:
+    """The sources that are clearly continuous where the rest are triggered, or the other way round."""
+    keys: dict[str, list[Key]] = {}
+    for key, blocks in survey.parts.items():
+        if blocks[0].triggered is None:
+            keys.setdefault(key[1], []).append(key)
+    unlike = []
+    for source, own in keys.items():
+        lengths, silences = replace(survey.only(own, survey.channels), whole=True).records(gap_s)
+        is_long = max(lengths, default=0) > (_LONGEST_RECORD_S if silences else _LONGEST_RECORD_S / 4)
+        if is_long if triggered else _are_records(lengths, silences):
+            unlike.append(source)
+    return unlike
+
+
 def _window(
-    findings: Findings, usual_s: float, record_s: float | None, rate_hz: float, nominal_hz: float
+    findings: Findings, kind: str, usual_s: float, record_s: float | None, rate_hz: float, nominal_hz: float
 ) -> dict[str, Any]:
     least_s, length_s = MIN_WINDOW_SAMPLES / rate_hz, min(usual_s, MAX_WINDOW_SAMPLES / 2 / rate_hz)
-    if findings.kind == "waveform":
+    if kind == "waveform":
         least_s = 4 / nominal_hz
     # An event is named from a window that has its onset a quarter of the way in.
     if record_s and length_s > record_s * 2 / 3:
-        step = 1 / nominal_hz if findings.kind == "waveform" else 4 / rate_hz
+        step = 1 / nominal_hz if kind == "waveform" else 4 / rate_hz
         length_s = math.floor(record_s / 2 / step) * step
     if length_s < least_s:
         length_s = least_s if record_s else 2 * least_s

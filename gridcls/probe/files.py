@@ -4,13 +4,17 @@ import contextlib
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+from typing import cast
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from gridcls.config.mapping import Input
+from gridcls.config.roles import Kind
+from gridcls.config.settings import Settings
 from gridcls.errors import UserError
-from gridcls.probe.findings import Findings, Names, Options, examine
+from gridcls.probe.channels import examine
+from gridcls.probe.findings import Findings, Names, Options
 from gridcls.probe.survey import Survey
 from gridcls.probe.tag_patterns import drafted_tag_pattern
 from gridcls.readers.channel_roles import Channel, guess_roles
@@ -46,7 +50,8 @@ def probe_files(paths: Sequence[Path], options: Options) -> Findings:
         try:
             file = open_file(path, given)
             if isinstance(file, ComtradeRecord):
-                inputs.append(Names(file.channels, [channel.name for channel in file.channels], record=True))
+                numeric, kind = [channel.name for channel in file.channels], cast(Kind, file.survey.kind)
+                inputs.append(Names(file.channels, numeric, record=True, kind=kind))
             elif holds_labels(file):
                 raise table_columns.OtherFile(f"{path} holds labels. Give `init` the measurements.")
             else:
@@ -57,13 +62,12 @@ def probe_files(paths: Sequence[Path], options: Options) -> Findings:
                 raise
     if not opened:
         raise UserError("None of these files has times and measurements. Run `init` on one, to see why.")
-    findings.records = all(names.record for names in inputs)
     readers: list[Table | ComtradeRecord] = []
 
-    def read(mapping: Mapping) -> Survey:
-        survey = Survey()
+    def read(settings: Settings, only: int | None) -> Survey:
+        survey, mapping = Survey(), Mapping.of(settings)
         readers.clear()
-        for file in opened:
+        for file in opened if only is None else [opened[only]]:
             try:
                 reader = file if isinstance(file, ComtradeRecord) else Table(file, mapping, survey.rejected)
                 _sample(reader, mapping, survey, MAX_VALUES // len(opened))
@@ -73,7 +77,7 @@ def probe_files(paths: Sequence[Path], options: Options) -> Findings:
         return survey
 
     examine(findings, inputs, options, read)
-    for block in findings.survey.series[:1]:
+    for block in findings.signals[0].survey.series[:1]:
         if problem := stamps_problem(block):
             raise UserError(f"{block.origin}: {problem}.")
     if left_out := [file.path.name for file in opened if file.path not in {one.path for one in readers}]:
@@ -102,6 +106,7 @@ def _sample(reader: Table | ComtradeRecord, mapping: Mapping, survey: Survey, mo
         if full or most < -MAX_VALUES:
             survey.whole = False
             return
+        block.channels = block.channels or mapping.usual_channels
         survey.add(block, rate)
         most -= block.values.size
 
@@ -189,13 +194,6 @@ def _describe(findings: Findings, readers: list[Table | ComtradeRecord], count: 
     if any(table.source_is_the_name for table in tables):
         findings.guessed.append("No column names the source, so the file's name does (--source).")
     if records:
-        stated = Counter(one.header.nominal_hz for one in records if one.header.nominal_hz)
-        findings.stated_nominal_hz = max(stated, key=stated.__getitem__, default=None)
-        if len(stated) > 1:
-            findings.guessed.append(
-                f"The records are of {' and '.join(f'{hz:g}' for hz in sorted(stated))} Hz. A config has one "
-                "nominal frequency (--nominal-hz), and `replay` passes over the other records."
-            )
         findings.found.append("Values are converted to primary volts and amperes")
 
 

@@ -142,8 +142,14 @@ def _json_layout(items: list[Item], records: Sequence[KafkaRecord], findings: Fi
     findings.found.append(f"{form}, {shape}" + (f", under {shown(batch)}" if batch else ""))
     layout = Layout(Names([Channel(name) for name in paths], list(paths), paths=paths), by_key=source is None)
     layout.telegraf = time == "timestamp" and any(path.startswith("fields.") for path in numbers)
-    if arrays and not isinstance(_field(items[0], time), list):
-        layout.block_rate_hz = _block_rate(items, source, time, arrays[0], findings)
+    unstated = [
+        item
+        for item in (items if arrays else ())
+        if _field(item, RATE_FIELD) is None and not isinstance(_field(item, time), list)
+        if any(isinstance(_field(item, array), list) for array in arrays)
+    ]
+    if unstated:
+        layout.block_rate_hz = _block_rate(unstated, source, time, arrays, findings)
     return layout
 
 
@@ -174,16 +180,14 @@ def _tag_layout(
     return Layout(Names([Channel(name) for name in names], names), by_key=by_key)
 
 
-def _block_rate(items: list[Item], source: str | None, time: str, array: str, findings: Findings) -> float:
-    """As stated, or else from how far the time moves on from one message to the next."""
-    stated = [
-        rate for item in items if isinstance(rate := _field(item, RATE_FIELD), int | float) and rate > 0
-    ]
-    if stated:
-        return float(Counter(stated).most_common(1)[0][0])
+def _block_rate(
+    items: list[Item], source: str | None, time: str, arrays: list[str], findings: Findings
+) -> float:
+    """Of arrays that state no rate: from how far the time moves on from one message to the next."""
     starts: dict[tuple[str, int], list[int]] = {}
     for item in items:
-        values, time_ns = _field(item, array), _stamp(item, time, findings)
+        values = next(filter(None, (_field(item, array) for array in arrays)), None)
+        time_ns = _stamp(item, time, findings)
         if isinstance(values, list) and values and time_ns is not None:
             name = str(_field(item, source) if source else item[0].key)
             starts.setdefault((name, len(values)), []).append(time_ns)

@@ -1,22 +1,26 @@
 """What a sample of the data shows: its rate, records, lateness and range."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from gridcls.signals.quality import is_sentinel
 from gridcls.signals.sample_rates import Rate, measure
-from gridcls.signals.samples import SECOND, Block, Floats, Ints
+from gridcls.signals.samples import SECOND, Block, Floats, Ints, joined
+
+Key = tuple[str, str]
 
 
 @dataclass
 class Survey:
-    """Add all the blocks before asking anything."""
+    """Add all the blocks, with their channels named, before asking anything."""
 
-    parts: dict[tuple[str, str], list[Block]] = field(default_factory=dict)  # by origin and source
-    stated: dict[tuple[str, str], Rate] = field(default_factory=dict)
+    channels: tuple[str, ...] = ()  # in which `series` and `values` are
+    parts: dict[Key, list[Block]] = field(default_factory=dict)  # by origin and source
+    stated: dict[Key, Rate] = field(default_factory=dict)
     rejected: Counter[str] = field(default_factory=Counter)
     whole: bool = True  # whether the data's ends were seen, and not only a stretch of it
 
@@ -25,18 +29,20 @@ class Survey:
         if rate:
             self.stated.setdefault((block.origin, block.source), Rate(rate.hz, tolerance=0))
 
+    def roles(self, key: Key) -> set[str]:
+        """Those in which it has values."""
+        there = (
+            (one.channels or (), np.flatnonzero(~np.isnan(one.values).all(axis=0))) for one in self.parts[key]
+        )
+        return {roles[at] for roles, columns in there for at in columns}
+
+    def only(self, keys: Sequence[Key], channels: Sequence[str]) -> "Survey":
+        return replace(self, channels=tuple(channels), parts={key: self.parts[key] for key in keys})
+
     @cached_property
     def series(self) -> list[Block]:
         """One block for each source in each file or partition."""
-        return [
-            Block(
-                source,
-                np.concatenate([block.time_ns for block in blocks]),
-                np.concatenate([block.values for block in blocks]),
-                origin,
-            )
-            for (origin, source), blocks in self.parts.items()
-        ]
+        return [joined(blocks, self.channels or blocks[0].channels) for blocks in self.parts.values()]
 
     @cached_property
     def sources(self) -> list[str]:
@@ -48,12 +54,22 @@ class Survey:
 
     @cached_property
     def rates(self) -> Counter[float]:
-        """How many series have each rate. Those that their stamps leave open side with the surest."""
-        measured = [self.stated.get((b.origin, b.source)) or measure(b.time_ns) for b in self.series]
-        rates: Counter[float] = Counter()
-        for rate in sorted(filter(None, measured), key=lambda rate: (rate.tolerance, rate.hz)):
-            rates[next((hz for hz in rates if rate.allows(hz)), rate.roundest)] += 1
-        return rates
+        """How many series have each rate."""
+        return Counter(self.rate_of.values())
+
+    @cached_property
+    def rate_of(self) -> dict[Key, float]:
+        """Those that their stamps leave open side with the surest."""
+        series = zip(self.parts, self.series, strict=True)
+        measured = {
+            key: rate for key, one in series if (rate := self.stated.get(key) or measure(one.time_ns))
+        }
+        rates: dict[float, None] = {}
+        found = {}
+        for key, rate in sorted(measured.items(), key=lambda pair: (pair[1].tolerance, pair[1].hz)):
+            found[key] = next((hz for hz in rates if rate.allows(hz)), rate.roundest)
+            rates[found[key]] = None
+        return found
 
     def records(self, gap_s: float) -> tuple[list[float], list[float]]:
         """The seconds that each stretch of data lasts, and each silence between."""
@@ -84,7 +100,7 @@ class Survey:
         values = self.values[:, column]
         return np.compress(~(np.isnan(values) | is_sentinel(values, sentinels)), values)
 
-    def strongest_hz(self, columns: list[int], sentinels: list[float]) -> float | None:
+    def strongest_hz(self, sentinels: list[float]) -> float | None:
         """The frequency of the longest series that swings about its mean as a waveform does, if any."""
         for block in sorted(self.series, key=lambda block: -len(block.time_ns))[:20]:
             if not (rate := measure(block.time_ns)):
@@ -93,7 +109,7 @@ class Survey:
             gaps = np.flatnonzero(np.abs(np.diff(block.time_ns)) > 20 * SECOND / rate.hz)
             edges = np.r_[0, gaps + 1, len(block.time_ns)]
             longest = int(np.argmax(np.diff(edges)))
-            for wave in block.values[edges[longest] : edges[longest + 1]][:65_536, columns].T:
+            for wave in block.values[edges[longest] : edges[longest + 1]][:65_536].T:
                 good = ~(np.isnan(wave) | is_sentinel(wave, sentinels))
                 if not good.any() or wave[good].std() <= 0.02 * abs(wave[good].mean()):
                     continue

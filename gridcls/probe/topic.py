@@ -11,26 +11,27 @@ from kafka import TopicPartition
 from kafka.errors import KafkaError
 
 from gridcls.config.kafka import Kafka
-from gridcls.config.load import validate
+from gridcls.config.roles import Kind
+from gridcls.config.settings import Settings
 from gridcls.errors import UserError
-from gridcls.probe.findings import Findings, Options, examine
+from gridcls.probe.channels import examine
+from gridcls.probe.findings import Findings, Options
 from gridcls.probe.message_layout import find_layout
 from gridcls.probe.survey import Survey
 from gridcls.readers.files.rate_matching import stamps_problem
 from gridcls.readers.files.table_columns import listed
-from gridcls.readers.mapping import Mapping
 from gridcls.readers.messages.decoder import Decoder
 from gridcls.readers.messages.parsed import KafkaRecord
-from gridcls.signals.sample_rates import Rate, shares_stamps
-from gridcls.signals.samples import SECOND
+from gridcls.signals.sample_rates import Rate, measure, shares_stamps
+from gridcls.signals.samples import SECOND, Block
 from gridcls.stream.kafka.client import consumer
 from gridcls.stream.kafka.fetcher import Oversize
 
 MAX_MESSAGES = 60_000
 MAX_BYTES = 32 * 2**20
 WAIT_S = 10.0
+_SLOWEST_WAVEFORM_HZ = 240
 _ENOUGH = 300  # messages; with fewer, it listens a little for more
-_FINEST_HZ = 1e6  # until the rate is known, no two stamps should share a slot
 
 
 def newest_messages(kafka: Kafka) -> dict[int, list[KafkaRecord]]:
@@ -94,15 +95,27 @@ def probe_messages(partitions: Partitions[int, Sequence[KafkaRecord]], options: 
     if block_hz == 0:
         raise UserError("One message of arrays does not show the sample rate. Give it with --rate.")
 
-    def read(mapping: Mapping) -> Survey:
-        signal = {"kind": "generic", "sample_rate_hz": block_hz or _FINEST_HZ, "channels": mapping.channels}
-        settings = validate({"signal": signal, "input": mapping.input, "avro": options.avro})
+    findings.rates_are_unstated = block_hz is not None
+
+    def read(settings: Settings, _: int | None) -> Survey:
+        # Arrays with no rate are of the kind that theirs suits.
+        update: dict[str, Any]
+        kind: Kind = "waveform" if block_hz and block_hz >= _SLOWEST_WAVEFORM_HZ else "phasor"
+        rate = {"sample_rate_hz": block_hz} if block_hz else {}
+        if kind in settings.signals:
+            update = {"signals": settings.signals | {kind: settings.signals[kind].model_copy(update=rate)}}
+        elif settings.signal.kind != "waveform" or kind == "waveform":
+            update = {"signal": settings.signal.model_copy(update=rate)}
+        else:
+            update = {}
+        settings = settings.model_copy(update=update | {"avro": options.avro})
         survey, first = Survey(whole=False), ""
         for number, partition in partitions.items():
             decoder = Decoder(settings)
             decoded = decoder.decode(partition, str(number))
             for block in decoded.blocks + decoder.pending():
-                survey.add(block, Rate(block_hz) if block_hz else None)
+                block.channels = block.channels or tuple(settings.signal.channels)
+                survey.add(block, _stated_rate(block, block_hz))
             for failure in decoded.failures:
                 survey.rejected[failure.reason] += 1
                 first = first or f"at offset {failure.offset} of partition {number}, {failure.detail}"
@@ -114,6 +127,14 @@ def probe_messages(partitions: Partitions[int, Sequence[KafkaRecord]], options: 
     _refuse_split_sources(findings.survey, records)
     _refuse_coarse_stamps(findings, layout.telegraf)
     return findings
+
+
+def _stated_rate(block: Block, block_hz: float | None) -> Rate | None:
+    """Arrays with no rate are timed at `block_hz` until their starts have shown their own."""
+    if block.rate_hz or not block_hz:
+        return Rate(block.rate_hz) if block.rate_hz else None
+    measured = measure(block.time_ns[len(block.time_ns) // 2 :])
+    return Rate(measured.roundest if measured and not measured.allows(block_hz) else block_hz)
 
 
 def _refuse_split_sources(survey: Survey, records: list[KafkaRecord]) -> None:
@@ -131,7 +152,7 @@ def _refuse_split_sources(survey: Survey, records: list[KafkaRecord]) -> None:
 
 
 def _refuse_coarse_stamps(findings: Findings, telegraf: bool) -> None:
-    block = max(findings.survey.series, key=lambda block: len(block.time_ns))
+    block = max(findings.signals[0].survey.series, key=lambda block: len(block.time_ns))
     if not (block.time_ns % SECOND).any() and shares_stamps(block.time_ns, block.values):
         count = np.unique(block.time_ns, return_counts=True)[1].max()
         remedy = 'json_timestamp_units = "1ns" in the Kafka output'

@@ -54,8 +54,8 @@ class Mapping:
         wanted |= {role for kind in settings.kinds for role in settings.of_kind(kind).signal.channels}
         quantities = [sum(forms, ()) for kind in settings.kinds for forms in FORMS[kind]]
         stand_ins = {role for forms in quantities if wanted.intersection(forms) for role in forms}
-        channels = [role for role in roles if role in {*wanted, *stand_ins, *CONTACTS}] + further
-        named |= {*settings.signal.channels, *further}
+        channels = [role for role in roles if role in {*wanted, *stand_ins, *CONTACTS, *named}] + further
+        named = (named & wanted) | {*settings.signal.channels, *further}
         named |= {role for signal in settings.signals.values() for role in signal.channels or ()}
         optional = frozenset(at for at, role in enumerate(channels) if role not in named)
         return cls(given, channels, settings.quality.sentinels, len(settings.signal.channels), optional)
@@ -134,9 +134,11 @@ class Mapping:
         """The block of each of a device's circuits. Its columns are all `channels`, unless it names them."""
         values, names, roles = block.values, block.channels or self.channels, self._roles
         if offset_hz := self.input.frequency_offset_hz:
+            # A row of nothing but zeros is a dropout, and must stay one.
+            live = np.nan_to_num(values).any(axis=1) | ((values == 0).sum(axis=1) < 3)
             for column in [at for at, name in enumerate(names) if roles[name] == "freq"]:
                 # What lies further from zero is a sentinel, or a native message's whole frequency.
-                values[np.abs(values[:, column]) < offset_hz / 2, column] += offset_hz
+                values[live & (np.abs(values[:, column]) < offset_hz / 2), column] += offset_hz
         if names == self.usual_channels:
             block.channels = None
             return [block]

@@ -1,6 +1,7 @@
 """Samples and time spans as they pass between the parts. Times are nanoseconds since 1970, UTC."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
@@ -54,6 +55,16 @@ def in_roles(values: Floats, roles: tuple[str, ...], wanted: tuple[str, ...]) ->
     arranged = np.full((len(values), len(wanted)), np.nan, np.float32)
     arranged[:, to] = values[:, origin]
     return arranged
+
+
+def joined(blocks: Sequence[Block], roles: tuple[str, ...] | None = None) -> Block:
+    """One source's blocks as one, in `roles`. Without those, all must have the same channels."""
+    values = [in_roles(one.values, one.channels or roles, roles) if roles else one.values for one in blocks]
+    whole = replace(
+        blocks[0], time_ns=np.concatenate([one.time_ns for one in blocks]), values=np.concatenate(values)
+    )
+    whole.channels, whole.last_offset = roles or whole.channels, blocks[-1].last_offset
+    return whole
 
 
 @lru_cache(maxsize=1024)

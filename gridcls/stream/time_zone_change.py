@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 
 from gridcls.config.settings import Settings
 from gridcls.errors import UserError
-from gridcls.readers.files.recordings import read_files, recordings
+from gridcls.readers.files.recordings import Account, read_files, recordings
 from gridcls.readers.files.table_columns import OtherFile
 from gridcls.signals.samples import SECOND
 from gridcls.store import time_shift
@@ -64,10 +64,14 @@ def find(store: Store, paths: Sequence[Path]) -> ZoneChange:
 
 def _read_periods(path: Path, settings: Settings, zone: str | None, periods: Periods) -> None:
     given = settings.input.model_copy(update={"time_zone": zone})
-    for block in read_files([path], settings.model_copy(update={"input": given}), Counter()):
-        first_ns, last_ns = int(block.time_ns.min()), int(block.time_ns.max())
-        known = periods.get(block.source, (first_ns, last_ns))
-        periods[block.source] = min(known[0], first_ns), max(known[1], last_ns)
+    accounts: dict[Path, Account] = {}
+    try:
+        for _ in read_files(
+            [path], settings.model_copy(update={"input": given}), Counter(), accounts=accounts
+        ):
+            pass
+    finally:  # as far as it was read
+        periods |= accounts.get(path, Account()).periods
 
 
 def _in_zone(time_ns: int, old: str, new: str) -> int:

@@ -1,3 +1,5 @@
+from collections import Counter
+
 import numpy as np
 import pytest
 import typer
@@ -6,6 +8,7 @@ from typer.testing import CliRunner
 from gridcls.cli.init import init
 from gridcls.config.load import load
 from gridcls.errors import UserError
+from gridcls.readers.files.recordings import read_files
 from tests.readers.samples import read, spelt, stamps, write
 
 TIMES = stamps(600)
@@ -86,9 +89,61 @@ def test_a_long_table_may_have_its_source_in_a_column(drafted, tmp_path):
 
 
 def test_steady_voltages_are_magnitudes_whatever_they_are_called(drafted, tmp_path):
-    config, said = drafted([["time", "Va", "freq"], *([t, v, 0.002] for t, v, _ in ROWS)])
-    assert "left out" in said
+    config, said = drafted([["time", "Va", "freq"], *([t, v, 5000.5] for t, v, _ in ROWS)])
+    assert "CHECK THESE" in said and "frequency is in no known unit" in said
     assert_reads(tmp_path, config, "ELM", {"va_mag": VOLTS})
+
+
+@pytest.mark.parametrize(
+    ("offset_hz", "written"),
+    [
+        (-0.01, lambda off: 60 + off),
+        (-0.01, lambda off: off),
+        (-0.01, lambda off: 1 + off / 60),
+        (-0.01, lambda off: np.rint(60_000 + 1000 * off)),
+        (0.02, lambda off: np.rint(1000 * off)),
+        (0.05, lambda off: np.rint(1000 * off)),
+    ],
+)
+def test_a_frequency_in_any_usual_unit_is_read_in_hertz(drafted, tmp_path, offset_hz, written):
+    off = offset_hz + np.round(0.004 * np.sin(np.arange(600) / 9), 3)
+    config, _ = drafted([["time", "va_mag", "freq"], *zip(TIMES, VOLTS, written(off), strict=True)])
+    assert config.signal.nominal_frequency_hz == 60
+    np.testing.assert_allclose(read(tmp_path / "ELM.csv", config)[0]["ELM"][1][:, 1], 60 + off, atol=1e-4)
+
+
+def sources_of(folder, config):
+    return {
+        block.source: set(block.channels or config.signal.channels)
+        for block in read_files([folder], config, Counter())
+    }
+
+
+def test_a_second_line_is_a_source_and_another_makers_names_are_not(drafted, tmp_path):
+    header = ["source", "time", "VA_MAG", "IA_MAG", "LINE2_IA_MAG", "U_L1_Magnitude", "V2_MAG"]
+    rows = [row for t, v, _ in ROWS for row in (["ELM", t, v, 5, 7, "", 3], ["OAK", t, "", "", "", v, ""])]
+    config, said = drafted([header, *rows])
+    found = sources_of(tmp_path / "ELM.csv", config)
+    assert list(found) == ["ELM", "ELM/LINE2", "OAK"] and all("va_mag" in roles for roles in found.values())
+    assert "'V2_MAG'" in said.partition("CHECK THESE")[2]
+
+
+@pytest.mark.parametrize(("third", "doubted"), [(120, False), (-60, True)])
+def test_phases_that_are_not_120_degrees_apart_are_pointed_out(drafted, third, doubted):
+    header = ["time", *(f"v{phase}_{part}" for phase in "abc" for part in ("mag", "ang"))]
+    _, said = drafted([header, *([t, v, a, v, a - 120, v, a + third] for t, v, a in ROWS)])
+    assert ("not 120 degrees apart" in said) == doubted
+
+
+def test_a_folder_may_mix_kinds_rates_and_grids(drafted, tmp_path):
+    waves = np.sin(2 * np.pi * 50 * np.arange(400) / 2000).round(4)
+    write(tmp_path / "relay.csv", [["time", "Ua"], *zip(stamps(400, 2000), waves, strict=True)])
+    write(tmp_path / "OAK.csv", [["time", "vmag", "f"], *([t, 1, 50.01] for t in stamps(600, 50))])
+    config, said = drafted([["time", "va_mag", "freq"], *([t, v, 60] for t, v, _ in ROWS)], str(tmp_path))
+    assert (config.signal.kind, config.signals["waveform"].nominal_frequency_hz) == ("phasor", 50)
+    assert "Grids of 50 and 60 Hz" in said
+    rates = {block.source: block.rate_hz for block in read_files([tmp_path], config, Counter())}
+    assert rates == {"ELM": 30, "OAK": 50, "relay": 2000}
 
 
 def test_an_ambiguous_date_names_the_option_that_settles_it(drafted, tmp_path):

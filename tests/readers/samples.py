@@ -14,6 +14,7 @@ from gridcls.readers.files.recordings import open_file, read_files
 from gridcls.readers.files.tables import Table
 from gridcls.readers.mapping import Mapping
 from gridcls.readers.messages.decoder import Decoder
+from gridcls.signals.samples import joined
 
 T0 = 1_772_352_000 * 10**9  # 2026-03-01 08:00 UTC
 Message = namedtuple("Message", "topic key value offset")
@@ -45,12 +46,14 @@ def arrow(columns, **options):
     return sink.getvalue().to_pybytes()
 
 
-def by_source(blocks):
-    """For each source, all its times and all its values."""
+def by_source(blocks, config=None):
+    """For each source, all its times and all its values: in the config's channels, if there is one."""
     parts = {}
     for block in blocks:
         assert block.time_ns.dtype == np.int64 and block.values.dtype == np.float32
         assert len(block.time_ns) == len(block.values) > 0
+        if config and block.channels:
+            block = joined([block], tuple(config.signal.channels))
         parts.setdefault(block.source, []).append(block)
     return {
         source: (np.concatenate([b.time_ns for b in own]), np.concatenate([b.values for b in own]))
@@ -66,7 +69,7 @@ def decode(records, config):
 
 def read(path, config):
     rejected = Counter()
-    return by_source(read_files([path], config, rejected)), dict(rejected)
+    return by_source(read_files([path], config, rejected), config), dict(rejected)
 
 
 def write(path, rows, separator=","):

@@ -50,9 +50,6 @@ class ComtradeRecord:
             raise table_columns.no_channels(self.path, [channel.name for channel in self.channels], mapping)
         return kind, found
 
-    def columns(self, mapping: Mapping) -> set[int]:
-        return {at for at, role in enumerate(mapping.channels) if role in self.circuits(mapping)[1].roles}
-
     def source(self, mapping: Mapping, circuit: str = "") -> str:
         # Both names, since the recorders of one station see the same fault at the same time.
         parts = dict.fromkeys(filter(None, (self.header.station, self.header.device)))
@@ -62,16 +59,6 @@ class ComtradeRecord:
 
     def blocks(self, mapping: Mapping, rejected: Counter[str]) -> Iterator[tuple[Block, Rate | None]]:
         """Each circuit's blocks, one for each of the record's rates, with that rate where it is stated."""
-        for block, rate in self._blocks(mapping, rejected):
-            if 0 < mapping.usual < len(mapping.channels):
-                yield block, rate
-            elif block.source == self.source(mapping):  # the caller wants the columns of its mapping
-                own = dict(zip(block.channels or (), block.values.T, strict=True))
-                absent = np.full(len(block.values), np.nan, np.float32)
-                values = np.column_stack([own.get(role, absent) for role in mapping.channels])
-                yield Block(block.source, block.time_ns, values, block.origin, 1, block.last_offset), rate
-
-    def _blocks(self, mapping: Mapping, rejected: Counter[str]) -> Iterator[tuple[Block, Rate | None]]:
         (kind, found), status, start_ns = self.circuits(mapping), self.header.status, self._start(mapping)
         contacts = comtrade_status.contacts(status, found.labels if kind == "waveform" else {})
         stats = {

@@ -1,13 +1,12 @@
-"""Recordings in files and folders as blocks at the configured rate, read in pieces."""
+"""Recordings in files and folders as blocks at each source's own rate, read in pieces."""
 
 import logging
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 
 from gridcls.config.mapping import Input
@@ -20,15 +19,28 @@ from gridcls.readers.files.table_columns import OtherFile
 from gridcls.readers.files.tables import Table
 from gridcls.readers.mapping import Mapping
 from gridcls.signals.sample_rates import Rate
-from gridcls.signals.samples import SECOND, Block
+from gridcls.signals.samples import Block
 
 log = logging.getLogger(__name__)
 
 _SUFFIXES = (*table_files.SUFFIXES, *comtrade_format.SUFFIXES)
 _PAPERS = re.compile(r"(?i)(licen[cs]e|readme|copying|notice)(\.(txt|md))?|.*\.(hdr|inf)")
 _HOPELESS_ROWS = 200_000  # refused with none accepted
-_OTHER_HZ = {50.0: 60.0, 60.0: 50.0}
-_TONE_SPAN_NS = 150_000_000
+
+
+@dataclass
+class Account:
+    samples: int = 0
+    periods: dict[str, tuple[int, int]] = field(default_factory=dict)  # each source's first and last time
+    rates_hz: set[float] = field(default_factory=set)
+    passed_over: str = ""  # why
+
+    def add(self, block: Block) -> None:
+        first_ns, last_ns = int(block.time_ns.min()), int(block.time_ns.max())
+        known = self.periods.get(block.source, (first_ns, last_ns))
+        self.periods[block.source] = min(known[0], first_ns), max(known[1], last_ns)
+        self.samples += len(block.time_ns)
+        self.rates_hz |= {block.rate_hz} if block.rate_hz else set()
 
 
 def read_files(
@@ -36,9 +48,14 @@ def read_files(
     settings: Settings,
     rejected: Counter[str],
     progress: Callable[[float], None] | None = None,
+    accounts: dict[Path, Account] | None = None,
 ) -> Iterator[Block]:
-    """`progress` gets the share that is done. In a folder, tables of something else are passed over."""
-    mapping, files = replace(Mapping.of(settings), channels=settings.signal.channels), recordings(paths)
+    """`progress` gets the share that is done, and `accounts` what each file held.
+
+    In a folder, tables of something else are passed over.
+    """
+    accounts = {} if accounts is None else accounts
+    mapping, files = Mapping.of(settings), recordings(paths)
     # Headings first, so that a wrong file stops the work before it starts.
     passed_over = []
     lacking: dict[tuple[str, ...], list[Path]] = {}
@@ -46,18 +63,21 @@ def read_files(
         try:
             opened = open_file(path, settings.input)
             if isinstance(opened, comtrade_format.ComtradeRecord):
-                present = set(opened.columns(mapping))
-            elif not files[path] and table_files.holds_labels(opened):
+                opened.circuits(mapping)
+                continue
+            if not files[path] and table_files.holds_labels(opened):
                 del files[path]
                 continue
-            else:
-                present = Table(opened, mapping, rejected).channels
-            if absent := tuple(name for at, name in enumerate(mapping.channels) if at not in present):
+            present = Table(opened, mapping, rejected).channels
+            # With other channels than the usual, it is another sort of device and lacks nothing.
+            absent = tuple(name for at, name in enumerate(mapping.usual_channels) if at not in present)
+            if absent and max(present) < mapping.usual:
                 lacking.setdefault(absent, []).append(path)
         except OtherFile as error:
             if files.pop(path):
                 raise
             passed_over.append(error)
+            accounts[path] = Account(passed_over=str(error))
     if not files:
         raise passed_over[0] if passed_over else _nothing_in(paths)
     for other in passed_over:
@@ -77,7 +97,10 @@ def read_files(
             if progress:
                 progress((before + size * min(share, 1.0)) / total)
 
-        yield from _of_this_grid(_retimed(path, settings, mapping, rejected, report), settings, rejected)
+        account = accounts[path] = Account()
+        for block in _retimed(path, settings, mapping, rejected, report):
+            account.add(block)
+            yield block
         report(1.0)
         before += size
 
@@ -118,11 +141,13 @@ def as_recorded(
 ) -> Iterator[tuple[Block, Rate | None]]:
     """Blocks with the file's own stamps, and their rate where the file states it."""
     if isinstance(opened, comtrade_format.ComtradeRecord):
-        yield from opened.blocks(mapping, rejected)
+        parts = list(opened.blocks(mapping, rejected))
+        fastest_hz = max((rate.hz for _, rate in parts if rate), default=None)
+        yield from ((replace(block, rate_hz=fastest_hz), rate) for block, rate in parts)
         return
     try:
         for block in opened.blocks(report):
-            yield block, None
+            yield from ((own, None) for own in mapping.sources(block))
     except (pa.ArrowException, UnicodeError) as error:
         raise UserError(
             f"{opened.path} has a column that cannot be read ({error}). Export it again."
@@ -152,40 +177,6 @@ def _retimed(
         raise UserError(f"No row of {path} has both a time and a source. Check input.time and input.source.")
     if not accepted:
         log.warning("%s has no samples", path)
-
-
-def _of_this_grid(blocks: Iterator[Block], settings: Settings, rejected: Counter[str]) -> Iterator[Block]:
-    """Without the sources of one file whose waveform has another nominal frequency."""
-    signal = settings.signal
-    others: dict[str, float | None] = {}
-    for block in blocks:
-        if signal.kind == "waveform" and block.source not in others:
-            others[block.source] = other_hz = _other_mains_hz(block, signal.nominal_frequency_hz)
-            if other_hz:
-                log.warning(
-                    "Passed over %r in %r: it is at %g Hz, and signal.nominal_frequency_hz is %g. "
-                    "Give it a config of its own.",
-                    *(block.source, block.origin, other_hz, signal.nominal_frequency_hz),
-                )
-        if others.get(block.source):
-            rejected["wrong_frequency"] += len(block.time_ns)
-        else:
-            yield block
-
-
-def _other_mains_hz(block: Block, nominal_hz: float) -> float | None:
-    """The other of 50 and 60 Hz, if the block clearly starts with it. Misread, its RMS would ripple."""
-    if (other_hz := _OTHER_HZ.get(nominal_hz)) is None:
-        return None
-    since_ns = block.time_ns - block.time_ns[0]
-    early = np.abs(since_ns) < _TONE_SPAN_NS
-    waves = np.nan_to_num(block.values[early], posinf=0, neginf=0).astype(np.float64)
-    waves -= waves.mean(0)
-    tones = np.exp(-2j * np.pi * np.outer([nominal_hz, other_hz], since_ns[early] / SECOND))
-    # The share of its power that each tone has, in the channel where that is largest. In under two cycles
-    # the two come out alike.
-    own, other = (2 * np.abs(tones @ waves) ** 2 / (len(waves) * (waves**2).sum(0) + 1e-30)).max(1)
-    return other_hz if other > 0.8 and own < 0.5 * other else None
 
 
 def _nothing_in(paths: Sequence[Path]) -> UserError:

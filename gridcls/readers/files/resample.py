@@ -5,10 +5,12 @@
 - The result does not depend on how the input is cut into pieces.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
-from gridcls.config.settings import Settings
+from gridcls.config.roles import CONTACTS
 from gridcls.signals import quality
 from gridcls.signals.sample_grid import Slots
 from gridcls.signals.samples import SECOND, Floats, Ints
@@ -22,11 +24,15 @@ _DISORDER_ROWS = 64
 
 
 class Resampler:
-    def __init__(self, settings: Settings, input_hz: float, after_ns: int | None = None) -> None:
-        signal = self._signal = Signal.of(settings)
+    def __init__(
+        self, signal: Signal, sentinels: Sequence[float], input_hz: float, after_ns: int | None = None
+    ) -> None:
+        self.signal = signal
         self.input_hz, self._rate_hz = input_hz, signal.sample_rate_hz
-        self._sentinels, self._waveform = settings.quality.sentinels, signal.kind == "waveform"
-        self._angles, self._stat = np.array([signal.phasor_parts("_ang"), signal.phasor_parts("stat")])
+        self._sentinels, self._waveform = sentinels, signal.kind == "waveform"
+        self._angles, self._stat = np.array(
+            [signal.phasor_parts("_ang"), [role in ("stat", *CONTACTS) for role in signal.channels]]
+        )
         self._grid = Slots(self._rate_hz)
         self._ratio = input_hz / self._rate_hz
         self._reach = int(np.ceil(max(1.0, self._ratio) * (_SINC_LOBES if self._waveform else 1)))
@@ -129,7 +135,7 @@ class Resampler:
 
     def _bad(self) -> NDArray[np.bool_]:
         """What the quality checks mask, or may."""
-        values, signal = self._values.copy(), self._signal
+        values, signal = self._values.copy(), self.signal
         flagged = quality.mask(values, signal, self._sentinels) > 0
         stalled = np.r_[False, quality.stalled(values[1:], values[:-1], signal)]
         if self._waveform:

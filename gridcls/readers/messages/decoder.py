@@ -31,7 +31,7 @@ from gridcls.readers.messages.parsed import JSON_MARK, Failure, KafkaRecord, Par
 from gridcls.readers.messages.sparse import MAX_HOLES, SMALL_BYTES, refuse_sparse
 from gridcls.readers.messages.transcoder import Transcoder
 from gridcls.signals.sample_grid import Slots
-from gridcls.signals.samples import SECOND, Block
+from gridcls.signals.samples import SECOND, Block, joined
 from gridcls.wire import Checkpointed
 
 __all__ = ["Decoded", "Decoder", "Failure"]
@@ -266,16 +266,8 @@ class Decoder:
                 for block in mapping.sources(part):
                     pieces.setdefault(block.source, []).append(block)
         alike = attrgetter("channels", "rate_hz")
-        return [_joined(list(run)) for own in pieces.values() for _, run in groupby(own, alike)]
-
-
-def _joined(pieces: list[Block]) -> Block:
-    block = pieces[0]
-    if len(pieces) > 1:
-        block.time_ns = np.concatenate([piece.time_ns for piece in pieces])
-        block.values = np.concatenate([piece.values for piece in pieces])
-        block.last_offset = pieces[-1].last_offset
-    return block
+        runs = (list(run) for own in pieces.values() for _, run in groupby(own, alike))
+        return [joined(run) if run[1:] else run[0] for run in runs]
 
 
 def _in_order(parts: list[Samples]) -> Samples:

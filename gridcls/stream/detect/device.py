@@ -1,11 +1,10 @@
 """What a source is: its kind, rate, nominal frequency and channels. And what the config expects of those."""
 
-from collections.abc import Collection
 from functools import lru_cache
 
 import msgspec
 
-from gridcls.config.roles import CONTACTS, MIN_SAMPLES_PER_CYCLE, ROLES, Kind
+from gridcls.config.roles import MIN_SAMPLES_PER_CYCLE, ROLES, Kind
 from gridcls.config.settings import MAX_WINDOW_SAMPLES, Settings
 from gridcls.signals.best_channels import best_channels, in_use
 from gridcls.signals.signal import Signal
@@ -64,9 +63,8 @@ class Expected:
     ) -> tuple[Kind, tuple[str, ...]] | None:
         """The kind and channels of a source with values in these roles. `only` is its own setting."""
         present = present.intersection(only or present)
-        for kind, common in self.kinds.items():
-            roles: Collection[str] = ROLES.get(kind, common.signal.channels)
-            if present.intersection(roles) - ({"stat", *CONTACTS} if kind != "generic" else set()):
-                own = tuple(role for role in only or () if role in roles)
-                return kind, own or best_channels(kind, common.signal.channels, present)
-        return None
+        if not (kind := self.settings.kind_of(present)):
+            return None
+        wanted = self.kinds[kind].signal.channels
+        own = tuple(role for role in only or () if role in ROLES.get(kind, wanted))
+        return kind, own or best_channels(kind, wanted, present)

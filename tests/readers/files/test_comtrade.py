@@ -57,7 +57,7 @@ def test_several_rates_or_bare_stamps_become_one_rate(tmp_path, stated):
     rates = [(4800, 480), (960, 680)] if stated else []
     path = comtrade(tmp_path / "r.cfg", columns, rates, ticks=np.rint(seconds * 1e6).astype(int))
     times, values = read(path, CONFIG)[0]["ELM/R1"]
-    assert (np.diff(Slots(960).of(times)) == 1).all() and len(times) == 296
+    assert (np.diff(Slots(4800).of(times)) == 1).all() and len(times) == 1480
     assert np.abs(values[:, 0] - np.sin(377 * (times - T0) / 1e9)).max() < 0.01
 
 

@@ -228,12 +228,12 @@ def test_memory_does_not_grow_with_the_file(tmp_path, monkeypatch, form):
         rows = sum(len(block.time_ns) for block in read_files([path], CONFIG, Counter()))
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-        assert rows == count // 2
+        assert rows == count
     assert min(peaks[2:]) < 1.3 * min(peaks[:2])
 
 
 @pytest.mark.parametrize(("nominal_hz", "other_hz"), [(50, 60), (60, 50)])
-def test_a_waveform_of_another_grid_is_passed_over(tmp_path, caplog, nominal_hz, other_hz):
+def test_a_waveform_of_another_grid_is_read_too(tmp_path, nominal_hz, other_hz):
     rows = [
         [source, time, np.sin(2 * np.pi * hz * at / 1200 + 1)]
         for source, hz in (("OURS", nominal_hz - 2), ("THEIRS", other_hz))
@@ -248,8 +248,7 @@ def test_a_waveform_of_another_grid_is_passed_over(tmp_path, caplog, nominal_hz,
     found, rejected = read(
         write(tmp_path / "m.csv", [["source", "time", "va"], *rows]), settings(signal=signal)
     )
-    assert (list(found), rejected) == (["OURS"], {"wrong_frequency": 120})
-    assert f"at {other_hz} Hz" in caplog.text
+    assert (list(found), rejected) == (["OURS", "THEIRS"], {})
 
 
 def test_a_channel_that_a_file_lacks_is_named(tmp_path, caplog):

@@ -9,8 +9,9 @@ from gridcls.signals.sample_grid import Slots
 from tests.readers.samples import T0, read, settings, stamps
 
 RNG = np.random.default_rng
-WAVE = settings(["va"], "waveform", 960)
-PMU = settings(["va_mag", "va_ang", "stat"])
+# A source's own setting fixes its rate, so whatever the file has is resampled to that.
+WAVE = settings(["va"], "waveform", 960, sources={"ELM": {"sample_rate_hz": 960}})
+PMU = settings(["va_mag", "va_ang", "stat"], sources={"ELM": {"sample_rate_hz": 30}})
 
 
 @pytest.fixture
@@ -40,6 +41,25 @@ def test_a_waveform_at_another_rate_lands_on_the_grid(through, rate):
     assert_unbroken(times, 960)
     assert len(times) >= 957 and np.abs(values[:, 0] - sine(times)).max() < 0.02
     assert np.abs(values[:, 0] - sine(times))[10:-10].max() < 0.01
+
+
+@pytest.mark.parametrize("rate", [480, 1000, 30707.244])
+def test_a_source_keeps_its_own_rate(through, rate):
+    given = stamps(round(rate), rate, T0 + 123_456)
+    times, values = through(settings(["va"], "waveform", 960), given, sine(given))
+    assert np.array_equal(times, given) and np.array_equal(values[:, 0], sine(given).astype("f4"))
+
+
+def test_a_file_with_two_rates_is_read_at_the_faster(through):
+    given = T0 + np.cumsum(np.repeat([1e9 / 1200, 1e9 / 4800], 500)).astype(np.int64)
+    times, values = through(settings(["va"], "waveform", 960), given, sine(given))
+    assert (np.diff(Slots(4800).of(times)) == 1).all() and np.abs(values[:, 0] - sine(times)).max() < 0.02
+
+
+def test_a_recorder_too_fast_for_a_window_is_decimated(through):
+    given = stamps(100_000, 10**6)
+    times, values = through(settings(["va"], "waveform", 960), given, sine(given))
+    assert 30_000 < len(times) < 40_000 and np.abs(values[:, 0] - sine(times)).max() < 0.01
 
 
 def test_what_lies_above_the_new_nyquist_frequency_does_not_fold_down(through):
