@@ -12,8 +12,6 @@ from gridcls.records import Event
 from gridcls.signals.samples import SECOND
 
 _SETTLED_NS = 5 * SECOND
-# By then a source that saw the same change has reported it.
-_REPORTED_NS = 30 * SECOND
 
 
 @dataclass(slots=True)
@@ -31,10 +29,10 @@ def has_settled(event: Event) -> bool:
     return lasted and event.measures.get("settled_hz") is not None and "interruption" not in event.conditions
 
 
-def find(events: Iterable[Event], apart_hz: float, watching: Callable[[Event, int], set[str]]) -> list[str]:
+def find(events: Iterable[Event], apart_hz: float, watching: Callable[[Event], set[str]]) -> list[str]:
     """The smaller part's sources, or none.
 
-    `watching` gives the sources that measured the same grid as an event, from before it until a time.
+    `watching` gives the sources that measured the same grid throughout an event, and have reported on that.
     """
     excursions: dict[str, list[_Excursion]] = defaultdict(list)
     extremes: list[Event] = []
@@ -46,7 +44,7 @@ def find(events: Iterable[Event], apart_hz: float, watching: Callable[[Event, in
             extremes = sorted([*extremes, event], key=lambda one: (one.measures["settled_hz"], one.id))
             del extremes[1:-1]
     for event in extremes:
-        if island := _apart_from(event, excursions, apart_hz, watching(event, event.end_ns + _REPORTED_NS)):
+        if island := _apart_from(event, excursions, apart_hz, watching(event)):
             return island
     return []
 

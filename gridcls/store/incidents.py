@@ -23,6 +23,8 @@ _LABELLED = """SELECT incident FROM current_labels AS label CROSS JOIN events ON
                WHERE label.class NOT NULL"""
 # For the lack of an event to mean something, a source must have watched for this long, with few gaps.
 _WATCHED_NS, _WHOLE_SHARE, _LEAST_RATE_HZ = 15 * SECOND, 0.9, 1.0
+_REPORTED_NS = 30 * SECOND  # after a change, by when a live source that saw it has said so
+_RAGGED_END_NS = 2 * SECOND  # by which the sources of one recording may stop apart
 
 
 def get(store: Store, incident: str) -> Incident | None:
@@ -58,15 +60,16 @@ def select(store: Store, wanted: events.Filter, newest: int | None = None) -> It
     return islice(filter(None, map(matching, _rows(store, wanted, after, "ASC"))), newest)
 
 
-def look_for_island(store: Store, incident: str) -> list[str]:
-    """Returns its sources if it is new. Once noticed, an island stays on record."""
+def look_for_island(store: Store, incident: str, finished: bool = False) -> list[str]:
+    """Returns its sources if it is new; it then stays on record. `finished` is after a recording's end."""
     rows = store.rows("SELECT area FROM incidents WHERE id = ? AND island IS NULL", [incident])
     if not (rows and (apart_hz := store.settings.incidents.island_hz)):
         return []
+    beyond_ns = -_RAGGED_END_NS if finished else _REPORTED_NS
     island = islands.find(
         events.all_of_incident(store, incident),
         apart_hz,
-        lambda event, until_ns: _watching(store, rows[0]["area"], event, until_ns),
+        lambda event: _watching(store, rows[0]["area"], event, event.end_ns + beyond_ns),
     )
     if island:
         store.execute("UPDATE incidents SET island = ? WHERE id = ?", [json.dumps(island), incident])

@@ -73,5 +73,5 @@ def replay(
     # Only now is it known which sources were watching.
     with store.transaction():
         for incident in {events.incident_of(store, one) for one in settled}:
-            incidents.look_for_island(store, incident)
+            incidents.look_for_island(store, incident, finished=True)
     return summary
