@@ -18,7 +18,7 @@ def _choice(help: str, **limits: Any) -> Any:
 def init(
     paths: Annotated[
         list[Path] | None,
-        typer.Argument(help="CSV, Parquet or COMTRADE files, or folders.", metavar="PATH..."),
+        typer.Argument(help="CSV, Parquet, COMTRADE or pcap files, or folders.", metavar="PATH..."),
     ] = None,
     bootstrap: Annotated[str | None, typer.Option(help="The Kafka brokers.", metavar="HOST:PORT")] = None,
     topic: Annotated[str | None, typer.Option(help="The topic with the measurements.")] = None,

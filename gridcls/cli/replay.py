@@ -17,7 +17,7 @@ from gridcls.store.database import Store
 
 
 def replay(
-    paths: Annotated[list[Path], typer.Argument(help="Parquet, CSV or COMTRADE files, or folders of them.")],
+    paths: Annotated[list[Path], typer.Argument(help="Parquet, CSV, COMTRADE or pcap files, or folders.")],
     replace: Annotated[
         bool | None,
         typer.Option(

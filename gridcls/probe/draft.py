@@ -179,7 +179,8 @@ def _record_length(findings: Findings, survey: Survey, window_s: float, gap_s: f
         and not _unlike_the_rest(survey, True, gap_s)
     )
     stated = all(block.triggered for block in survey.series)
-    if lengths and (stated or mostly_silent or max(lengths) < 1.5 * window_s):
+    continuous = all(block.triggered is False for block in survey.series)
+    if lengths and not continuous and (stated or mostly_silent or max(lengths) < 1.5 * window_s):
         note = f"{len(lengths):,} record{'s' * (len(lengths) != 1)} of about {usual_s:.3g} s"
         if stated or mostly_silent:
             findings.found.append(f"{note}: the sources are triggered")

@@ -2,7 +2,8 @@
 
 import contextlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import cast
 
@@ -13,6 +14,7 @@ from gridcls.config.mapping import Input
 from gridcls.config.roles import Kind
 from gridcls.config.settings import Settings
 from gridcls.errors import UserError
+from gridcls.probe import c37118
 from gridcls.probe.channels import examine
 from gridcls.probe.findings import Findings, Names, Options
 from gridcls.probe.survey import Survey
@@ -23,14 +25,18 @@ from gridcls.readers.files.comtrade_format import ComtradeRecord
 from gridcls.readers.files.csv_format import CsvSheet
 from gridcls.readers.files.numbers import is_number, is_text
 from gridcls.readers.files.parquet_format import LargeColumn
+from gridcls.readers.files.pcap_format import PacketCapture
 from gridcls.readers.files.rate_matching import stamps_problem
-from gridcls.readers.files.recordings import as_recorded, open_file, recordings
+from gridcls.readers.files.recordings import as_recorded, is_capture, open_file, recordings
 from gridcls.readers.files.sheets import Sheet
 from gridcls.readers.files.table_files import holds_labels
 from gridcls.readers.files.tables import Table
 from gridcls.readers.files.workbook_format import WorkbookSheet
 from gridcls.readers.mapping import Mapping
+from gridcls.readers.messages.c37118_format import StreamId
 from gridcls.readers.names import find, shown
+from gridcls.signals.sample_rates import Rate
+from gridcls.signals.samples import Block
 
 MAX_FILES = 100
 MAX_VALUES = 4_000_000
@@ -38,15 +44,23 @@ _MAX_TAGS = 10_000
 MAX_NAMES = 4096  # of channels in a table's headings; each takes time to interpret
 _MAX_LARGE_COLUMNS = 16
 
+Report = Callable[[float], None]
+
 
 def probe_files(paths: Sequence[Path], options: Options) -> Findings:
     findings, files = Findings(dict(options.input)), recordings(paths)
-    if "tag_pattern" not in findings.input and (pattern := _tag_pattern(list(files), Input(**options.input))):
+    count, captures = len(files), [path for path in files if is_capture(path)]
+    files = {path: named for path, named in files.items() if not is_capture(path)}
+    if (
+        files
+        and "tag_pattern" not in findings.input
+        and (pattern := _tag_pattern(list(files), Input(**options.input)))
+    ):
         findings.input["tag_pattern"] = pattern
     given = Input(**findings.input)
     opened: list[Sheet | ComtradeRecord] = []
     inputs = []
-    for path in list(files)[:: -(-len(files) // MAX_FILES)]:
+    for path in list(files)[:: -(-count // MAX_FILES)]:
         try:
             file = open_file(path, given)
             if isinstance(file, ComtradeRecord):
@@ -58,9 +72,9 @@ def probe_files(paths: Sequence[Path], options: Options) -> Findings:
                 inputs.append(_names(file, given))
             opened.append(file)
         except table_columns.OtherFile:
-            if len(files) == 1:
+            if count == 1:
                 raise
-    if not opened:
+    if not opened and not captures:
         raise UserError("None of these files has times and measurements. Run `init` on one, to see why.")
     readers: list[Table | ComtradeRecord] = []
 
@@ -70,19 +84,22 @@ def probe_files(paths: Sequence[Path], options: Options) -> Findings:
         for file in opened if only is None else [opened[only]]:
             try:
                 reader = file if isinstance(file, ComtradeRecord) else Table(file, mapping, survey.rejected)
-                _sample(reader, mapping, survey, MAX_VALUES // len(opened))
+                blocks = partial(as_recorded, reader, mapping, survey.rejected)
+                _sample(blocks, mapping, survey, MAX_VALUES // len(opened))
                 readers.append(reader)
             except table_columns.OtherFile:
                 continue
+        if only is None:
+            _sample_captures(captures[:MAX_FILES], settings, survey, findings)
         return survey
 
-    examine(findings, inputs, options, read)
+    examine(findings, inputs + [c37118.NAMES] * bool(captures), options, read)
     for block in findings.signals[0].survey.series[:1]:
         if problem := stamps_problem(block):
             raise UserError(f"{block.origin}: {problem}.")
     if left_out := [file.path.name for file in opened if file.path not in {one.path for one in readers}]:
         findings.found.append(f"Passed over, having other channels: {table_columns.listed(left_out)}")
-    _describe(findings, readers, len(files))
+    _describe(findings, readers, count, bool(captures))
     return findings
 
 
@@ -94,7 +111,31 @@ def _tag_pattern(paths: list[Path], given: Input) -> str | None:
     return drafted_tag_pattern([one for one in opened if not isinstance(one, ComtradeRecord)], given)
 
 
-def _sample(reader: Table | ComtradeRecord, mapping: Mapping, survey: Survey, most: int) -> None:
+def _sample_captures(paths: list[Path], settings: Settings, survey: Survey, findings: Findings) -> None:
+    configurations: dict[StreamId, bytes] = {}
+    captures, problems = [PacketCapture(path, settings, configurations) for path in paths], []
+    for capture in captures:
+
+        def blocks(report: Report, capture: PacketCapture = capture) -> Iterator[tuple[Block, Rate | None]]:
+            return ((one, Rate(one.rate_hz or 0)) for one in capture.blocks(survey.rejected, report))
+
+        capture.reader.quiet = True
+        try:
+            _sample(blocks, Mapping.of(settings), survey, MAX_VALUES // len(paths))
+        except table_columns.OtherFile as error:
+            problems.append(error)
+    if problems and not survey.parts:
+        raise problems[0]
+    findings.warnings += [f"Passed over: {error}" for error in problems]
+    c37118.warn_of_phasors([capture.reader for capture in captures], findings)
+
+
+def _sample(
+    blocks: Callable[[Report], Iterator[tuple[Block, Rate | None]]],
+    mapping: Mapping,
+    survey: Survey,
+    most: int,
+) -> None:
     full = False
 
     def between_pieces(_: float) -> None:
@@ -102,7 +143,7 @@ def _sample(reader: Table | ComtradeRecord, mapping: Mapping, survey: Survey, mo
         full = most <= 0
 
     # It stops between pieces, so that every source of the last one is seen.
-    for block, rate in as_recorded(reader, mapping, survey.rejected, between_pieces):
+    for block, rate in blocks(between_pieces):
         if full or most < -MAX_VALUES:
             survey.whole = False
             return
@@ -170,10 +211,11 @@ def _holds_numbers(column: pa.Array) -> bool:
     return bool(numbers > (pc.sum(pc.not_equal(text, "")).as_py() or 0) / 2)
 
 
-def _describe(findings: Findings, readers: list[Table | ComtradeRecord], count: int) -> None:
+def _describe(findings: Findings, readers: list[Table | ComtradeRecord], count: int, captures: bool) -> None:
     tables = [reader for reader in readers if isinstance(reader, Table)]
     records = [reader for reader in readers if isinstance(reader, ComtradeRecord)]
     layouts = dict.fromkeys([*map(_layout, tables), *(f"COMTRADE {one.header.revision}" for one in records)])
+    layouts |= {"IEEE C37.118 in packet captures": None} if captures else {}
     findings.found.insert(0, f"{count} file{'s' * (count != 1)}: {'; '.join(layouts)}")
     if tables and (order := tables[0].clock.order) and "date_order" not in findings.input:
         findings.input["date_order"] = order

@@ -14,9 +14,10 @@ from gridcls.config.kafka import Kafka
 from gridcls.config.roles import Kind
 from gridcls.config.settings import Settings
 from gridcls.errors import UserError
+from gridcls.probe import c37118
 from gridcls.probe.channels import examine
 from gridcls.probe.findings import Findings, Options
-from gridcls.probe.message_layout import find_layout
+from gridcls.probe.message_layout import Layout, find_layout
 from gridcls.probe.survey import Survey
 from gridcls.readers.files.rate_matching import stamps_problem
 from gridcls.readers.files.table_columns import listed
@@ -90,7 +91,8 @@ def probe_messages(partitions: Partitions[int, Sequence[KafkaRecord]], options: 
     findings.found.append(
         f"{len(records):,} messages of {records[0].topic}, from {len(partitions)} partitions"
     )
-    layout = find_layout(records, findings, options.avro)
+    others = c37118.without_frames(records, findings, options)
+    layout = find_layout(others, findings, options.avro) if others else Layout(c37118.NAMES)
     block_hz = None if layout.block_rate_hz is None else options.rate_hz or layout.block_rate_hz
     if block_hz == 0:
         raise UserError("One message of arrays does not show the sample rate. Give it with --rate.")
@@ -112,6 +114,7 @@ def probe_messages(partitions: Partitions[int, Sequence[KafkaRecord]], options: 
         survey, first = Survey(whole=False), ""
         for number, partition in partitions.items():
             decoder = Decoder(settings)
+            decoder.c37118.quiet = True
             decoded = decoder.decode(partition, str(number))
             for block in decoded.blocks + decoder.pending():
                 block.channels = block.channels or tuple(settings.signal.channels)
@@ -123,7 +126,7 @@ def probe_messages(partitions: Partitions[int, Sequence[KafkaRecord]], options: 
             raise UserError(f"No message can be read: {first}.")
         return survey
 
-    examine(findings, [layout.names], options, read)
+    examine(findings, [layout.names] + [c37118.NAMES] * (0 < len(others) < len(records)), options, read)
     _refuse_split_sources(findings.survey, records)
     _refuse_coarse_stamps(findings, layout.telegraf)
     return findings

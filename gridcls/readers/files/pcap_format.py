@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from gridcls.config.settings import Settings
-from gridcls.errors import UserError
 from gridcls.readers.c37118 import frames
 from gridcls.readers.c37118.configuration import Fragments
 from gridcls.readers.files.captured_frames import CapturedFrame, captured_frames
+from gridcls.readers.files.table_columns import OtherFile
 from gridcls.readers.messages.c37118_format import MAX_CONFIGURATION_BYTES, C37118Reader, StreamId
 from gridcls.readers.messages.parsed import Refused
 from gridcls.signals.samples import Block
@@ -18,32 +18,31 @@ _BYTES_AT_ONCE = 2**20
 _MAX_STREAMS = 65_536
 
 
-class NoFrames(UserError):
-    """A capture has nothing to read."""
-
-
 class PacketCapture:
-    def __init__(self, path: Path, settings: Settings, *, quiet: bool = False) -> None:
-        self.path, self.reader = path, C37118Reader(settings, quiet=quiet)
+    def __init__(self, path: Path, settings: Settings, earlier: dict[StreamId, bytes] | None = None) -> None:
+        """A long capture comes in parts. `earlier` has their configurations, and gets this one's."""
+        self.path, self.reader = path, C37118Reader(settings)
+        self._earlier = {} if earlier is None else earlier
 
     def blocks(self, rejected: Counter[str], report: Callable[[float], None]) -> Iterator[Block]:
-        """Their offsets are packet numbers."""
+        """Their offsets are packet numbers. Raises OtherFile if there are none."""
         own, any_read = Counter[str](), False
         for batch in self._batches(own, report):
             blocks, failures = self.reader.read(batch, str(self.path))
             own.update(failure.reason for failure in failures)
             any_read |= bool(blocks)
+            self._earlier |= {stream: one.raw for stream, one in self.reader.configurations().items()}
             yield from blocks
         rejected.update(own)
         yield from (rest := self.reader.pending(None, str(self.path)))
         if any_read or rest:
             return
         if lacking := own["no_configuration"] + own["stale_configuration"]:
-            raise NoFrames(
+            raise OtherFile(
                 f"{self.path} has {lacking:,} C37.118 data frames, but no configuration frame that explains "
-                "them. Start the capture before the client connects, or join such a one to it with mergecap."
+                "them. Give the part of the capture with the connection's start before it."
             )
-        raise NoFrames(f"{self.path} has no whole C37.118 data frame. Capture the device's port, with -s 0.")
+        raise OtherFile(f"{self.path} has no whole C37.118 data frame. Capture the device's port, with -s 0.")
 
     def _batches(
         self, rejected: Counter[str], report: Callable[[float], None]
@@ -59,7 +58,7 @@ class PacketCapture:
             ):
                 seen.add(stream)
                 if kind == frames.DATA:  # the capture began in mid-stream
-                    later = first_configurations(self.path) if later is None else later
+                    later = self._earlier | first_configurations(self.path) if later is None else later
                     batch += [frame._replace(value=later[stream])] if stream in later else []
             batch.append(frame)
             if (size := size + len(frame.value)) >= _BYTES_AT_ONCE:

@@ -12,18 +12,19 @@ import pyarrow as pa
 from gridcls.config.mapping import Input
 from gridcls.config.settings import Settings
 from gridcls.errors import UserError
-from gridcls.readers.files import comtrade_format, table_files
+from gridcls.readers.files import comtrade_format, pcap_format, table_files
 from gridcls.readers.files.rate_matching import RateMatcher
 from gridcls.readers.files.sheets import Sheet
 from gridcls.readers.files.table_columns import OtherFile
 from gridcls.readers.files.tables import Table
 from gridcls.readers.mapping import Mapping
+from gridcls.readers.messages.c37118_format import StreamId
 from gridcls.signals.sample_rates import Rate
 from gridcls.signals.samples import Block
 
 log = logging.getLogger(__name__)
 
-_SUFFIXES = (*table_files.SUFFIXES, *comtrade_format.SUFFIXES)
+_SUFFIXES = (*table_files.SUFFIXES, *comtrade_format.SUFFIXES, *pcap_format.SUFFIXES)
 _PAPERS = re.compile(r"(?i)(licen[cs]e|readme|copying|notice)(\.(txt|md))?|.*\.(hdr|inf)")
 _HOPELESS_ROWS = 200_000  # refused with none accepted
 
@@ -59,7 +60,7 @@ def read_files(
     # Headings first, so that a wrong file stops the work before it starts.
     passed_over = []
     lacking: dict[tuple[str, ...], list[Path]] = {}
-    for path in list(files):
+    for path in [path for path in files if not is_capture(path)]:
         try:
             opened = open_file(path, settings.input)
             if isinstance(opened, comtrade_format.ComtradeRecord):
@@ -91,6 +92,7 @@ def read_files(
 
     sizes = [path.stat().st_size + 1 for path in files]
     before, total = 0, sum(sizes)
+    configurations: dict[StreamId, bytes] = {}
     for path, size in zip(files, sizes, strict=True):
 
         def report(share: float, before: int = before, size: int = size) -> None:
@@ -98,9 +100,19 @@ def read_files(
                 progress((before + size * min(share, 1.0)) / total)
 
         account = accounts[path] = Account()
-        for block in _retimed(path, settings, mapping, rejected, report):
-            account.add(block)
-            yield block
+        if is_capture(path):
+            blocks = pcap_format.PacketCapture(path, settings, configurations).blocks(rejected, report)
+        else:
+            blocks = _retimed(path, settings, mapping, rejected, report)
+        try:
+            for block in blocks:
+                account.add(block)
+                yield block
+        except OtherFile as error:  # what a capture holds shows only at its end
+            if len(files) == 1 or not is_capture(path):
+                raise
+            account.passed_over = str(error)
+            log.warning("Passed over: %s", error)
         report(1.0)
         before += size
 
@@ -117,13 +129,19 @@ def recordings(paths: Sequence[Path]) -> dict[Path, bool]:
                     files.setdefault(found, False)
         elif not path.is_file():
             what = "is not a regular file" if path.exists() else "does not exist"
-            raise UserError(f"{path} {what}. Give a CSV, Parquet or COMTRADE file, or a folder of them.")
+            raise UserError(
+                f"{path} {what}. Give a CSV, Parquet, COMTRADE or pcap file, or a folder of them."
+            )
         elif not _PAPERS.fullmatch(path.name):
             described = path.suffix.lower() == ".dat" and comtrade_format.companion(path, ".cfg")
             files[described or path] = True
     if not files:
         raise _nothing_in(paths)
     return files
+
+
+def is_capture(path: Path) -> bool:
+    return path.suffix.lower() in pcap_format.SUFFIXES
 
 
 def open_file(path: Path, given: Input) -> Sheet | comtrade_format.ComtradeRecord:

@@ -77,7 +77,7 @@ class C37118Reader:
     def __init__(self, settings: Settings, *, quiet: bool = False) -> None:
         phasors = settings.of_kind("phasor")
         self._hop_s = phasors.hop_samples / phasors.signal.sample_rate_hz
-        self._most_sources, self._quiet = settings.limits.sources, quiet
+        self._most_sources, self.quiet = settings.limits.sources, quiet
         self._most_bytes = settings.limits.message_bytes
         self._beside_bare_avro = bool(settings.avro.schemas and settings.avro.schemas.is_file())
         self._mapped, self._keyed = mapped_names(settings.input), settings.input.source_from == "key"
@@ -129,6 +129,17 @@ class C37118Reader:
         """The phasors that were guessed at or left out."""
         described = (stream.described for stream in self._streams.values())
         return [note for one in described if one for note in one.layout.notes(one.stations)]
+
+    def configurations(self) -> dict[StreamId, Configuration]:
+        return {name: one.described.configuration for name, one in self._streams.items() if one.described}
+
+    def stations(self) -> list[str]:
+        """Their names, as they would be if each stream were alone."""
+        return [
+            station
+            for (key, idcode), own in self.configurations().items()
+            for station in station_names(own, _text(key), idcode, (), keyed=False)
+        ]
 
     def state(self) -> bytes:
         saved = []
@@ -187,7 +198,7 @@ class C37118Reader:
                 if len(described.sources) > self._most_sources:
                     raise Refused("too_many_sources", "a configuration with more than limits.sources")
                 self._enter(stream, described)
-                notes = () if self._quiet else described.layout.notes(described.stations)
+                notes = () if self.quiet else described.layout.notes(described.stations)
                 for note in islice(notes, _LOGGED_NOTES):
                     log.warning("%s", note)
         finally:
@@ -198,8 +209,7 @@ class C37118Reader:
                 self._leave(oldest, ready)
 
     def _named(self, name: StreamId, configuration: Configuration) -> list[str]:
-        key = name[0].decode(errors="backslashreplace")
-        return station_names(configuration, key, name[1], self._stations, self._keyed)
+        return station_names(configuration, _text(name[0]), name[1], self._stations, self._keyed)
 
     def _describe(self, configuration: Configuration, stations: list[str]) -> _Described:
         layout = SourceLayout(configuration, self._mapped)
@@ -223,6 +233,10 @@ class C37118Reader:
 
 def _key(record: KafkaRecord) -> bytes:
     return (record.key or b"")[:_MAX_KEY_BYTES]
+
+
+def _text(key: bytes) -> str:
+    return key.decode(errors="backslashreplace")
 
 
 def _release(stream: _Stream, ready: Ready) -> None:
