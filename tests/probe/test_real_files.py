@@ -3,6 +3,7 @@
 import csv
 import math
 import re
+from collections import Counter
 from datetime import UTC, datetime
 
 import numpy as np
@@ -11,6 +12,8 @@ import pytest
 
 from gridcls.cli.init import init
 from gridcls.config.load import load
+from gridcls.readers.files.recordings import read_files
+from tests.grids import run
 from tests.readers.samples import read
 
 PHASES = ["va", "vb", "vc", "vn", "ia", "ib", "ic", "in"]
@@ -100,6 +103,17 @@ def test_a_config_from_one_recorder_reads_those_of_other_makes(data, drafted):
     times, values = found["Nippon Steel Oita/AA1D1Q04KF21_0_AA1D1Q04KF21_0"]
     assert (len(found), rejected, len(times)) == (8, {}, 6 * 1200)
     assert values[:, 0].std() == pytest.approx(130_621, rel=1e-3)
+
+
+def test_a_folder_of_records_gives_the_events_that_each_gives_alone(data, drafted, tmp_path):
+    def events(path):
+        config = drafted(path)
+        (tmp_path / "gridcls.toml").unlink()
+        return run(config, *read_files([path], config, Counter())).objects
+
+    folder = data / "files" / "comtrade"
+    alone = {event["id"]: event for name in RECORDS for event in events(folder / name)}
+    assert len(alone) >= 4 and {event["id"]: event for event in events(folder)} == alone
 
 
 def test_the_micro_pmu_export_has_the_right_samples_sources_and_times(data, drafted):

@@ -147,7 +147,7 @@ class Source(Checkpointed):
             self._track_another(params)
         if self.tracker is None or params.device.triggered:
             # Records stand alone: what one shows must not depend on which came before it.
-            self.tracker = self._fresh_tracker(params)
+            self.tracker, self.ended_at = self._fresh_tracker(params), 0
         else:
             self.repeats_until = self.ended_at if segment.first < self.ended_at else 0
         self.tracker.resume(segment.first, segment.first - self.ended_at, params)
@@ -160,6 +160,8 @@ class Source(Checkpointed):
         self.ended_at = int(params.slots.of(np.array([before.slots.time_ns(self.ended_at)]))[0])
         if tracker and (before.signal.kind, before.meter.phases) == (params.signal.kind, params.meter.phases):
             self.tracker.voltage = tracker.voltage
+        else:
+            self.ended_at = 0
 
     def _fresh_tracker(self, params: Parameters) -> Tracker:
         return Tracker.fresh(params, params.settings.source(self.health.source).base_voltage)
