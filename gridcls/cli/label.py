@@ -129,13 +129,7 @@ def import_labels(
     if data:
         from gridcls.stream.labelled_spans import cut_spans
 
-        usual_ns = max(importing.usual_tolerance_ns(settings.of_kind(kind)) for kind in settings.kinds)
-        cut = partial(
-            cut_spans,
-            data,
-            settings=settings,
-            tolerance_ns=usual_ns if tolerance_ns is None else tolerance_ns,
-        )
+        cut = partial(cut_spans, data)
     with Store(settings) as store:
         outcome = importing.import_spans(store, spans, tolerance_ns, _who(context, who), cut)
     (_print_outcome_json if as_json else _print_outcome)(outcome)

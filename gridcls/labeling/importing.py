@@ -23,7 +23,7 @@ from gridcls.store.database import Store
 HOW = "import"
 NEAREST = 8  # candidates kept for each row, in case nearer rows take some
 
-Cutter = Callable[[list[Span]], Sequence[Cut | None]]
+Cutter = Callable[[list[Span], Settings, int], Sequence[Cut | None]]  # within so many nanoseconds
 
 
 @dataclass
@@ -55,7 +55,7 @@ def import_spans(
 
     # Cutting can take minutes, so it is done before the store is locked.
     wanting = [row for row in rows if row not in targets or not captures.exists(store, targets[row].id)]
-    pieces = dict(zip(wanting, cut(wanting), strict=True)) if cut and wanting else {}
+    pieces = _cut(store, wanting, cut, tolerance_ns) if cut and wanting else {}
     taken = {target.id for target in targets.values()}
     for row in wanting:
         if row in targets or row in refusals:
@@ -148,6 +148,18 @@ def _near(store: Store, row: Span, tolerance_ns: int | None) -> list[ItemSpan]:
         one for one in found if abs(one.start_ns - row.start_ns) <= reach(captures.store_of(store, one.id))
     ]
     return sorted(found, key=lambda near: (abs(near.start_ns - row.start_ns), near.id))[:NEAREST]
+
+
+def _cut(store: Store, rows: list[Span], cut: Cutter, tolerance_ns: int | None) -> dict[Span, Cut | None]:
+    """Only the recording tells a row's kind, so those of a further kind are cut again with its tolerance."""
+    pieces: dict[Span, Cut | None] = {}
+    for own in store.each_kind() if tolerance_ns is None else [store]:
+        if own is not store:
+            rows = [row for row, piece in pieces.items() if piece and piece.signal_kind == own.kind]
+        if rows:
+            reach_ns = usual_tolerance_ns(own.settings) if tolerance_ns is None else tolerance_ns
+            pieces |= zip(rows, cut(rows, store.settings, reach_ns), strict=True)
+    return pieces
 
 
 def _is_guesswork(store: Store, row: Span, piece: Cut, tolerance_ns: int | None) -> bool:
