@@ -1,18 +1,22 @@
 """The commands on real recordings, with the config that `init` drafts."""
 
 import csv
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
+from gridcls.cli.init import init
 from gridcls.config.load import load
 from gridcls.readers.files.label_files import parse_time
+from gridcls.readers.files.recordings import read_files
 from gridcls.signals.samples import SECOND, Span
 from gridcls.store import labels
 from gridcls.store.database import Store
+from gridcls.stream.detect.engine import Engine
 from gridcls.stream.labelled_spans import cut_spans
+from gridcls.stream.replay import reports
 from tests.sites import Site
 
 
@@ -96,3 +100,29 @@ def test_a_record_that_is_faulted_from_its_first_sample_is_a_sag(data, tmp_path)
     site("replay", record)
     (event,) = site.events()
     assert (event["class"], event["residual_pu"]) == ("sag", pytest.approx(0.6, abs=0.06))
+
+
+def test_a_folder_of_many_recorders_gives_the_events_that_each_record_gives_alone(data, tmp_path):
+    def found(path, folder):
+        folder.mkdir()
+        init([path], config=folder / "gridcls.toml")
+        settings, accounts, events = load(folder / "gridcls.toml"), {}, {}
+        for report in reports(Engine(settings, {}), read_files([path], settings, Counter(), None, accounts)):
+            for event in (finding.event for finding in report.findings):
+                events[event.source, event.start_ns] = event.end_ns, event.conditions, event.measures
+        return events, {file: (one.samples, one.periods, one.rates_hz) for file, one in accounts.items()}
+
+    records = data / "files" / "comtrade"
+    events, accounts = found(records, tmp_path / "all")
+    alone = [found(path, tmp_path / path.name) for path in accounts]
+    assert len(alone) == 11 and len(events) >= 5
+    assert accounts == {file: account for _, own in alone for file, account in own.items()}
+    assert events == {key: event for own, _ in alone for key, event in own.items()}
+
+
+def test_init_and_replay_name_what_they_leave_out_and_a_reversed_phase(data, tmp_path):
+    folder, site = data / "files" / "comtrade" / "drewsilcock", Site(tmp_path)
+    (tmp_path / "gridcls.toml").unlink()
+    for said in (site("init", folder).stdout.partition("CHECK THESE")[2], site("replay", folder).stderr):
+        said = " ".join(said.split())
+        assert "not read: 'K1 -IG', 'J2 -VX'" in said and "'J2 -VC' are read as three phases, but" in said

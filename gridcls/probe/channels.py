@@ -14,7 +14,7 @@ from gridcls.errors import UserError
 from gridcls.probe import phase_angles
 from gridcls.probe.findings import SENTINELS, Findings, Found, Names, Options
 from gridcls.probe.survey import Survey
-from gridcls.readers.channel_roles import guess_circuits
+from gridcls.readers.channel_roles import Channel, guess_circuits
 from gridcls.readers.files.table_columns import listed
 from gridcls.readers.names import fold, split_unit
 
@@ -44,7 +44,7 @@ def examine(findings: Findings, inputs: Sequence[Names], options: Options, read:
         )
     if (most := max(map(len, channels.values()))) > MAX_CHANNELS:
         raise UserError(f"There are {most} channels, and the limit is {MAX_CHANNELS}. Export fewer.")
-    if options.bay and not any(fold(options.bay) in fold(one.circuit + one.name) for one in every):
+    if options.bay and not _mentions(every, options.bay):
         names = listed([channel.name for channel in every])
         raise UserError(f"No channel's name has {options.bay!r} in it. Choose --bay from {names}.")
 
@@ -158,7 +158,7 @@ def _map(findings: Findings, devices: Sequence[Names], bay: str | None) -> dict[
     for device in devices:
         if (kind := device.kind or "generic") == "generic":
             circuits = {"": {split_unit(name)[0]: name for name in device.numeric if name}}
-        elif device.record and not bay:
+        elif device.record and not (bay and _mentions(device.channels, bay)):
             continue
         else:
             guess = guess_circuits(device.channels, kind, bay)
@@ -202,6 +202,10 @@ def _map(findings: Findings, devices: Sequence[Names], bay: str | None) -> dict[
         findings.found.append(f"Not used: {listed(rest)}")
     described = {one.kind for one in devices if one.record} - {"generic"}
     return {kind: list(roles) for kind, roles in channels.items() if roles or kind in described}
+
+
+def _mentions(channels: Sequence[Channel], bay: str) -> bool:
+    return any(fold(bay) in fold(one.circuit + one.name) for one in channels)
 
 
 def _is_shared(role: str, roles: dict[str, str], first: dict[str, str]) -> bool:

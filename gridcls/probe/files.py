@@ -5,13 +5,11 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import cast
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from gridcls.config.mapping import Input
-from gridcls.config.roles import Kind
 from gridcls.config.settings import Settings
 from gridcls.errors import UserError
 from gridcls.probe import c37118
@@ -20,8 +18,8 @@ from gridcls.probe.findings import Findings, Names, Options
 from gridcls.probe.survey import Survey
 from gridcls.probe.tag_patterns import drafted_tag_pattern
 from gridcls.readers.channel_roles import Channel, guess_roles
-from gridcls.readers.files import table_columns
-from gridcls.readers.files.comtrade_format import ComtradeRecord
+from gridcls.readers.files import relay_reports, table_columns
+from gridcls.readers.files.comtrade_format import ComtradeRecord, once_each
 from gridcls.readers.files.csv_format import CsvSheet
 from gridcls.readers.files.numbers import is_number, is_text
 from gridcls.readers.files.parquet_format import LargeColumn
@@ -60,33 +58,43 @@ def probe_files(paths: Sequence[Path], options: Options) -> Findings:
     given = Input(**findings.input)
     opened: list[Sheet | ComtradeRecord] = []
     inputs = []
+    others: dict[Path, str] = {}
     for path in list(files)[:: -(-count // MAX_FILES)]:
         try:
             file = open_file(path, given)
             if isinstance(file, ComtradeRecord):
-                numeric, kind = [channel.name for channel in file.channels], cast(Kind, file.survey.kind)
-                inputs.append(Names(file.channels, numeric, record=True, kind=kind))
+                numeric, kind = [channel.name for channel in file.channels], file.survey.kind
+                inputs.append(Names(file.survey.channels, numeric, record=True, kind=kind))
             elif holds_labels(file):
                 raise table_columns.OtherFile(f"{path} holds labels. Give `init` the measurements.")
             else:
                 inputs.append(_names(file, given))
             opened.append(file)
-        except table_columns.OtherFile:
+        except table_columns.OtherFile as error:
             if count == 1:
                 raise
+            others[path] = str(error)
     if not opened and not captures:
-        raise UserError("None of these files has times and measurements. Run `init` on one, to see why.")
+        raise UserError(f"None of these files has times and measurements. {next(iter(others.values()))}")
+    if foreign := [said for path, said in others.items() if path.suffix.lower() in relay_reports.SUFFIXES]:
+        findings.warnings.append(
+            f"Passed over: {foreign[0]}" + f" So are {len(foreign) - 1} more." * bool(foreign[1:])
+        )
     readers: list[Table | ComtradeRecord] = []
+    warnings: dict[Path, list[str]] = {}
 
     def read(settings: Settings, only: int | None) -> Survey:
         survey, mapping = Survey(), Mapping.of(settings)
         readers.clear()
+        warnings.clear()
         for file in opened if only is None else [opened[only]]:
             try:
                 reader = file if isinstance(file, ComtradeRecord) else Table(file, mapping, survey.rejected)
                 blocks = partial(as_recorded, reader, mapping, survey.rejected)
                 _sample(blocks, mapping, survey, MAX_VALUES // len(opened))
                 readers.append(reader)
+                if isinstance(reader, ComtradeRecord):
+                    warnings[reader.path] = reader.warnings(mapping)
             except table_columns.OtherFile:
                 continue
         if only is None:
@@ -94,6 +102,7 @@ def probe_files(paths: Sequence[Path], options: Options) -> Findings:
         return survey
 
     examine(findings, inputs + [c37118.NAMES] * bool(captures), options, read)
+    findings.warnings += once_each(warnings)
     for block in findings.signals[0].survey.series[:1]:
         if problem := stamps_problem(block):
             raise UserError(f"{block.origin}: {problem}.")

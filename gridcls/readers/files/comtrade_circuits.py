@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from gridcls.config.roles import CONTACTS, MIN_SAMPLES_PER_CYCLE, ROLES
+from gridcls.config.roles import CONTACTS, MIN_SAMPLES_PER_CYCLE, ROLES, Kind
 from gridcls.readers import phase_check
 from gridcls.readers.channel_roles import Channel, Circuits, guess_circuits
 from gridcls.readers.files.comtrade_data import Doubles, Rows
 from gridcls.readers.files.comtrade_times import Section
 from gridcls.readers.mapping import Mapping
 
+_GRID_KINDS: tuple[Kind, ...] = ("phasor", "waveform")
 _GRID_ROLES = {*ROLES["waveform"], *ROLES["phasor"]}
 
 
@@ -19,7 +20,7 @@ _GRID_ROLES = {*ROLES["waveform"], *ROLES["phasor"]}
 class Survey:
     """What a record shows of itself."""
 
-    kind: str
+    kind: Kind
     channels: list[Channel]  # with the phases that the waveforms show, where nothing else does
     tones: phase_check.Tones | None = None
     doubts: list[str] = field(default_factory=list)
@@ -79,7 +80,7 @@ def _is_level(stretches: Doubles) -> bool:
     return bool(values.min() >= 0 and np.median(values) > 20 * np.abs(np.diff(values)).mean() > 0)
 
 
-def configured(found: Survey, mapping: Mapping) -> tuple[str, Circuits]:
+def configured(found: Survey, mapping: Mapping) -> tuple[Kind, Circuits]:
     """The kind and the circuits under a config, which decides wherever it names one of the channels."""
     names = [channel.name for channel in found.channels]
     further = {f"{name}/{role}": (name, role) for name, own in mapping.input.circuits.items() for role in own}
@@ -89,7 +90,7 @@ def configured(found: Survey, mapping: Mapping) -> tuple[str, Circuits]:
         named.setdefault(circuit, {})[role] = names[places[0]]
     kind = found.kind
     if kind == "generic" or not set(ROLES[kind]) & set(mapping.channels):
-        kind = max(ROLES, key=lambda one: len(named[""].keys() & set(ROLES[one]) - {"stat", *CONTACTS}))
+        kind = max(_GRID_KINDS, key=lambda one: len(named[""].keys() & set(ROLES[one]) - {"stat", *CONTACTS}))
         generic = {role: name for role, name in named[""].items() if role not in _GRID_ROLES}
         if generic or not named[""]:
             return "generic", Circuits({"": generic} if generic else {})

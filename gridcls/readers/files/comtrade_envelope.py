@@ -18,7 +18,7 @@ from gridcls.readers.files.comtrade_times import Section
 from gridcls.readers.phase_check import Phasors, fundamentals
 from gridcls.signals.samples import Floats
 
-MAX_DRAWN = 2000  # samples for each of the section's own
+MAX_DRAWN = 10_000_000  # samples in a record
 _CYCLES = 50  # of the waveform that are looked at
 _PIECE_ROWS = 50_000
 
@@ -29,16 +29,20 @@ class Part(NamedTuple):
     values: Floats
 
 
-def as_waveforms(parts: list[Part], hz: float, analog: int, rejected: Counter[str]) -> Iterator[Part]:
-    """Columns after the first `analog` are contacts. A section too slow for a waveform is counted."""
+def as_waveforms(
+    parts: list[Part], hz: float, analog: int, circuits: int, rejected: Counter[str]
+) -> Iterator[Part]:
+    """Columns after the first `analog` are contacts. A section that cannot be used is counted."""
     waves: list[int] = []
+    room = MAX_DRAWN / circuits
     beside: dict[int, int | None] = {}  # for each of the others, the waveform that it is the envelope of
     for at in sorted(range(len(parts)), key=lambda at: -parts[at].section.rate_hz):
         rate_hz, values = parts[at].section.rate_hz, parts[at].values[:, :analog]
         near = min(waves[:MAX_RATES], key=lambda other: abs(other - at), default=at)
-        slower = 1.1 * rate_hz < parts[near].section.rate_hz <= MAX_DRAWN * rate_hz
+        slower = 0 < 1.1 * rate_hz < parts[near].section.rate_hz
         if slower and len(values) >= rate_hz / hz and _is_envelope(values, parts[near].values[:, :analog]):
-            beside[at] = near
+            room -= (len(values) + 2) * parts[near].section.rate_hz / rate_hz
+            beside[at] = near if room >= 0 else None
         elif not waves or rate_hz >= 0.99 * MIN_SAMPLES_PER_CYCLE * hz:
             waves.append(at)
         else:

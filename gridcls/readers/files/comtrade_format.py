@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from gridcls.config.roles import Kind
 from gridcls.errors import UserError
 from gridcls.readers.channel_roles import Circuits
 from gridcls.readers.files import comtrade_circuits, comtrade_status, table_columns
@@ -17,7 +18,7 @@ from gridcls.readers.files.comtrade_envelope import Part, as_waveforms
 from gridcls.readers.files.comtrade_header import read_header
 from gridcls.readers.files.comtrade_times import timeline
 from gridcls.readers.mapping import Mapping
-from gridcls.readers.names import MAX_SOURCE_LENGTH, source_name
+from gridcls.readers.names import MAX_SOURCE_LENGTH, shown, source_name
 from gridcls.readers.timestamps import END_S, BadTime, TimeParser
 from gridcls.signals.sample_rates import Rate
 from gridcls.signals.samples import SECOND, Block, Floats
@@ -43,12 +44,27 @@ class ComtradeRecord:
         rows = self._rows([])
         return comtrade_circuits.survey(self.channels, rows, *timeline(rows))
 
-    def circuits(self, mapping: Mapping) -> tuple[str, Circuits]:
+    def circuits(self, mapping: Mapping) -> tuple[Kind, Circuits]:
         """Its kind and its circuits, as they are read under a config."""
         kind, found = comtrade_circuits.configured(self.survey, mapping)
         if not found.circuits:
             raise table_columns.no_channels(self.path, [channel.name for channel in self.channels], mapping)
         return kind, found
+
+    def warnings(self, mapping: Mapping) -> list[str]:
+        """What is not read of it, and what is read but looks wrong."""
+        if not (left_out := self.circuits(mapping)[1].left_out):
+            return self.survey.doubts
+        names = ", ".join(map(shown, left_out))
+        return [
+            f"These voltages and currents are in no circuit, and are not read: {names}. "
+            "To read them, give them roles in [input.channels] or [input.circuits.NAME].",
+            *self.survey.doubts,
+        ]
+
+    @property
+    def fastest_hz(self) -> float | None:
+        return None if self.header.stamped else max(rate_hz for rate_hz, _ in self.header.sections)
 
     def source(self, mapping: Mapping, circuit: str = "") -> str:
         # Both names, since the recorders of one station see the same fault at the same time.
@@ -95,7 +111,7 @@ class ComtradeRecord:
                 Part(one, seconds[one.rows][there], values[one.rows][there]) for one, there in timed
             ]
             if kind == "waveform" and tones:
-                parts = as_waveforms(list(parts), tones.hz, len(roles), rejected)
+                parts = as_waveforms(list(parts), tones.hz, len(roles), len(found.circuits), rejected)
             for section, times, part in parts:
                 block = replace(
                     whole,
@@ -168,6 +184,18 @@ class ComtradeRecord:
         if len(part) > most:
             raise UserError(f"{path} has a header of over {most >> 20} MiB. Export fewer channels.")
         return path, part, content.count(b"\n", 0, marker.end())
+
+
+def once_each(warnings: dict[Path, list[str]]) -> list[str]:
+    """With the first file that it is true of, since a recorder's files are alike."""
+    paths: dict[str, list[Path]] = {}
+    for path, own in warnings.items():
+        for warning in own:
+            paths.setdefault(warning, []).append(path)
+    return [
+        f"{first}{f' (like {len(more)} more)' if more else ''}: {warning}"
+        for warning, (first, *more) in paths.items()
+    ]
 
 
 def companion(path: Path, suffix: str) -> Path | None:

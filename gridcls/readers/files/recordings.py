@@ -19,6 +19,7 @@ from gridcls.readers.files.table_columns import OtherFile
 from gridcls.readers.files.tables import Table
 from gridcls.readers.mapping import Mapping
 from gridcls.readers.messages.c37118_format import StreamId
+from gridcls.signals.best_channels import best_channels, in_use
 from gridcls.signals.sample_rates import Rate
 from gridcls.signals.samples import Block
 
@@ -59,12 +60,13 @@ def read_files(
     mapping, files = Mapping.of(settings), recordings(paths)
     # Headings first, so that a wrong file stops the work before it starts.
     passed_over = []
+    warnings: dict[Path, list[str]] = {}
     lacking: dict[tuple[str, ...], list[Path]] = {}
     for path in [path for path in files if not is_capture(path)]:
         try:
             opened = open_file(path, settings.input)
             if isinstance(opened, comtrade_format.ComtradeRecord):
-                opened.circuits(mapping)
+                warnings[path] = opened.warnings(mapping) + _unwanted(opened, mapping, settings)
                 continue
             if not files[path] and table_files.holds_labels(opened):
                 del files[path]
@@ -83,6 +85,8 @@ def read_files(
         raise passed_over[0] if passed_over else _nothing_in(paths)
     for other in passed_over:
         log.warning("Passed over: %s", other)
+    for warning in comtrade_format.once_each(warnings):
+        log.warning("%s", warning)
     for absent, (first, *more) in lacking.items():
         log.warning(
             "%s has no %s, so nothing is seen there. If that has another name, map it in input.channels.",
@@ -159,9 +163,8 @@ def as_recorded(
 ) -> Iterator[tuple[Block, Rate | None]]:
     """Blocks with the file's own stamps, and their rate where the file states it."""
     if isinstance(opened, comtrade_format.ComtradeRecord):
-        parts = list(opened.blocks(mapping, rejected))
-        fastest_hz = max((rate.hz for _, rate in parts if rate), default=None)
-        yield from ((replace(block, rate_hz=fastest_hz), rate) for block, rate in parts)
+        for block, rate in opened.blocks(mapping, rejected):
+            yield replace(block, rate_hz=opened.fastest_hz), rate
         return
     try:
         for block in opened.blocks(report):
@@ -195,6 +198,21 @@ def _retimed(
         raise UserError(f"No row of {path} has both a time and a source. Check input.time and input.source.")
     if not accepted:
         log.warning("%s has no samples", path)
+
+
+def _unwanted(record: comtrade_format.ComtradeRecord, mapping: Mapping, settings: Settings) -> list[str]:
+    """A config drafted from a recorder of currents alone would hide the next one's voltages."""
+    kind, found = record.circuits(mapping)
+    if kind == "generic" or kind not in settings.kinds:
+        return []
+    unread: dict[str, None] = {}
+    for own in found.circuits.values():
+        read = best_channels(kind, settings.of_kind(kind).signal.channels, own)
+        unread |= dict.fromkeys(r for r in own if r[0] in "vi" and r in in_use(kind, list(own)) - {*read})
+    where = "signal" if kind == settings.signal.kind else f"signals.{kind}"
+    return [f"It has {', '.join(unread)}, which are not read unless {where}.channels has them."] * bool(
+        unread
+    )
 
 
 def _nothing_in(paths: Sequence[Path]) -> UserError:

@@ -114,3 +114,11 @@ def test_a_relays_own_report_is_told_what_it_is(tmp_path, name, caplog):
         read(tmp_path, CONFIG)
     comtrade(tmp_path / "r.cfg", COLUMNS, [(960, 100)])
     assert list(read(tmp_path, CONFIG)[0]) == ["ELM/R1"] and "compressed event report" in caplog.text
+
+
+def test_a_quantity_that_the_config_leaves_out_is_named(tmp_path, caplog):
+    path = comtrade(tmp_path / "r.cfg", COLUMNS, [(960, 100)])
+    read(path, CONFIG)
+    assert "not read" not in caplog.text
+    read(path, settings(["ia"], "waveform", 960))
+    assert "It has va, which are not read unless signal.channels" in caplog.text

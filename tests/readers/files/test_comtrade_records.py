@@ -216,6 +216,12 @@ def test_a_section_of_amplitudes_continues_the_waveform_and_keeps_its_sag(tmp_pa
     assert np.abs(own["vb"] - expected)[np.abs(own["s"] - 0.8) > 1 / rate].max() < 100
 
 
+def test_amplitudes_that_would_be_drawn_without_end_are_counted(tmp_path):
+    columns = {name: np.r_[raw, [10_000] * 5] for name, raw in three("V*").items()}
+    found, rejected = read(record(tmp_path, columns, rates=[(RATE, COUNT), (0.0001, COUNT + 5)]))
+    assert len(found["ELM/R1"]["s"]) == COUNT and rejected == {"wrong_rate": 5}
+
+
 def test_a_waveform_too_slow_to_measure_is_counted(tmp_path):
     columns = three("V*", seconds=np.r_[SECONDS, SECONDS[-1] + np.arange(1, 51) / 100])
     found, rejected = read(record(tmp_path, columns, rates=[(RATE, COUNT), (100, COUNT + 50)]))
