@@ -53,4 +53,6 @@ def warn_of_phasors(readers: Iterable[C37118Reader], findings: Findings) -> None
     notes = list(dict.fromkeys(note for reader in readers for note in reader.notes()))
     findings.warnings += notes[:_MAX_NOTES]
     if rest := notes[_MAX_NOTES:]:
-        findings.warnings.append(f"There are {len(rest):,} more such notes on other stations.")
+        findings.warnings.append(
+            f"There are {len(rest):,} more such notes on other stations. The log will have them."
+        )

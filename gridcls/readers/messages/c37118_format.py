@@ -6,7 +6,6 @@ decoded together.
 
 import logging
 from collections.abc import Iterable, Sequence
-from itertools import islice
 
 import msgspec
 
@@ -14,6 +13,7 @@ from gridcls.config.settings import Settings
 from gridcls.readers.c37118 import frames
 from gridcls.readers.c37118.circuits import mapped_names
 from gridcls.readers.c37118.configuration import Configuration, Fragments, parse
+from gridcls.readers.c37118.held_frames import Described, HeldFrames, Ready, decoded
 from gridcls.readers.c37118.sources import SourceLayout, station_names
 from gridcls.readers.messages.parsed import Failure, KafkaRecord, Refused
 from gridcls.signals.samples import Block
@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 # In one partition. Beyond these, or limits.sources, the streams that have been silent longest are forgotten.
 MAX_CONFIGURATION_BYTES = 2**25
 _MAX_KEY_BYTES, _STREAM_BYTES = 512, 512
-_MAX_HELD_FRAMES, _LOGGED_NOTES = 512, 20
+_MAX_HELD_FRAMES = 512
 _DETAILS = {
     "bad_checksum": "a C37.118 frame whose checksum is wrong",
     "too_large": "a C37.118 frame that claims more bytes than there are",
@@ -34,43 +34,23 @@ _DETAILS = {
 StreamId = tuple[bytes, int]
 
 
-class _Held(Checkpointed):
-    frames: bytearray
-    first_offset: int
-    last_offset: int
-    hop: int = 0
-
-
 class _Saved(Checkpointed):
     stream: StreamId
     configuration: bytes
     stations: list[str]
     fragments: Fragments
-    held: _Held | None
-
-
-class _Described(msgspec.Struct, eq=False):
-    """A stream under one configuration."""
-
-    configuration: Configuration
-    layout: SourceLayout
-    stations: list[str]
-    sources: list[str]
-    hop_frames: int
+    held: HeldFrames | None
 
 
 class _Stream(msgspec.Struct):
     fragments: Fragments
-    described: _Described | None = None
-    held: _Held | None = None
+    described: Described | None = None
+    held: HeldFrames | None = None
 
     @property
     def size(self) -> int:
         raw = self.described.configuration.raw if self.described else b""
         return _STREAM_BYTES + len(raw) + self.fragments.size
-
-
-Ready = dict[_Described, _Held]
 
 
 class C37118Reader:
@@ -116,14 +96,14 @@ class C37118Reader:
                         self._configure((key, frames.idcode_of(frame)), frame, ready)
                 except Refused as refused:
                     failures.append(Failure(offset, refused.reason, refused.detail))
-        return _blocks(ready, origin), failures
+        return decoded(ready, origin), failures
 
     def pending(self, sources: Iterable[str] | None, origin: str) -> list[Block]:
         """What is held back, of all sources by default. It stays held."""
         names = self._by_source.keys() & (self._by_source if sources is None else sources)
         streams = map(self._by_source.__getitem__, sorted(names))
         held = {stream.described: stream.held for stream in streams if stream.described and stream.held}
-        return [block for block in _blocks(held, origin) if block.source in names]
+        return [block for block in decoded(held, origin) if block.source in names]
 
     def notes(self) -> list[str]:
         """The phasors that were guessed at or left out."""
@@ -174,7 +154,7 @@ class C37118Reader:
             raise Refused("bad_time", f"a data frame of IDCODE {idcode} whose FRACSEC is over its TIME_BASE")
         hop, place = divmod(round((soc + fraction) * configuration.rate_hz), described.hop_frames)
         if not (held := stream.held):
-            held = stream.held = _Held(bytearray(), offset, offset, hop)
+            held = stream.held = HeldFrames(bytearray(), offset, offset, hop)
             self._streams[name] = self._streams.pop(name)
         held.frames += frame
         held.last_offset = offset
@@ -198,8 +178,7 @@ class C37118Reader:
                 if len(described.sources) > self._most_sources:
                     raise Refused("too_many_sources", "a configuration with more than limits.sources")
                 self._enter(stream, described)
-                notes = () if self.quiet else described.layout.notes(described.stations)
-                for note in islice(notes, _LOGGED_NOTES):
+                for note in () if self.quiet else described.layout.notes(described.stations):
                     log.warning("%s", note)
         finally:
             self._bytes += stream.size
@@ -211,13 +190,13 @@ class C37118Reader:
     def _named(self, name: StreamId, configuration: Configuration) -> list[str]:
         return station_names(configuration, _text(name[0]), name[1], self._stations, self._keyed)
 
-    def _describe(self, configuration: Configuration, stations: list[str]) -> _Described:
+    def _describe(self, configuration: Configuration, stations: list[str]) -> Described:
         layout = SourceLayout(configuration, self._mapped)
         sources = [stations[source.station] + source.suffix for source in layout.sources]
         hop_frames = max(1, round(self._hop_s * configuration.rate_hz))
-        return _Described(configuration, layout, stations, sources, hop_frames)
+        return Described(configuration, layout, stations, sources, hop_frames)
 
-    def _enter(self, stream: _Stream, described: _Described) -> None:
+    def _enter(self, stream: _Stream, described: Described) -> None:
         stream.described = described
         self._stations.update(described.stations)
         self._by_source.update(dict.fromkeys(described.sources, stream))
@@ -244,23 +223,3 @@ def _release(stream: _Stream, ready: Ready) -> None:
     if held and stream.described and (earlier := ready.setdefault(stream.described, held)) is not held:
         earlier.frames += held.frames
         earlier.last_offset = held.last_offset
-
-
-def _blocks(ready: Ready, origin: str) -> list[Block]:
-    """In the order of `ready`, so that a source's rows keep theirs across a change of configuration."""
-    alike: dict[str, list[_Described]] = {}
-    for described in ready:
-        alike.setdefault(described.layout.key, []).append(described)
-    blocks: dict[_Described, list[Block]] = {}
-    for group in alike.values():
-        all_times, all_values = group[0].layout.decode(b"".join([ready[one].frames for one in group]))
-        end = 0
-        for one in group:
-            held, rate_hz = ready[one], one.configuration.rate_hz
-            rows = slice(end, end := end + len(held.frames) // one.configuration.data_bytes)
-            time_ns, place = all_times[rows], (origin, held.first_offset, held.last_offset)
-            blocks[one] = [
-                Block(name, time_ns, values[rows], *place, form.channels, rate_hz, form.nominal_hz, False)
-                for name, form, values in zip(one.sources, one.layout.sources, all_values, strict=True)
-            ]
-    return [block for described in ready for block in blocks[described]]

@@ -5,7 +5,7 @@ import socket
 import threading
 import time
 from contextlib import closing, suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gridcls.errors import UserError
 from gridcls.readers.c37118 import frames
@@ -47,7 +47,8 @@ class _Udp:
 
     def __init__(self, device: Device) -> None:
         found = socket.getaddrinfo(device.host, device.port, type=socket.SOCK_DGRAM)
-        family, _, _, _, self._address = min(found, key=lambda one: one[0])  # devices seldom have IPv6
+        family, *_, address = min(found, key=lambda one: one[0])  # devices seldom have IPv6
+        self._address: tuple[Any, ...] = address
         with socket.socket(family, socket.SOCK_DGRAM) as route:
             route.connect(self._address)  # sends nothing, and tells which interface leads there
             host, _, *scope = route.getsockname()
