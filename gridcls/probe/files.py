@@ -1,13 +1,9 @@
 """Probes files."""
 
 import contextlib
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from gridcls.config.mapping import Input
 from gridcls.config.settings import Settings
@@ -16,13 +12,11 @@ from gridcls.probe import c37118
 from gridcls.probe.channels import examine
 from gridcls.probe.findings import Findings, Names, Options
 from gridcls.probe.survey import Survey
+from gridcls.probe.table_names import table_names
 from gridcls.probe.tag_patterns import drafted_tag_pattern
-from gridcls.readers.channel_roles import Channel, guess_roles
 from gridcls.readers.files import relay_reports, table_columns
 from gridcls.readers.files.comtrade_format import ComtradeRecord, once_each
 from gridcls.readers.files.csv_format import CsvSheet
-from gridcls.readers.files.numbers import is_number, is_text
-from gridcls.readers.files.parquet_format import LargeColumn
 from gridcls.readers.files.pcap_format import PacketCapture
 from gridcls.readers.files.rate_matching import stamps_problem
 from gridcls.readers.files.recordings import as_recorded, is_capture, open_file, recordings
@@ -32,15 +26,12 @@ from gridcls.readers.files.tables import Table
 from gridcls.readers.files.workbook_format import WorkbookSheet
 from gridcls.readers.mapping import Mapping
 from gridcls.readers.messages.c37118_format import StreamId
-from gridcls.readers.names import find, shown
+from gridcls.readers.names import shown
 from gridcls.signals.sample_rates import Rate
 from gridcls.signals.samples import Block
 
 MAX_FILES = 100
 MAX_VALUES = 4_000_000
-_MAX_TAGS = 10_000
-MAX_NAMES = 4096  # of channels in a table's headings; each takes time to interpret
-_MAX_LARGE_COLUMNS = 16
 
 Report = Callable[[float], None]
 
@@ -57,6 +48,7 @@ def probe_files(paths: Sequence[Path], options: Options) -> Findings:
         findings.input["tag_pattern"] = pattern
     given = Input(**findings.input)
     opened: list[Sheet | ComtradeRecord] = []
+    owners: list[Sheet | ComtradeRecord] = []  # the file of each input
     inputs = []
     others: dict[Path, str] = {}
     for path in list(files)[:: -(-count // MAX_FILES)]:
@@ -68,8 +60,9 @@ def probe_files(paths: Sequence[Path], options: Options) -> Findings:
             elif holds_labels(file):
                 raise table_columns.OtherFile(f"{path} holds labels. Give `init` the measurements.")
             else:
-                inputs.append(_names(file, given))
+                inputs += table_names(file, given, by_station=options.kind in (None, "phasor"))
             opened.append(file)
+            owners += [file] * (len(inputs) - len(owners))
         except table_columns.OtherFile as error:
             if count == 1:
                 raise
@@ -87,7 +80,7 @@ def probe_files(paths: Sequence[Path], options: Options) -> Findings:
         survey, mapping = Survey(), Mapping.of(settings)
         readers.clear()
         warnings.clear()
-        for file in opened if only is None else [opened[only]]:
+        for file in opened if only is None else [owners[only]]:
             try:
                 reader = file if isinstance(file, ComtradeRecord) else Table(file, mapping, survey.rejected)
                 blocks = partial(as_recorded, reader, mapping, survey.rejected)
@@ -159,65 +152,6 @@ def _sample(
         block.channels = block.channels or mapping.usual_channels
         survey.add(block, rate)
         most -= block.values.size
-
-
-def _names(sheet: Sheet, given: Input) -> Names:
-    for option in {"time", "source"} & given.model_fields_set:
-        if find(sheet.headings, getattr(given, option)) is None:
-            raise UserError(
-                f"{sheet.path} has only {table_columns.listed(sheet.headings)}. Choose --{option} from these."
-            )
-    keys = table_columns.keys(sheet, Mapping(given, []))
-    rest = [at for at, heading in enumerate(sheet.headings) if heading and at not in keys.columns]
-    tagged = {at: split for at in rest if (split := table_columns.split_heading(sheet.headings[at], given))}
-    plain = [Channel(sheet.headings[at]) for at in rest if at not in tagged]
-    if len({channel.name for channel in plain} | {name for _, name in tagged.values()}) > MAX_NAMES:
-        raise UserError(f"{sheet.path} names over {MAX_NAMES:,} channels. Give `init` an export with fewer.")
-    recognised = guess_roles(list(dict.fromkeys(plain)), "phasor").roles.keys() - {"stat"}
-    if keys.tag is not None and not recognised:
-        tags: dict[str, None] = {}
-        for piece in sheet.pieces([keys.tag], Counter()):
-            tags |= dict.fromkeys(piece.columns[keys.tag].cast(pa.string()).drop_null().unique().to_pylist())
-            if len(tags) > _MAX_TAGS:
-                break
-        names = list(
-            dict.fromkeys((table_columns.split_heading(tag, given) or ("", tag.strip()))[1] for tag in tags)
-        )
-        if len(tags) > 1 or len(rest) == 2:
-            return Names([Channel(name) for name in names], names)
-    headings = {at: sheet.headings[at] for at in rest}
-    if len(tagged) >= len(plain) and not recognised:
-        headings = {at: name for at, (_, name) in tagged.items()}
-    return Names([Channel(name) for name in dict.fromkeys(headings.values())], _numeric(sheet, headings))
-
-
-def _numeric(sheet: Sheet, names: dict[int, str]) -> list[str]:
-    """The names of the columns that start with numbers. One too large to read holds something else."""
-    names = {at: name for at, name in names.items() if not pa.types.is_nested(sheet.types[at])}
-    first, passed_over = None, 0
-    while names:
-        try:
-            first = next(sheet.pieces(list(names), Counter()), None)
-            break
-        except LargeColumn as error:
-            if (passed_over := passed_over + 1) > _MAX_LARGE_COLUMNS:
-                raise
-            names = {at: name for at, name in names.items() if sheet.headings[at] != error.column}
-    numeric: dict[str, None] = {}
-    for at, name in names.items():
-        if name not in numeric and (first is None or _holds_numbers(first.columns[at])):
-            numeric[name] = None
-    return list(numeric)
-
-
-def _holds_numbers(column: pa.Array) -> bool:
-    if not is_text(column.type):
-        return is_number(column.type)
-    text = column.cast(pa.string())
-    numbers = (
-        pc.sum(pc.match_substring_regex(text, r"^\s*[+-]?[.,]?\d[\d.,]*([eE][+-]?\d+)?\s*$")).as_py() or 0
-    )
-    return bool(numbers > (pc.sum(pc.not_equal(text, "")).as_py() or 0) / 2)
 
 
 def _describe(findings: Findings, readers: list[Table | ComtradeRecord], count: int, captures: bool) -> None:

@@ -90,7 +90,7 @@ def groups(sheet: Sheet, mapping: Mapping) -> dict[str | None, Group]:
     found: dict[str | None, Group] = {}
     for source, names in headings.items():
         columns = list(names)
-        for channel, (places, factor) in mapping.match(list(names.values())).items():
+        for channel, (places, factor) in _each_column_once(list(names.values()), mapping).items():
             if len(places) > 1:
                 raise UserError(
                     f"{sheet.path}: {listed([sheet.headings[columns[at]] for at in places])} could each be "
@@ -100,6 +100,21 @@ def groups(sheet: Sheet, mapping: Mapping) -> dict[str | None, Group]:
     if not found:
         raise no_channels(sheet.path, sheet.headings, mapping)
     return found
+
+
+def _each_column_once(names: list[str], mapping: Mapping) -> dict[int, tuple[list[int], float]]:
+    """A line may be one station's first circuit and another's second, and is then mapped as both."""
+    found = mapping.match(names)
+    circuit = {channel: mapping.channels[channel].rpartition("/")[0] for channel in found}
+    further = {found[channel][0][0] for channel in found if circuit[channel]}
+    first = {channel: found[channel][0][0] for channel in found if not circuit[channel]}
+    if not (twice := [channel for channel, at in first.items() if at in further]):
+        return found
+    others = mapping.match(["" if at in further else name for at, name in enumerate(names)])
+    found |= {channel: others[channel] for channel in twice if channel in others}
+    taken = {found[channel][0][0] for channel in first}
+    apart = {"", *(circuit[channel] for channel in found if found[channel][0][0] not in taken)}
+    return {channel: match for channel, match in found.items() if circuit[channel] in apart}
 
 
 def split_heading(heading: str, given: Input) -> tuple[str, str] | None:

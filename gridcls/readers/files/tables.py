@@ -141,9 +141,13 @@ class Table:
     def _read_tag(self, tag: str, source: str | None, names: dict[str, int]) -> tuple[int, int, float]:
         """The source's number, the channel and the factor. -1 stands for none."""
         source, name = table_columns.split_heading(tag, self._mapping.input) or (source, tag.strip())
-        for channel, (_, factor) in self._mapping.match([name]).items():
-            return -1 if source is None else names.setdefault(source, len(names)), channel, factor
-        return -1, -1, 1.0
+        if not (found := self._mapping.match([name])):
+            return -1, -1, 1.0
+        # Where one station's first line is another's second, only the further circuit is surely free.
+        channel = next(iter(found))
+        if len(self._mapping.input.names(self._mapping.channels[channel])) > 1:
+            channel = next((at for at in found if "/" in self._mapping.channels[at]), channel)
+        return -1 if source is None else names.setdefault(source, len(names)), channel, found[channel][1]
 
     def _sources(self, piece: Piece) -> tuple[list[str], Ints]:
         """The names, and for each row its position among them, or -1."""
