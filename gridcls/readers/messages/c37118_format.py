@@ -6,6 +6,7 @@ decoded together.
 
 import logging
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
 import msgspec
 
@@ -98,6 +99,14 @@ class C37118Reader:
                     failures.append(Failure(offset, refused.reason, refused.detail))
         return decoded(ready, origin), failures
 
+    def learn(self, records: Iterable[KafkaRecord]) -> None:
+        """Takes only the configurations from them."""
+        for record in (record for record in records if self.own([record])[0]):
+            for frame in frames.Splitter().feed(record.value, final=True)[0]:
+                if frames.kind_of(frame) in (frames.CFG2, frames.CFG3):
+                    with suppress(Refused):
+                        self._configure((_key(record), frames.idcode_of(frame)), frame, {})
+
     def pending(self, sources: Iterable[str] | None, origin: str) -> list[Block]:
         """What is held back, of all sources by default. It stays held."""
         names = self._by_source.keys() & (self._by_source if sources is None else sources)
@@ -129,16 +138,21 @@ class C37118Reader:
             saved.append(_Saved(name, raw, stations, stream.fragments, stream.held))
         return msgspec.msgpack.encode(saved)
 
-    def restore(self, state: bytes) -> None:
+    def restore(self, state: bytes, *, with_frames: bool = True) -> None:
         """Raises ValueError if the state is damaged."""
         self._streams, self._stations, self._by_source, self._bytes = {}, set(), {}, 0
         for saved in msgspec.msgpack.decode(state, type=list[_Saved]):
-            stream = self._streams[saved.stream] = _Stream(saved.fragments, held=saved.held)
+            stream = self._streams[saved.stream] = _Stream(
+                saved.fragments, held=saved.held if with_frames else None
+            )
             if saved.configuration:
                 parts, faults = frames.Splitter().feed(saved.configuration, final=True)
                 if faults:
                     raise ValueError("a saved C37.118 configuration is damaged")
-                self._enter(stream, self._describe(parse(parts), saved.stations))
+                configuration = parse(parts)
+                # Without its frames it is a fresh start, perhaps with other settings for the names.
+                stations = saved.stations if with_frames else self._named(saved.stream, configuration)
+                self._enter(stream, self._describe(configuration, stations))
             self._bytes += stream.size
 
     def _hold(self, key: bytes, frame: bytes, offset: int, ready: Ready) -> None:

@@ -149,6 +149,10 @@ class Decoder:
         self._spacing.sources = saved.spacing
         self.c37118.restore(saved.c37118)
 
+    def keep_configurations(self, state: bytes) -> None:
+        """Only that part of a state, which holds under any settings and may never be sent again."""
+        self.c37118.restore(msgspec.msgpack.decode(state, type=_DecoderState).c37118, with_frames=False)
+
     @np.errstate(over="ignore", invalid="ignore")  # a huge value becomes infinite
     def _parse(self, records: Sequence[KafkaRecord]) -> Parsed:
         parsed = Parsed()

@@ -19,6 +19,7 @@ from kafka import KafkaAdminClient, KafkaConsumer, OffsetAndMetadata, TopicParti
 from gridcls.config.settings import Settings
 from gridcls.stream.kafka import admin, topics
 from gridcls.stream.kafka.checkpoints import Checkpoints, Mark, Pointer, Writing
+from gridcls.stream.kafka.look_back import with_configurations
 from gridcls.stream.metrics.worker_metrics import WorkerMetrics
 from gridcls.stream.worker.partition import Partition
 
@@ -126,13 +127,17 @@ class Recovery:
             log.info("%s is new to this group. Starting at offset %d.", held.partition.name, held.rewind)
             return held
         if not (pointer := Pointer.of(commit)):
-            return self._fresh(place, commit.offset, topic_id, 0)
+            held = self._fresh(place, commit.offset, topic_id, 0)
+            held.partition.look_back(with_configurations(self.reader, place, commit.offset))
+            return held
         side = 1 - pointer.side
         if pointer.topic_id and topic_id and pointer.topic_id != topic_id:
             return self._start_again(place, topic_id, side)
         held = self._fresh(place, commit.offset, topic_id or pointer.topic_id, side)
+        checkpoint = b""
         try:
-            held.partition.restore(self.checkpoints.read(pointer), time.time())
+            checkpoint = self.checkpoints.read(pointer)
+            held.partition.restore(checkpoint, time.time())
         except ValueError as error:
             offset = min(commit.offset, max(pointer.rewind, topics.oldest(self.reader, place)))
             log.warning(
@@ -142,6 +147,8 @@ class Recovery:
                 offset,
             )
             held = self._fresh(place, offset, held.topic_id, side)
+            held.partition.keep_configurations(checkpoint)
+            held.partition.look_back(with_configurations(self.reader, place, offset))
         else:
             held.leader_epoch = pointer.leader_epoch
             held.saved = Mark(commit.offset, pointer.topic_id, pointer.leader_epoch)

@@ -7,6 +7,7 @@ event is old news, and when a silent source's unfinished event is reported ahead
 import logging
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from typing import Any, NamedTuple
@@ -102,6 +103,16 @@ class Partition:
             if self.sources[name] is not source:
                 log.info("The settings of %r have changed, so it starts afresh.", name)
                 self.sources[name].health = source.health
+
+    def keep_configurations(self, checkpoint: bytes) -> None:
+        """Takes C37.118's from a checkpoint that was refused, since a producer may send them only once."""
+        with suppress(ValueError):
+            saved = wire.unpack(wire.unpack(checkpoint, _Envelope).state, Checkpoint)
+            self._decoder.keep_configurations(saved.decoder)
+
+    def look_back(self, records: Iterable[Any]) -> None:
+        """Takes the C37.118 configurations from messages before its offset."""
+        self._decoder.c37118.learn(records)
 
     def lose(self, count: int) -> None:
         self._nameless["offsets_lost"] += count
