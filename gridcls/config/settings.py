@@ -25,6 +25,7 @@ from gridcls.config.mapping import Input
 from gridcls.config.review import Review
 from gridcls.config.roles import CONTACTS, ROLES, USUAL_CHANNELS, Kind
 from gridcls.config.section import Section
+from gridcls.config.web import Web
 
 MIN_WINDOW_SAMPLES = 8
 MAX_WINDOW_SAMPLES = 65_536
@@ -67,6 +68,7 @@ class Settings(Section):
     kafka: Kafka = Kafka()
     avro: Avro = Avro()
     metrics: Metrics = Metrics()
+    web: Web = Web()
     store: Storage = Storage()
     limits: Limits = Limits()
 
