@@ -26,15 +26,6 @@ class Circuits:
     def roles(self) -> dict[str, str]:
         return self.circuits.get("", {})
 
-    @property
-    def other_bays(self) -> list[str]:
-        """The first channel that each further circuit has of its own."""
-        own = (
-            [name for name in one.values() if name not in self.roles.values()]
-            for one in self.circuits.values()
-        )
-        return [names[0] for names in own if names]
-
 
 def guess_circuits(channels: Sequence[Channel], kind: str, bay: str | None = None) -> Circuits:
     """A circuit is a set of currents with the voltages of its bus, or a bus that has no currents.
