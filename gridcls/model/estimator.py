@@ -14,8 +14,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from gridcls.model.assessment import Assessment
 from gridcls.model.experts import distances
+from gridcls.model.fit_inputs import FitInputs
 from gridcls.model.fitting import Fit
 from gridcls.model.mixture import Mixture
+from gridcls.model.paper_fit import fit_paper
+from gridcls.model.paper_model import PaperModel
+from gridcls.model.preprocess import pieces
+from gridcls.model.prototypes import moved_by_pool
 from gridcls.model.recipe import Recipe, recipe_for
 from gridcls.model.rehearsal import RehearsalSet
 from gridcls.model.validation import TrainingSet, as_training_set, as_weights, as_windows, column
@@ -23,11 +28,12 @@ from gridcls.signals.samples import Floats, Ints
 from gridcls.signals.signal import Signal
 
 Progress = Callable[[float], None]
+Model = Mixture | PaperModel
 
 
 @dataclass(frozen=True)
 class Fitted:
-    mixture: Mixture
+    mixture: Model
     memory: RehearsalSet
     examples: Floats  # (M, D) embeddings of the labelled windows
     positions: Ints  # (M,) where they were in X
@@ -84,18 +90,20 @@ class ExTPACLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         training_set = as_training_set(self._windows(X), y, sample_weight, groups)
         training_set = self.fitted_.memory.added_to(training_set, self.classes_)
         parent = self.fitted_.mixture
-        return copy.copy(self)._learn(training_set, parent.network.recipe, parent, progress)
+        return copy.copy(self)._learn(training_set, parent.preprocessor.recipe, parent, progress)
 
     def _learn(
-        self, training_set: TrainingSet, recipe: Recipe, parent: Mixture | None, progress: Progress | None
+        self, training_set: TrainingSet, recipe: Recipe, parent: Model | None, progress: Progress | None
     ) -> Self:
         classes, codes = np.unique(training_set.labels, return_inverse=True)
         if len(classes) < 2:
             raise ValueError(f"y has labels of {len(classes)} class(es): label windows of at least 2 classes")
         device = torch_device(self.device)
         seed = int(check_random_state(self.random_state).randint(2**30))
-        fit = Fit(training_set, codes, self.signal, recipe, seed, parent)
-        mixture, examples = fit.run(device, progress or (lambda _: None))
+        inputs = FitInputs(
+            training_set, codes, self.signal, recipe, seed, parent.preprocessor if parent else None
+        )
+        mixture, examples = _fit(inputs, parent, device, progress or (lambda _: None))
         given = training_set.positions >= 0
         self.classes_ = classes
         self.fitted_ = Fitted(
@@ -105,7 +113,14 @@ class ExTPACLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def assess(self, X: ArrayLike) -> Assessment:
         windows = self._windows(X)
-        return self.fitted_.mixture.assess(windows)
+        mixture = self.fitted_.mixture
+        # With no window, one that is remembered gives the shapes.
+        parts = [
+            vars(mixture.assess(piece)) for piece in pieces(windows) or [self.fitted_.memory.windows[:1]]
+        ]
+        return Assessment(
+            *(np.concatenate([part[name] for part in parts])[: len(windows)] for name in parts[0])
+        )
 
     def predict_proba(self, X: ArrayLike) -> NDArray[np.float64]:
         return self.assess(X).proba
@@ -125,9 +140,9 @@ class ExTPACLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def agrees(self, X: ArrayLike, seed: int = 0) -> NDArray[np.bool_]:
         """Whether a weak and a strong copy of each window get the same class."""
         windows = self._windows(X)
-        mixture = self.fitted_.mixture
+        preprocessor = self.fitted_.mixture.preprocessor
         weak, strong = (
-            mixture.assess(mixture.preprocessor.augmented(windows, strong, seed, shared=True)).proba.argmax(1)
+            self.predict(preprocessor.augmented(windows, strong, seed, shared=True))
             for strong in (False, True)
         )
         return np.asarray(weak == strong)
@@ -145,17 +160,17 @@ class ExTPACLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise ValueError(f"max_shift is {max_shift}: pass 0 or more")
         codes = np.array([classes.index(label) for label in labels], np.int64)
         trust = as_weights("weights", weights, len(windows))
-        moved = copy.copy(self)
-        moved.fitted_ = replace(
-            self.fitted_, mixture=self.fitted_.mixture.with_pool(windows, codes, trust, max_shift)
-        )
+        mixture, moved = self.fitted_.mixture, copy.copy(self)
+        embedding = self.assess(windows).embedding
+        centres = moved_by_pool(mixture.anchors, mixture.width, embedding, codes, trust, max_shift)
+        moved.fitted_ = replace(self.fitted_, mixture=replace(mixture, prototypes=centres))
         return moved
 
     @property
     def expert_names(self) -> tuple[str, ...]:
         fitted = hasattr(self, "fitted_")
         return (
-            self.fitted_.mixture.network.recipe if fitted else recipe_for(self.preset, self.signal)
+            self.fitted_.mixture.preprocessor.recipe if fitted else recipe_for(self.preset, self.signal)
         ).expert_names
 
     @property
@@ -175,6 +190,14 @@ class ExTPACLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.three_d_array = True
         return tags
+
+
+def _fit(
+    inputs: FitInputs, parent: Model | None, device: torch.device, progress: Progress
+) -> tuple[Model, Floats]:
+    if inputs.recipe.expert_width:
+        return fit_paper(inputs, parent if isinstance(parent, PaperModel) else None, device, progress)
+    return Fit(inputs, parent if isinstance(parent, Mixture) else None).run(device, progress)
 
 
 def torch_device(name: str) -> torch.device:

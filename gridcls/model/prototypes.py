@@ -53,3 +53,15 @@ def bounded(anchors: Floats, targets: Floats, max_shift: float) -> Floats:
     steps = targets - anchors
     share = np.minimum(1, max_shift * gaps.min(1) / (np.linalg.norm(steps, axis=1) + 1e-12))
     return np.asarray(anchors + share[:, None] * steps, np.float32)
+
+
+def moved_by_pool(
+    anchors: Floats, width: int, embedding: Floats, codes: Ints, weights: Floats, max_shift: float
+) -> Floats:
+    """The anchors, moved toward the means of a pool. The first `width` dimensions decide the class."""
+    count = len(anchors)
+    means = class_means(embedding, codes, weights, count)
+    targets = np.where(np.bincount(codes, weights, count)[:, None] > 0, means, anchors)
+    # Each part is bounded alone, so that room in the appearance is not spent on the class scores.
+    parts = slice(width), slice(width, None)
+    return np.concatenate([bounded(anchors[:, part], targets[:, part], max_shift) for part in parts], axis=1)

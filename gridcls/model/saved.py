@@ -15,9 +15,12 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
-from gridcls.model.estimator import ExTPACLClassifier, Fitted, torch_device
-from gridcls.model.network import Network
+from gridcls.model.estimator import ExTPACLClassifier, Fitted, Model, torch_device
+from gridcls.model.mixture import Mixture
+from gridcls.model.paper_model import PaperModel
+from gridcls.model.paper_network import PaperNetwork
 from gridcls.model.recipe import Recipe
+from gridcls.model.score_network import ScoreNetwork
 from gridcls.model.stored_names import FIELDS, LAYERS
 
 # Raise this with any change to the features or the saved fields: old weights would be silently wrong.
@@ -72,7 +75,7 @@ _MISFITS = (ValueError, LookupError, TypeError, AttributeError, RuntimeError, Ar
 def _try_out(classifier: ExTPACLClassifier) -> None:
     """Parts that do not fit together should fail here, and not in the middle of a stream."""
     fitted = classifier.fitted_
-    if fitted.mixture.solved_experts.forest:
+    if isinstance(fitted.mixture, Mixture) and fitted.mixture.solved_experts.forest:
         fitted.mixture.solved_experts.forest.check(len(fitted.mixture.appearance))
     window = fitted.memory.windows[:1]
     proba = classifier.predict_proba(window)
@@ -88,7 +91,7 @@ def _flatten(value: Any, path: str, arrays: Arrays) -> Any:
     if isinstance(value, np.ndarray):
         arrays[path] = np.ascontiguousarray(value)
         return "array"
-    if isinstance(value, Network):
+    if isinstance(value, PaperNetwork | ScoreNetwork):
         names = _tensor_names(value, path)
         arrays |= {names[key]: tensor.cpu().numpy() for key, tensor in value.state_dict().items()}
         return {"recipe": _flatten(value.recipe, path, arrays), "sizes": value.sizes}
@@ -101,13 +104,15 @@ def _flatten(value: Any, path: str, arrays: Arrays) -> Any:
 
 
 def _build(kind: Any, saved: Any, path: str, arrays: Arrays) -> Any:
+    if kind == Model:
+        kind = PaperModel if saved["network"]["recipe"]["expert_width"] else Mixture
     if type(None) in get_args(kind):
         return None if saved is None else _build(get_args(kind)[0], saved, path, arrays)
     if get_origin(kind) is np.ndarray:
         return arrays[path]
-    if kind is Network:
+    if kind in (PaperNetwork, ScoreNetwork):
         with torch.random.fork_rng([]):
-            network = Network(_build(Recipe, saved["recipe"], path, arrays), *saved["sizes"])
+            network = kind(_build(Recipe, saved["recipe"], path, arrays), *saved["sizes"])
         network.load_state_dict(
             {key: torch.tensor(arrays[stored]) for key, stored in _tensor_names(network, path).items()}
         )
@@ -118,6 +123,7 @@ def _build(kind: Any, saved: Any, path: str, arrays: Arrays) -> Any:
             **{
                 attribute: _build(hints[attribute], saved[stored], f"{path}.{stored}", arrays)
                 for attribute, stored in _field_names(kind).items()
+                if stored in saved  # else its default: the file is older than the field
             }
         )
     return msgspec.convert(saved, kind)
@@ -128,7 +134,7 @@ def _field_names(kind: type) -> dict[str, str]:
     return {field.name: FIELDS[kind][field.name] for field in fields(kind)}
 
 
-def _tensor_names(network: Network, path: str) -> dict[str, str]:
+def _tensor_names(network: torch.nn.Module, path: str) -> dict[str, str]:
     """The stored name for each key of the network's `state_dict`."""
     names = {}
     for key in network.state_dict():

@@ -1,15 +1,19 @@
 """The names under which a model's parts are saved: for each class, {Python attribute: stored name}.
 
 When an attribute is renamed, change its key here. Never change a stored name: files of format 1 hold them.
+A field may be added if it has a default, which is what older files then get.
 """
 
+from gridcls.model.encoder import Encoder, TransformerBlock
 from gridcls.model.estimator import Fitted
 from gridcls.model.experts import Forest, Neighbours, Ridge
 from gridcls.model.mixture import Mixture
-from gridcls.model.network import Encoder, Network, TransformerBlock
+from gridcls.model.paper_model import PaperModel
+from gridcls.model.paper_network import PaperNetwork
 from gridcls.model.preprocess import Preprocessor
 from gridcls.model.recipe import Recipe
 from gridcls.model.rehearsal import RehearsalSet
+from gridcls.model.score_network import ScoreNetwork
 from gridcls.model.solved_experts import SolvedExperts
 from gridcls.model.views import Kernels, Scaler
 from gridcls.signals.signal import Signal
@@ -26,6 +30,14 @@ FIELDS: dict[type, dict[str, str]] = {
         "prototypes": "prototypes",
         "indicators": "indicators",
         "sharpness": "sharpness",
+    },
+    PaperModel: {
+        "preprocessor": "preprocessor",
+        "network": "network",
+        "appearance": "appearance",
+        "anchors": "anchors",
+        "prototypes": "prototypes",
+        "indicators": "indicators",
     },
     Preprocessor: {
         "signal": "signal",
@@ -98,7 +110,16 @@ FIELDS: dict[type, dict[str, str]] = {
 
 # Layers, parameters and buffers. Inside torch's own modules the names are torch's: `weight`, or a position.
 LAYERS: dict[type, dict[str, str]] = {
-    Network: {
+    ScoreNetwork: {
+        "encoder": "encoder",
+        "experts": "experts",
+        "router": "router",
+        "router_bias": "router_bias",
+        "head": "head",
+        "projection": "projection",
+        "log_prior": "log_prior",
+    },
+    PaperNetwork: {
         "encoder": "encoder",
         "experts": "experts",
         "router": "router",

@@ -1,4 +1,4 @@
-"""The gradient loop: Eq. 21 and its losses, with the prototypes following along.
+"""The default's gradient loop: Eq. 21 and its losses, with the prototypes following along.
 
 Shapes: V copies of each window, M labelled and U unlabelled windows, S solved experts, K classes.
 """
@@ -11,7 +11,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from gridcls.model import prototypes
-from gridcls.model.network import SCORE_GAIN, Network, Output
+from gridcls.model.losses import balance_loss, contrastive_loss, prototype_loss
+from gridcls.model.score_network import SCORE_GAIN, ScoreNetwork, ScoreOutput
 
 # Keeps the encoder's scores on the scale of the solved experts', which seldom reach 1.
 SMOOTHING = 0.2
@@ -29,11 +30,10 @@ class Copies(NamedTuple):
 
 class Trainer:
     def __init__(
-        self, network: Network, weak: Copies, strong: Copies, codes: Tensor, weights: Tensor
+        self, network: ScoreNetwork, weak: Copies, strong: Copies, codes: Tensor, weights: Tensor
     ) -> None:
         self.network, self.recipe = network, network.recipe
         self.weak, self.strong, self.codes, self.weights = weak, strong, codes, weights
-        self.gain = 1.0 if self.recipe.expert_width else SCORE_GAIN
         classes = network.head.out_features
         self.indicators = torch.eye(classes, device=codes.device)
         self.prototypes = torch.zeros(classes, network.head.in_features, device=codes.device)
@@ -75,11 +75,13 @@ class Trainer:
         chosen = (taught, labelled), (self.weak, others), (self.strong, others)
         steps = torch.cat([source.steps[copy, rows] for source, rows in chosen])
         solved = torch.cat([source.solved[copy, rows] for source, rows in chosen])
-        output: Output = self.network(steps, solved, size)
+        output: ScoreOutput = self.network(steps, solved, size)
         known, weak, strong = slice(size), slice(size, size + len(others)), slice(size + len(others), None)
 
-        predicted = prototypes.prototype_prediction(output.fused, self.prototypes, self.indicators, self.gain)
-        projected = self.network.projected(output)
+        predicted = prototypes.prototype_prediction(
+            output.fused, self.prototypes, self.indicators, SCORE_GAIN
+        )
+        projected = self.network.projection(output.context)
         balance = balance_loss(output.log_routing[size:], self.network.log_prior, recipe.balance_each_sample)
         loss = (
             functional.cross_entropy(output.logits[known], codes)
@@ -95,8 +97,6 @@ class Trainer:
         members = torch.cat([codes, guesses]), torch.cat([trust.new_ones(size), trust]), recipe.prototype_rate
         self.prototypes = prototypes.moved(self.prototypes, output.fused[: weak.stop], *members)
         self.indicators = prototypes.moved_indicators(self.indicators, proba[: weak.stop], *members)
-        if recipe.expert_width:
-            return loss
         # Beside experts that are already right, a learned one would get no gradient from the fused output.
         # So it is also taught alone: by the labels, and on strong copies by the mixture's admitted guesses.
         alone = output.learned.transpose(1, 2)  # (N, K, learned experts)
@@ -109,24 +109,3 @@ class Trainer:
             + functional.cross_entropy(alone[known], codes, label_smoothing=SMOOTHING)
             + (trust[:, None] * guessed).mean()
         )
-
-
-def contrastive_loss(weak: Tensor, strong: Tensor, temperature: float) -> Tensor:
-    """Eq. 23 to 25: each row should be most like its own other view. A row is not compared with itself."""
-    count = len(weak)
-    rows = functional.normalize(torch.cat([weak, strong]), dim=1)
-    itself = torch.eye(2 * count, dtype=torch.bool, device=rows.device)
-    likeness = (rows @ rows.T / temperature).masked_fill(itself, -torch.inf)
-    return functional.cross_entropy(likeness, torch.arange(2 * count, device=rows.device).roll(count))
-
-
-def prototype_loss(weak: Tensor, strong: Tensor, temperature: float) -> Tensor:
-    """Eq. 19 and 20 on the prototype predictions (N, K): each class should hold the same windows in both."""
-    return contrastive_loss(weak.T, strong.T, temperature)
-
-
-def balance_loss(log_routing: Tensor, log_prior: Tensor, each_sample: bool) -> Tensor:
-    """Eq. 13 and 14: the KL divergence of the routing (N, E) from its prior (E,)."""
-    if not each_sample:
-        log_routing = log_routing.logsumexp(0, keepdim=True).log_softmax(1)
-    return (log_routing.exp() * (log_routing - log_prior)).sum(1).mean()

@@ -7,9 +7,10 @@ import pytest
 import torch
 
 from gridcls.model import prototypes
-from gridcls.model.network import Network, gate_weights
+from gridcls.model.gate import gate_weights
+from gridcls.model.losses import balance_loss, contrastive_loss, prototype_loss
+from gridcls.model.paper_network import PaperNetwork
 from gridcls.model.recipe import PAPER
-from gridcls.model.training import balance_loss, contrastive_loss, prototype_loss
 
 
 def tensor(rows):
@@ -58,10 +59,10 @@ def test_the_sharpened_gate_raises_the_favoured_expert():
 
 def test_the_network_routes_and_fuses_as_in_equations_3_to_12():
     torch.manual_seed(0)
-    network = Network(PAPER, tracks=2, steps=40, classes=3).eval()
+    network = PaperNetwork(PAPER, tracks=2, steps=40, classes=3).eval()
     torch.nn.init.normal_(network.router, std=0.1)
     torch.nn.init.normal_(network.router_bias, std=0.1)
-    output = network(torch.randn(1, 2, 40), torch.zeros(1, 0, 3))
+    output = network(torch.randn(1, 2, 40))
     value = {name: part.numpy() for name, part in network.state_dict().items()}
 
     context = output.context[0].detach().numpy()
@@ -73,7 +74,7 @@ def test_the_network_routes_and_fuses_as_in_equations_3_to_12():
 
 
 def test_the_paper_preset_has_the_sizes_of_the_paper():
-    network = Network(PAPER, tracks=1, steps=80, classes=2)
+    network = PaperNetwork(PAPER, tracks=1, steps=80, classes=2)
     widths = [layer.out_channels for layer in network.modules() if isinstance(layer, torch.nn.Conv1d)]
     assert widths == [32, 64, 64]
     # What its Table 3 adds for the experts and the router.

@@ -6,8 +6,8 @@ from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.linear_model import Ridge as ReferenceRidge
 
 from gridcls.model import augment, calibration
+from gridcls.model.encoder import Convolution
 from gridcls.model.experts import MAX_LEAVES, Forest, Ridge
-from gridcls.model.network import Convolution
 from gridcls.model.recipe import WAVEFORM
 from gridcls.model.solved_experts import balanced, folds, gate_prior
 from gridcls.model.views import Kernels
