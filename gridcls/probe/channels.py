@@ -176,6 +176,10 @@ def _map(findings: Findings, devices: Sequence[Names], bay: str | None) -> dict[
             one.name for one in device.channels if one.name not in used and not device.record
         )
 
+    # A line that is one device's second and another's only one keeps its own name at both.
+    further = {name for circuit, own in mapped.items() for role in own for name in own[role] if circuit}
+    for role in [role for role in mapped[""] if role[0] == "i"]:
+        mapped[""][role] = {name: None for name in mapped[""][role] if name not in further} or {role: None}
     exact = any(device.paths for device in devices)
     for circuit, own in mapped.items():
         table = {
@@ -188,9 +192,9 @@ def _map(findings: Findings, devices: Sequence[Names], bay: str | None) -> dict[
             findings.input.setdefault("circuits", {})[circuit] = table
         else:
             findings.input["channels"] = table
-    if further := list(mapped)[1:]:
+    if circuits_found := list(mapped)[1:]:
         findings.guessed.append(
-            f"From the names, there are further circuits: {listed(further)}. Each is a source, "
+            f"From the names, there are further circuits: {listed(circuits_found)}. Each is a source, "
             "DEVICE/CIRCUIT ([input.circuits]). To give another circuit its device's own name, use --bay."
         )
     if left_out:

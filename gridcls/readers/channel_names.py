@@ -16,7 +16,7 @@ _PLAIN = {
 _PARTS = {"mag": r"(magnitude|mag|phm|rms)(?=\s|$|[abc]$)| m$", "ang": r"(angle|ang|pha)(?=\s|$|[abc]$)"}
 _WORDS = {
     r"volt(age|s)?": "v",
-    r"current|amps": "i",
+    r"current|amp(ere)?s?": "i",
     r"pos(itive)?( ?seq(uence)?)?": "p",
     r"(neg(ative)?|zero)( ?seq(uence)?)?": "0",
     r"ph(ase|asor)?": "",
@@ -42,7 +42,9 @@ _ANYWHERE = [
 ]
 _JOINED = re.compile(r"(?:^| )(?P<quantity>[vui])(?P<phase>[abc])(?P<rest>[a-z]+)(?= |$)")  # IAW, Vabus
 _NO_PHASE = re.compile(r"(?:^| )(?P<quantity>[vui])(?P<phase>)(?= |$)")
-_ONLY_PHASE = re.compile(rf"(?:^| )(?P<quantity>){_LETTER}$")
+_ONLY_PHASE = re.compile(
+    r"(?:^| )(?P<quantity>)(?P<phase>l [123](?: [nge])?|l (?:12|23|31)|[abc] ?n|[abcrstyn])$"
+)
 _RELAY_PHASOR = re.compile(r"(?<![A-Za-z])([VI][ABC1])([A-Z]?)PM(?![a-z])")  # V1LPM, IAWPM
 _PLACES = "bus|feeder|bay|circuit|ckt|unit|gen|pmu"
 _FIELD = re.compile(r"(?:ph(?:ase)?|[vui](?=.))?" + _PHASE)
