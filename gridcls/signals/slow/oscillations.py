@@ -1,0 +1,191 @@
+"""Oscillations in one band of one source. Times are points of the trend.
+
+A peak well above the source's usual spectrum is a suspect. So is every step and fault, so a suspect is an
+oscillation only once a single mode has explained several cycles of it.
+"""
+
+import statistics
+from collections.abc import Callable
+
+import numpy as np
+from msgspec import field
+
+from gridcls.signals.samples import Floats
+from gridcls.signals.slow.modes import Mode, envelope, fit
+from gridcls.signals.slow.spectra import HISTORY_S, LOOKS_A_WINDOW, Band, bases, peaks
+from gridcls.signals.slow.trend import FREQUENCY
+from gridcls.wire import Checkpointed
+
+_ABOVE_USUAL = 5.0  # in amplitude
+_MEMORY_S = 600.0
+_CYCLES, _SHORTEST_S = 7, 8.0
+# A mode is believed at once where it stands alone. Beside another, it has to last for so many looks.
+_CLEAR_SHARE, _PRESENT_SHARE, _LASTING_LOOKS = 0.8, 0.4, 10
+_SWITCHED = 0.22  # a square wave's third harmonic is a third
+_DROPOUT = 0.5  # of the amplitude at which it picked up
+# Every forced oscillation grows for its first cycles, so damping is the median of several fits.
+_FEWEST_FITS, _DAMPING_FITS, _MODE_FITS = 5, 9, 15
+
+Cut = Callable[[int, int], Floats]
+
+
+class Oscillation(Checkpointed):
+    first: int  # the trend is kept from here
+    quantity: int
+    hz: float
+    pickup: float
+    seen: int  # the end of the last look that showed it
+    looks: int = 0  # since it was first suspected
+    present: int = 0  # looks in a row in which its mode was
+    confirmed: bool = False
+    onset: int = 0
+    end: int = 0
+    amplitude: float = 0.0  # the largest
+    modes_hz: list[float] = field(default_factory=list)  # of the latest fits
+    dampings: list[float] = field(default_factory=list)  # of the first fits
+    over: bool = False
+
+    @property
+    def mode_hz(self) -> float:
+        return statistics.median_high(self.modes_hz)
+
+    def damping_ratio(self, final: bool) -> float | None:
+        """As it began. None while growth may yet prove to be just its onset."""
+        median = statistics.median_high(self.dampings)
+        return median if median >= 0 or len(self.dampings) >= (2 if final else _FEWEST_FITS) else None
+
+    def kept_from(self, end: int, band: Band) -> int:
+        return max(self.first, end - _span(self.hz, band) - round(HISTORY_S * band.rate_hz))
+
+
+class Oscillations(Checkpointed):
+    usual: Floats | None = None  # (3, K) mean squared amplitudes
+    learned: int = 0
+    looks: int = 0
+    current: Oscillation | None = None
+
+    @property
+    def in_doubt(self) -> bool:
+        """A suspect is being judged. One that lasts and is no oscillation is the source's new noise."""
+        suspect = self.current
+        return suspect is not None and not suspect.confirmed and suspect.looks <= _LASTING_LOOKS + 2
+
+    def look(self, amplitudes: Floats, peaked: bool, cut: Cut, first: int, end: int, band: Band) -> None:
+        """Takes the spectrum of the window that ends before `end`. The trend can be `cut` from `first` on."""
+        self.looks += 1
+        peak = self._strongest(amplitudes, band) if peaked else None
+        if peak and not self.current:
+            self.current = Oscillation(first, *peak, end)
+        if current := self.current:
+            current.looks += 1
+            if current.confirmed:
+                self._follow(current, peak, cut, end, band)
+            else:
+                self._judge(current, peak, cut, end, band)
+        # Windows overlap, so that after the first few it is enough to learn from some.
+        if self.learned < 2 * LOOKS_A_WINDOW or not self.looks % LOOKS_A_WINDOW:
+            if not (self.in_doubt or (self.current and self.current.confirmed)):
+                self._learn(amplitudes, band)
+
+    def _learn(self, amplitudes: Floats, band: Band) -> None:
+        power = amplitudes * amplitudes
+        # Neighbouring bins steady an estimate that has few windows behind it.
+        power[:, 1:-1] = (power[:, :-2] + power[:, 2:]) / 4 + power[:, 1:-1] / 2
+        self.learned += 1
+        if self.usual is None:
+            self.usual = power
+            return
+        share = max(1 / self.learned, band.length / band.rate_hz / _MEMORY_S)
+        # One event hardly moves it, but a lasting rise is soon learned, even from nothing.
+        most = 8 * self.usual + (band.floors / _ABOVE_USUAL) ** 2
+        self.usual = self.usual + np.float32(share) * (np.minimum(power, most) - self.usual)
+
+    def _strongest(self, amplitudes: Floats, band: Band) -> tuple[int, float, float] | None:
+        """The quantity, frequency and pickup level of the peak to follow, if any is above its own."""
+        if self.usual is None:
+            return None
+        usual = _ABOVE_USUAL * np.sqrt(self.usual)
+        tops = peaks(amplitudes)
+        if not (tops > np.maximum(band.floors, np.minimum(usual, band.ceilings))[:, 1:-1]).any():
+            return None
+        # A noisy sensor may pass the ceiling in every bin.
+        ceilings = np.maximum(band.ceilings, np.sort(usual)[:, [usual.shape[1] // 3]])
+        pickups = np.maximum(band.floors, np.minimum(usual, ceilings))[:, 1:-1]
+        ratios = tops / pickups
+        tripped = np.flatnonzero(ratios.max(axis=1) > 1).tolist()
+        if not tripped:
+            return None
+        # Frequency compares best between sources. But a quantity that is only noisy must not hide another.
+        current = self.current
+        turn = current.looks if current and not (current.present or current.confirmed) else 0
+        quantity = tripped[turn % len(tripped)]
+        at = int((tops[quantity] * (ratios[quantity] > 1) * band.hz[1:-1]).argmax())
+        return quantity, float(band.hz[at + 1]), float(pickups[quantity, at])
+
+    def _judge(
+        self, suspect: Oscillation, peak: tuple[int, float, float] | None, cut: Cut, end: int, band: Band
+    ) -> None:
+        if peak:
+            suspect.present *= abs(peak[1] - suspect.hz) < 1.5 * band.bin_hz
+            suspect.first = suspect.kept_from(end, band)
+            (suspect.quantity, suspect.hz, suspect.pickup), suspect.seen = peak, end
+        elif end - suspect.seen > band.every:
+            self.current = None
+            return
+        mode = _present(suspect, suspect.quantity, suspect.hz, suspect.pickup, cut, end, band)
+        suspect.present = suspect.present + 1 if mode else 0
+        if not mode or (mode.share < _CLEAR_SHARE and suspect.present < _LASTING_LOOKS):
+            return
+        first = suspect.kept_from(end, band)
+        amplitude = envelope(_series(suspect.quantity, cut(first, end)), band.rate_hz, mode.hz)
+        level = max(0.4 * suspect.pickup, 0.1 * min(mode.early, mode.late))
+        below = np.flatnonzero(amplitude[: -_span(suspect.hz, band) // 2] < level)
+        suspect.confirmed, suspect.onset = True, first + (int(below[-1]) + 1 if len(below) else 0)
+        _note(suspect, mode, end, band)
+
+    def _follow(
+        self, own: Oscillation, peak: tuple[int, float, float] | None, cut: Cut, end: int, band: Band
+    ) -> None:
+        # A fault's ringdown gives way to the forced mode, and a mode may reach frequency after power.
+        other = peak and (peak[0] != own.quantity or abs(peak[1] - own.hz) > band.bin_hz)
+        mode = _present(own, own.quantity, own.hz, own.pickup, cut, end, band)
+        if peak and other and (peak[0] <= own.quantity or not mode):
+            if (new := _present(own, *peak, cut, end, band)) and new.share >= _CLEAR_SHARE:
+                own.amplitude *= peak[0] == own.quantity
+                own.first = own.kept_from(end, band)
+                own.quantity, own.pickup, mode = peak[0], peak[2], new
+        if mode:
+            _note(own, mode, end, band)
+        elif end - own.seen > _span(own.hz, band) + band.length:  # long enough for a fault to pass
+            own.over, self.current = True, None
+
+
+def _span(hz: float, band: Band) -> int:
+    return max(round(max(_CYCLES / hz, _SHORTEST_S) * band.rate_hz), 24)
+
+
+def _series(quantity: int, trend: Floats) -> Floats:
+    series: Floats = trend[:, quantity] / bases(trend.T)[quantity]
+    return series
+
+
+def _present(
+    own: Oscillation, quantity: int, hz: float, pickup: float, cut: Cut, end: int, band: Band
+) -> Mode | None:
+    """The mode near this frequency, if it has been there throughout the last cycles."""
+    if (first := end - _span(hz, band)) < own.kept_from(end, band):
+        return None
+    mode = fit(_series(quantity, cut(first, end)), band.rate_hz, hz, band.bin_hz)
+    switched = quantity != FREQUENCY and mode.harmonics > _SWITCHED
+    large = min(mode.early, mode.late) >= _DROPOUT * pickup and (own.confirmed or mode.late >= 0.8 * pickup)
+    return mode if large and mode.share >= _PRESENT_SHARE and not switched else None
+
+
+def _note(own: Oscillation, mode: Mode, end: int, band: Band) -> None:
+    own.first = own.kept_from(end, band)
+    own.hz = max(mode.hz, band.low_hz - band.bin_hz)
+    own.seen, own.end = end, end - _span(own.hz, band) // 4
+    if mode.share >= _CLEAR_SHARE or len(own.modes_hz) < _FEWEST_FITS:
+        own.amplitude = max(own.amplitude, mode.early, mode.late)
+        own.modes_hz = [*own.modes_hz[1 - _MODE_FITS :], mode.hz]
+        own.dampings = [*own.dampings, mode.damping_ratio][:_DAMPING_FITS]

@@ -1,0 +1,81 @@
+"""Decimates hops to the trend: frequency, voltage and power, about twelve times a second.
+
+Nothing here has state, and a hop's points do not depend on the others in its batch.
+Shapes: B hops, F frames a hop, N points a hop.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gridcls.signals.readings import Readings
+from gridcls.signals.samples import Floats
+from gridcls.signals.signal import Signal
+
+# The trend's columns. Frequency is from nominal; the others are of one phase, in the source's own units.
+FREQUENCY, VOLTAGE, POWER, REACTIVE_POWER = range(4)
+_RATE_HZ = 12.0  # enough for a mode of 5 Hz
+# At fewer frames a second, an angle may turn by more than half a circle between two.
+_ANGLE_RATE_HZ = 5.0
+
+
+class Decimator:
+    def __init__(self, signal: Signal, frame_samples: int, hop_samples: int) -> None:
+        self._signal, self._frames = signal, hop_samples // frame_samples
+        hop_s = hop_samples / signal.sample_rate_hz
+        self.points = max(1, min(self._frames, round(_RATE_HZ * hop_s)))
+        self.rate_hz = self.points / hop_s
+        edges = np.linspace(0, self._frames, self.points + 1)
+        self._edge_frames = np.minimum(edges.astype(int), self._frames - 1)
+        self._edge_shares = edges - self._edge_frames
+
+        self._phase = next((p for p in "abc1" if signal.columns(f"v{p}_mag", f"v{p}")), "a")
+        self._flow = signal.columns(f"v{self._phase}_ang", f"i{self._phase}_mag", f"i{self._phase}_ang")
+        from_angle = "freq" not in signal.channels and signal.sample_rate_hz >= _ANGLE_RATE_HZ
+        self._angle = signal.columns(f"v{self._phase}_ang") if from_angle else []
+
+    def read(self, pieces: Floats, readings: Readings) -> Floats:
+        """(B, N, 4), from what the meter was given and what it read."""
+        frames = np.full((len(pieces), 4, self._frames), np.nan)
+        frames[:, FREQUENCY] = readings.frequency
+        if self._angle:
+            turn = np.diff(pieces[:, -self._frames - 1 :, self._angle[0]]) / 360
+            frames[:, FREQUENCY] = (turn - np.rint(turn)) * self._signal.sample_rate_hz
+        if readings.voltage.shape[1]:
+            frames[:, VOLTAGE] = readings.voltage[:, 0]
+        if len(self._flow) == 3:
+            voltage_angle, current, angle = (pieces[:, -self._frames :, column] for column in self._flow)
+            apparent, lag = readings.voltage[:, 0] * current, np.radians(voltage_angle - angle)
+            frames[:, POWER], frames[:, REACTIVE_POWER] = apparent * np.cos(lag), apparent * np.sin(lag)
+        return self._means(frames).transpose(0, 2, 1).astype(np.float32, order="C")
+
+    def as_phasors(self, trend: Floats) -> tuple[Floats, Signal]:
+        """A stretch of trend as a PMU would report it, with the voltage as the reference for angles."""
+        frequency, voltage, power, reactive = trend.T
+        phase, nominal_hz = self._phase, self._signal.nominal_frequency_hz
+        columns = {f"v{phase}_mag": voltage} if self._signal.columns(f"v{phase}_mag", f"v{phase}") else {}
+        if len(self._flow) == 3:
+            columns[f"v{phase}_ang"] = voltage * 0
+            columns[f"i{phase}_mag"] = np.hypot(power, reactive) / np.where(voltage > 0, voltage, np.nan)
+            columns[f"i{phase}_ang"] = -np.degrees(np.arctan2(reactive, power))
+        columns["freq"] = frequency + nominal_hz
+        values = np.column_stack(list(columns.values())).astype(np.float32)
+        return values, Signal("phasor", self.rate_hz, nominal_hz, list(columns))
+
+    def _means(self, frames: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Of what is not masked. A frame that two points share counts in part for each."""
+        if self.points == self._frames:
+            return frames
+        good = frames == frames
+        both = np.stack((np.where(good, frames, 0), good))
+        at = self._edge_frames
+        sums, counts = np.diff(both.cumsum(-1)[..., at] - (1 - self._edge_shares) * both[..., at])
+        means: NDArray[np.float64] = sums / np.where(counts > 1e-6, counts, np.nan)
+        return means
+
+
+def medians(series: Floats) -> Floats:
+    """Of each row's good values, so that the spike which a jump of angle leaves in a frequency is ignored."""
+    ordered, count = np.sort(series), (series == series).sum(axis=1)
+    rows = np.arange(len(series))
+    middle: Floats = (ordered[rows, (count - 1) // 2] + ordered[rows, count // 2]) / 2
+    return middle
