@@ -1,0 +1,1 @@
+"""The slow time scale's part in the engine. `signals/slow/` has its detectors."""
