@@ -5,6 +5,7 @@ source's own. Frequency is in hertz from nominal, read once a tick: about a seco
 """
 
 import math
+import statistics
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,14 +16,16 @@ from gridcls.wire import Checkpointed
 
 # The change over the short lag raises a suspicion, and the whole change has to confirm it. Each limit is so
 # many standard deviations of the source's usual change over that lag, and no less than a floor.
-_SHORT_LAG_S, _SHORT_SIGMAS, _SHORT_FLOOR_HZ = 4.0, 4.0, 0.009
-_LONG_LAG_S, _LONG_SIGMAS, _LONG_FLOOR_HZ = 8.0, 5.5, 0.018
+_SHORT_LAG_S, _SHORT_SIGMAS, _SHORT_FLOOR_HZ = 4.0, 5.0, 0.0105
+_LONG_LAG_S, _LONG_SIGMAS, _LONG_FLOOR_HZ = 8.0, 5.0, 0.018
 # A new source is taken for one on a large, quiet grid, with the weight of so many ticks.
-_PRIOR_SHORT_HZ, _PRIOR_LONG_HZ, _PRIOR_TICKS = 0.0016, 0.0025, 8
+_PRIOR_SHORT_HZ, _PRIOR_LONG_HZ, _PRIOR_TICKS = 0.0016, 0.0025, 20
+_UNSEEN = 3.0  # times the limits, in its first seconds
 _MEMORY_S = 1800.0
 # It must stay away for longer than half a cycle of the slowest oscillation, by this share of its extreme.
 _STAY_S, _STAY_SHARE = 6.0, 0.3
 _SUSPECT_S, _SHORTEST_S, _LONGEST_S = 14.0, 15.0, 120.0
+_SUSPECT_SHARE = 0.85  # of the short limit
 _SETTLED_SHARE = 0.1  # of the change, in _STAY_S
 # Frequency on its way back is no news: to where it was lately, or to nominal from this far off.
 _RECOVERY_S, _FAR_OFF_HZ = 900.0, 0.15
@@ -50,6 +53,7 @@ class Excursion(Checkpointed):
     onset: int  # a point of the trend
     before: float
     earlier: tuple[float, float]  # the lowest and highest level in the seconds before its onset
+    drift: float  # by how much it was already moving in a short lag
     limits: tuple[float, float]  # short and long, as they were then
     changes: list[float]  # from `before`, at each tick since
     side: int = 0  # -1 once it is a drop, 1 a rise
@@ -85,7 +89,8 @@ class Excursions(Checkpointed):
             return False
         earlier = levels[-1 - short]
         change = level - (earlier if earlier == earlier else levels[-2 - short])
-        return abs(change) > _SHORT_FLOOR_HZ and change * change > _SHORT_SIGMAS**2 * self.short_variance
+        size = abs(change) / _SUSPECT_SHARE
+        return size > _SHORT_FLOOR_HZ and size * size > _SHORT_SIGMAS**2 * self.short_variance
 
     def suspect(self, recent: Floats, end: int, ticks: Ticks) -> None:
         """Dates the onset in the trend's frequency over the long lag and a tick, which ends before `end`."""
@@ -96,12 +101,14 @@ class Excursions(Checkpointed):
         before = float(np.nanmedian(lead)) if np.isfinite(lead).any() else earlier
         since = max(1, round((len(recent) - knee - 1) / ticks.points))
         past = [before, *(level for level in levels[:-since] if level == level)]
+        drift = (before - statistics.median(past[1:4] or past)) * ticks.short / max(ticks.short, len(past) - 3)
+        doubt = _UNSEEN if self.learned < _PRIOR_TICKS + 3 else 1
         limits = (
-            max(_SHORT_FLOOR_HZ, _SHORT_SIGMAS * math.sqrt(self.short_variance)),
-            _LONG_SIGMAS * math.sqrt(self.long_variance),
+            doubt * max(_SHORT_FLOOR_HZ, _SHORT_SIGMAS * math.sqrt(self.short_variance)),
+            doubt * _LONG_SIGMAS * math.sqrt(self.long_variance),
         )
         changes = [level - before for level in levels[-since:]]
-        self.current = Excursion(end - len(recent) + knee, before, (min(past), max(past)), limits, changes)
+        self.current = Excursion(end - len(recent) + knee, before, (min(past), max(past)), drift, limits, changes)
 
     def interrupt(self) -> None:
         """After a long gap. The source's usual variation still holds."""
@@ -113,7 +120,9 @@ class Excursions(Checkpointed):
         self.learned += 1
         share = max(1 / self.learned, ticks.tick_s / _MEMORY_S)
         # One event hardly moves a variance, but a lasting rise is soon learned.
-        self.short_variance += share * min(short * short - self.short_variance, 15 * self.short_variance + 1e-5)
+        self.short_variance += share * min(
+            short * short - self.short_variance, 15 * self.short_variance + 1e-5
+        )
         self.long_variance += share * min(long * long - self.long_variance, 15 * self.long_variance + 1e-5)
 
     def _judge(self, suspect: Excursion, level: float, ticks: Ticks) -> None:
@@ -134,7 +143,10 @@ class Excursions(Checkpointed):
     def _is_news(self, suspect: Excursion, side: int, size: float, ticks: Ticks) -> bool:
         short_limit, long_limit = suspect.limits
         changes = [0.0] * ticks.short + suspect.changes
-        steep = any(side * (b - a) > 0.9 * short_limit for a, b in zip(changes, suspect.changes, strict=False))
+        drift = max(0.0, side * suspect.drift)
+        steep = any(
+            side * (b - a) > short_limit + drift for a, b in zip(changes, suspect.changes, strict=False)
+        )
         # Given longer, wander goes further.
         limit = max(_LONG_FLOOR_HZ, long_limit * max(1, len(suspect.changes) / ticks.long) ** 0.75)
         # The downswing of an oscillation, or of a fault's overspeed, goes where it has just been.
@@ -147,7 +159,10 @@ class Excursions(Checkpointed):
         changes, side = excursion.changes, excursion.side
         changes.append(level - excursion.before)
         if level == level:
-            excursion.change, excursion.settled = side * max(side * excursion.change, side * changes[-1]), level
+            excursion.change, excursion.settled = (
+                side * max(side * excursion.change, side * changes[-1]),
+                level,
+            )
         size, age_s = abs(excursion.change), len(changes) * ticks.tick_s
         formerly = max((side * one for one in changes[: -ticks.stay] if one == one), default=0.0)
         settled = age_s >= _SHORTEST_S and size - formerly < _SETTLED_SHARE * size
@@ -164,5 +179,7 @@ def _knee(series: Floats, side: float, ticks: Ticks) -> int:
     values = series[good].astype(float)
     if ticks.points > 2 and len(values) > 4:
         values = np.median(np.lib.stride_tricks.sliding_window_view(np.pad(values, 2, "reflect"), 5), axis=1)
+    furthest = max(1, int(np.argmax(side * values)))
+    good, values = good[: furthest + 1], values[: furthest + 1]
     chord = np.interp(good, good[[0, -1]], values[[0, -1]])
     return int(good[np.argmax(side * (chord - values))])

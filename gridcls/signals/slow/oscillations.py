@@ -12,7 +12,7 @@ from msgspec import field
 
 from gridcls.signals.samples import Floats
 from gridcls.signals.slow.modes import Mode, envelope, fit
-from gridcls.signals.slow.spectra import HISTORY_S, LOOKS_A_WINDOW, Band, bases, peaks
+from gridcls.signals.slow.spectra import HISTORY_S, LOOKS_A_WINDOW, QUANTITIES, Band, bases, peaks
 from gridcls.signals.slow.trend import FREQUENCY
 from gridcls.wire import Checkpointed
 
@@ -21,10 +21,13 @@ _MEMORY_S = 600.0
 _CYCLES, _SHORTEST_S = 7, 8.0
 # A mode is believed at once where it stands alone. Beside another, it has to last for so many looks.
 _CLEAR_SHARE, _PRESENT_SHARE, _LASTING_LOOKS = 0.8, 0.4, 10
+# Every switching leaves a ringdown. One that is smaller than this, in each quantity, has to last too.
+_DECAYING, _RINGDOWNS = 0.01, (0.007, 0.005, 0.25)
 _SWITCHED = 0.22  # a square wave's third harmonic is a third
 _DROPOUT = 0.5  # of the amplitude at which it picked up
 # Every forced oscillation grows for its first cycles, so damping is the median of several fits.
-_FEWEST_FITS, _DAMPING_FITS, _MODE_FITS = 5, 9, 15
+_FEWEST_FITS, _DAMPING_FITS, _MODE_FITS = 5, 9, 7
+_GROWN = 1.5
 
 Cut = Callable[[int, int], Floats]
 
@@ -40,19 +43,26 @@ class Oscillation(Checkpointed):
     confirmed: bool = False
     onset: int = 0
     end: int = 0
-    amplitude: float = 0.0  # the largest
-    modes_hz: list[float] = field(default_factory=list)  # of the latest fits
-    dampings: list[float] = field(default_factory=list)  # of the first fits
+    reported: int = len(QUANTITIES)  # the first of the quantities in which it has been seen
+    largest: list[tuple[float, float]] = field(default_factory=list)  # amplitude and hertz of fits, in that one
+    dampings: list[float] = field(default_factory=list)
+    measured: tuple[float, float] | None = None  # its damping, and its amplitude by then over the pickup
     over: bool = False
 
     @property
     def mode_hz(self) -> float:
-        return statistics.median_high(self.modes_hz)
+        return statistics.median_high(hertz for _, hertz in self.largest)
+
+    @property
+    def amplitude(self) -> float:
+        return self.largest[0][0]
 
     def damping_ratio(self, final: bool) -> float | None:
-        """As it began. None while growth may yet prove to be just its onset."""
-        median = statistics.median_high(self.dampings)
-        return median if median >= 0 or len(self.dampings) >= (2 if final else _FEWEST_FITS) else None
+        """As it began, or as it last grew. None while growth may yet prove to be just its onset."""
+        if self.measured:
+            return self.measured[0]
+        ratio = _damping(self.dampings)
+        return ratio if ratio >= 0 or len(self.dampings) >= (3 if final else _FEWEST_FITS) else None
 
     def kept_from(self, end: int, band: Band) -> int:
         return max(self.first, end - _span(self.hz, band) - round(HISTORY_S * band.rate_hz))
@@ -83,9 +93,9 @@ class Oscillations(Checkpointed):
             else:
                 self._judge(current, peak, cut, end, band)
         # Windows overlap, so that after the first few it is enough to learn from some.
-        if self.learned < 2 * LOOKS_A_WINDOW or not self.looks % LOOKS_A_WINDOW:
-            if not (self.in_doubt or (self.current and self.current.confirmed)):
-                self._learn(amplitudes, band)
+        due = self.learned < 2 * LOOKS_A_WINDOW or not self.looks % LOOKS_A_WINDOW
+        if due and not (self.in_doubt or (self.current and self.current.confirmed)):
+            self._learn(amplitudes, band)
 
     def _learn(self, amplitudes: Floats, band: Band) -> None:
         power = amplitudes * amplitudes
@@ -134,7 +144,10 @@ class Oscillations(Checkpointed):
             return
         mode = _present(suspect, suspect.quantity, suspect.hz, suspect.pickup, cut, end, band)
         suspect.present = suspect.present + 1 if mode else 0
-        if not mode or (mode.share < _CLEAR_SHARE and suspect.present < _LASTING_LOOKS):
+        if not mode:
+            return
+        fades = mode.damping_ratio > _DECAYING and mode.early < _RINGDOWNS[suspect.quantity]
+        if (mode.share < _CLEAR_SHARE or fades) and suspect.present < _LASTING_LOOKS:
             return
         first = suspect.kept_from(end, band)
         amplitude = envelope(_series(suspect.quantity, cut(first, end)), band.rate_hz, mode.hz)
@@ -149,11 +162,11 @@ class Oscillations(Checkpointed):
         # A fault's ringdown gives way to the forced mode, and a mode may reach frequency after power.
         other = peak and (peak[0] != own.quantity or abs(peak[1] - own.hz) > band.bin_hz)
         mode = _present(own, own.quantity, own.hz, own.pickup, cut, end, band)
-        if peak and other and (peak[0] <= own.quantity or not mode):
-            if (new := _present(own, *peak, cut, end, band)) and new.share >= _CLEAR_SHARE:
-                own.amplitude *= peak[0] == own.quantity
-                own.first = own.kept_from(end, band)
-                own.quantity, own.pickup, mode = peak[0], peak[2], new
+        better = peak and other and (peak[0] <= own.quantity or not mode)
+        if peak and better and (new := _present(own, *peak, cut, end, band)) and new.share >= _CLEAR_SHARE:
+            if abs(new.hz - own.mode_hz) > band.bin_hz:
+                own.reported, own.dampings, own.measured = len(QUANTITIES), [], None
+            own.quantity, own.pickup, mode = peak[0], peak[2], new
         if mode:
             _note(own, mode, end, band)
         elif end - own.seen > _span(own.hz, band) + band.length:  # long enough for a fault to pass
@@ -185,7 +198,22 @@ def _note(own: Oscillation, mode: Mode, end: int, band: Band) -> None:
     own.first = own.kept_from(end, band)
     own.hz = max(mode.hz, band.low_hz - band.bin_hz)
     own.seen, own.end = end, end - _span(own.hz, band) // 4
-    if mode.share >= _CLEAR_SHARE or len(own.modes_hz) < _FEWEST_FITS:
-        own.amplitude = max(own.amplitude, mode.early, mode.late)
-        own.modes_hz = [*own.modes_hz[1 - _MODE_FITS :], mode.hz]
-        own.dampings = [*own.dampings, mode.damping_ratio][:_DAMPING_FITS]
+    if own.quantity < own.reported:
+        own.reported, own.largest = own.quantity, []
+    if mode.share >= _CLEAR_SHARE or len(own.largest) < _FEWEST_FITS:
+        if own.quantity == own.reported:
+            fits = sorted([*own.largest, (max(mode.early, mode.late), mode.hz)], reverse=True)
+            own.largest = fits[:_MODE_FITS]
+        own.dampings = [*own.dampings, mode.damping_ratio][-_DAMPING_FITS:]
+        if len(own.dampings) == _DAMPING_FITS:
+            ratio = _damping(own.dampings)
+            size = mode.late / own.pickup
+            if not own.measured or (size > _GROWN * own.measured[1] and ratio < own.measured[0]):
+                own.measured = (ratio, size)
+
+
+def _damping(fits: list[float]) -> float:
+    """Their median. But growth pages, so three in four of them must show it."""
+    ordered = sorted(fits)
+    median = ordered[len(ordered) // 2]
+    return median if median >= 0 else min(0.0, ordered[3 * len(ordered) // 4])

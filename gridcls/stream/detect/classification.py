@@ -10,10 +10,10 @@ from gridcls.model.abstention import confident_classes
 from gridcls.model.version import ModelVersion
 from gridcls.records import Finding, Guess
 from gridcls.signals.samples import NORMAL, Floats
+from gridcls.stream.detect.announcement import Announcement
 from gridcls.stream.detect.disturbance import Disturbance
 from gridcls.stream.detect.model_trigger import WindowScore
 from gridcls.stream.detect.segment import is_whole
-from gridcls.stream.detect.source import Announcement
 
 
 @dataclass

@@ -20,12 +20,14 @@ from gridcls.model.version import ModelVersion
 from gridcls.records import Finding, Health, QuietWindow
 from gridcls.signals.readings import HopSummary, Readings
 from gridcls.signals.samples import SECOND, Block
+from gridcls.stream.detect.announcement import Announcement
 from gridcls.stream.detect.classification import Scores, as_findings, name_events, score_windows
 from gridcls.stream.detect.cleaning import mask_blocks
 from gridcls.stream.detect.device_learner import Sorted
 from gridcls.stream.detect.model_trigger import WindowScore
 from gridcls.stream.detect.parameters import Parameters
-from gridcls.stream.detect.source import Announcement, Hop, Source
+from gridcls.stream.detect.slow.trends import TrendReading
+from gridcls.stream.detect.source import Hop, Source
 
 _BATCH_HOPS = 512
 _BATCH_VALUES = 2**21
@@ -36,8 +38,8 @@ _EVICT_AFTER_NS = 86_400 * SECOND
 
 Sources = dict[str, Source]  # of one partition, or of one replay
 # What is known of a hop without its source's state: its summary, its batch's readings with its place in
-# them, whether its window is whole, and the model's word on that.
-HopReading = tuple[HopSummary, Readings, int, bool, WindowScore | None]
+# them, whether its window is whole, the model's word on that, and what it adds to the trend.
+HopReading = tuple[HopSummary, Readings, int, bool, WindowScore | None, TrendReading | None]
 T = TypeVar("T")
 U = TypeVar("U")
 
@@ -193,7 +195,7 @@ class Engine:
     ) -> list[Announcement]:
         announcements: list[Announcement] = []
         # `measured` goes on with the hops of the next partition.
-        for hop, (summary, readings, index, whole, score) in zip(hops, measured, strict=False):
+        for hop, (summary, readings, index, whole, score, trend) in zip(hops, measured, strict=False):
             source, segment, params = hop.source, hop.segment, hop.params
             phases = params.meter.phases
             if not segment.begun:
@@ -204,10 +206,14 @@ class Engine:
                 _count(Counter(reference_changed=1), source, report)
             if hop.last:
                 source.ended_at = segment.end
-            if sample := source.watch_window(hop, whole, score, crowd, announcements, params):
-                report.samples.append(sample)
+            fast: list[Announcement] = []
+            if sample := source.watch_window(hop, whole, score, crowd, fast, params):
+                (source.slow.held if params.trend.enabled else report.samples).append(sample)
             if tracker.lifecycle.events or source.model_trigger.event:
-                source.report(hop, announcements, params)
+                source.report(hop, fast, params)
+            own, quiet = source.watch_trend(hop, trend, fast, params)
+            announcements += own
+            report.samples += quiet
             source.health.windows += whole
             source.health.de_energised = tracker.voltage.dead
             source.health.blind_to = source.blindness.watch(summary, tracker.voltage, phases, params.hop_s)
@@ -225,20 +231,22 @@ class Engine:
             length = max(params.meter.length, params.window if model else 0)
             recent = np.array([hop.segment.cut(hop.end - length, hop.end) for hop in batch])
             readings = params.meter.read(recent[:, -params.meter.length :])
+            trends = params.trend.read([(hop.trend, hop.end) for hop in batch], recent, readings)
             summaries, scored = readings.summaries(), iter(list[WindowScore]())
             if model:
                 windows = recent[:, -params.window :]
                 windows = params.common_form(windows if all(whole) else windows[whole])
                 scored = iter(score_windows(windows, model, params.settings, scores))
             window_scores = [next(scored, None) if is_whole else None for is_whole in whole]
-            yield from zip(summaries, repeat(readings), count(), whole, window_scores)
+            yield from zip(summaries, repeat(readings), count(), whole, window_scores, trends)
 
 
 def compacted(sources: Sources) -> Sources:
     """Drops the room in their buffers, which is not worth saving."""
     for source in sources.values():
-        if source.segment:
-            source.segment.buffer = source.segment.rows
+        for segment in (source.segment, source.trend.segment):
+            if segment:
+                segment.buffer = segment.rows
     return sources
 
 

@@ -14,6 +14,7 @@ from gridcls.signals.sample_grid import Slots
 from gridcls.signals.signal import Signal
 from gridcls.signals.windows import lead
 from gridcls.stream.detect.device import Device, Expected
+from gridcls.stream.detect.slow.trends import TrendMeter
 
 MAX_LATENESS_SAMPLES = 50_000
 # The sections that decide what is found in the samples of every source.
@@ -49,6 +50,7 @@ class Parameters:
         self.capture_signal = None if common is settings and self.common_form.is_own else self.signal
         self.hop_s = self.hop / rate
         self.meter = Meter(self.signal, self.frame, self.hop, self.window)
+        self.trend = TrendMeter(self.signal, self.frame, self.hop)
         self.lead = lead(self.window)
         self.tail = self.window - self.lead
         self.capture_tail = 6 * self.window

@@ -1,16 +1,20 @@
 """All that the engine remembers of one source, and what it does with each hop of it."""
 
 from collections import Counter
-from typing import NamedTuple, Self
+from functools import partial
+from typing import Any, Self
 
 import msgspec
 import numpy as np
 from msgspec import field
 
-from gridcls.records import Capture, Event, Health, QuietWindow
+from gridcls.records import Capture, Health, QuietWindow
 from gridcls.signals.blindness import Blindness
+from gridcls.signals.rules import NO_FREQUENCY_PU
 from gridcls.signals.samples import Block, Floats, stable_id
+from gridcls.signals.windows import anchored
 from gridcls.stream.detect.alignment import Aligner
+from gridcls.stream.detect.announcement import Announcement
 from gridcls.stream.detect.cleaning import Cleaner, MaskedBlock
 from gridcls.stream.detect.device import Device
 from gridcls.stream.detect.device_learner import DeviceLearner
@@ -18,6 +22,8 @@ from gridcls.stream.detect.disturbance import Disturbance, Stage
 from gridcls.stream.detect.model_trigger import ModelTrigger, WindowScore
 from gridcls.stream.detect.parameters import Parameters
 from gridcls.stream.detect.segment import Segment
+from gridcls.stream.detect.slow.scale import SlowScale
+from gridcls.stream.detect.slow.trends import Trend, TrendReading
 from gridcls.stream.detect.tracker import Tracker
 from gridcls.wire import Checkpointed
 
@@ -29,19 +35,10 @@ class Hop(msgspec.Struct, gc=False):
 
     source: "Source"
     segment: Segment
+    trend: Trend
     params: Parameters
     end: int
     last: bool = False  # its segment ends in it
-
-
-class Announcement(NamedTuple):
-    """A disturbance to report, as it stood at that moment. The model has yet to have its say."""
-
-    disturbance: Disturbance
-    event: Event
-    capture: Capture | None
-    first: bool
-    params: Parameters
 
 
 class Source(Checkpointed):
@@ -55,6 +52,8 @@ class Source(Checkpointed):
     model_trigger: ModelTrigger = field(default_factory=ModelTrigger)
     blindness: Blindness = field(default_factory=Blindness)
     segment: Segment | None = None
+    trend: Trend = field(default_factory=Trend)  # of `device`
+    slow: SlowScale = field(default_factory=SlowScale)  # of `tracked`
     ended_at: int = 0  # the slot after its last finished segment
     repeats_until: int = 0  # since its clock stepped back, the slots before this one come a second time
     # The times, origin and offsets of recent blocks.
@@ -79,14 +78,15 @@ class Source(Checkpointed):
 
     def ongoing(self, params: Parameters) -> list[str]:
         """The ids of the events that are open, or whose conditions still hold, at its newest sample."""
-        events = [] if self.tracked.triggered else self.events
-        return [event.id(self.health.source, params.of(self.tracked)) for event in events if event.published]
+        fast = [event for event in self.events if event.published]
+        events = [] if self.tracked.triggered else self.slow.ongoing(fast)
+        return [event.id(self.health.source, params.of(self.tracked)) for event in events]
 
     def switch(self, hops: list[Hop], params: Parameters) -> Counter[str]:
         """Ends the rows of the device that it was, before it takes those of `params`."""
         problems = self.finish(hops, params) if self.health.signal_kind else Counter[str]()
         device, health = params.device, self.health
-        self.device, self.cleaner = device, _cleaner(device)
+        self.device, self.cleaner, self.trend = device, _cleaner(device), Trend()
         health.signal_kind, health.triggered = device.kind, device.triggered
         health.rate_hz, health.nominal_hz = device.rate_hz, device.nominal_hz
         return problems
@@ -134,11 +134,13 @@ class Source(Checkpointed):
             health.first_ns = health.first_ns or params.slots.time_ns(segment.first)
         while segment.read + params.hop <= end:
             segment.read += params.hop
-            hops.append(Hop(self, segment, params, segment.read))
+            hops.append(Hop(self, segment, self.trend, params, segment.read))
 
     def end_segment(self, hops: list[Hop], params: Parameters) -> None:
         if self.segment:
-            hops.append(Hop(self, self.segment, params, self.segment.read + params.hop, last=True))
+            hops.append(
+                Hop(self, self.segment, self.trend, params, self.segment.read + params.hop, last=True)
+            )
             self.segment = None
 
     def begin(self, segment: Segment, params: Parameters) -> None:
@@ -156,7 +158,7 @@ class Source(Checkpointed):
         """All that is counted in slots starts afresh. The same phases keep their reference voltages."""
         before, tracker = params.of(self.tracked), self.tracker
         self.tracked, self.tracker = params.device, self._fresh_tracker(params)
-        self.model_trigger, self.blindness = ModelTrigger(), Blindness()
+        self.model_trigger, self.blindness, self.slow = ModelTrigger(), Blindness(), SlowScale()
         self.ended_at = int(params.slots.of(np.array([before.slots.time_ns(self.ended_at)]))[0])
         if tracker and (before.signal.kind, before.meter.phases) == (params.signal.kind, params.meter.phases):
             self.tracker.voltage = tracker.voltage
@@ -179,7 +181,7 @@ class Source(Checkpointed):
         tracker, model_trigger, first = self.tracker, self.model_trigger, hop.end - params.window
         assert tracker  # made by `begin`
         events = tracker.lifecycle.events
-        if not whole or events or tracker.voltage.dead or first < tracker.quiet_since:
+        if not whole or events or self.slow.events or tracker.voltage.dead or first < tracker.quiet_since:
             onset = events[0].onset if events else None
             if ended := model_trigger.disturbed(onset):
                 announcements.append(self._announcement(ended, hop, params))
@@ -213,8 +215,26 @@ class Source(Checkpointed):
         for disturbance in self.tracker.due(hop.end, hop.segment.end if hop.last else None, params):
             announcements.append(self._announcement(disturbance, hop, params))
 
+    def watch_trend(
+        self, hop: Hop, reading: TrendReading | None, fast: list[Announcement], params: Parameters
+    ) -> tuple[list[Announcement], list[QuietWindow]]:
+        """Reads the hop on the slow time scale. Returns what to publish, given what the fast one announced."""
+        assert self.tracker
+        slow, voltage, name = self.slow, self.tracker.voltage, self.health.source
+        live = voltage.settled or not (voltage.dead or voltage.range_pu()[1] < NO_FREQUENCY_PU)
+        found = slow.hop(reading, live, params) if reading else {}
+        if not (found or fast or slow.is_busy):
+            return fast, []
+        announcements = [slow.join(one, reading, name, params) for one in fast]
+        if reading and (found or hop.last):
+            announcements += slow.report(found, reading, hop.last, partial(self._excerpt, hop), name, params)
+        quiet = slow.tidy(params.slots.time_ns(hop.end), hop.last, self.events)
+        return announcements, quiet
+
     def trim(self, params: Parameters) -> None:
         params = params.of(self.device)
+        if self.tracked == self.device:
+            self.slow.trim(self.trend, params)
         if segment := self.segment:
             needed = segment.read - params.history
             for disturbance in self.events if self.tracked == self.device else ():
@@ -232,6 +252,8 @@ class Source(Checkpointed):
 
     def _announcement(self, disturbance: Disturbance, hop: Hop, params: Parameters) -> Announcement:
         first = disturbance.published is None
+        if first and self.slow.covers(params.slots.time_ns(disturbance.start)):
+            disturbance.overlaps = True
         if disturbance.window is None:
             window = hop.segment.anchored(disturbance.onset, hop.end, params.window)
             disturbance.window = params.common_form(window[None])[0]
@@ -251,16 +273,31 @@ class Source(Checkpointed):
         segment = hop.segment
         first = max(segment.first, disturbance.onset - params.window)
         end = max(first + 1, min(segment.end, hop.end, disturbance.onset + params.capture_tail))
+        disturbance.trace = self._trace(disturbance, first, end, params)
+        return Capture(params.slots.time_ns(first), segment.cut(first, end).copy(), params.capture_signal)
+
+    def _excerpt(self, hop: Hop, onset: int) -> Disturbance:
+        """For a slow event, whose window lies as near to its onset as the samples that are kept allow."""
+        params, segment = hop.params, hop.segment
+        first, end = max(segment.first, hop.end - params.history), min(segment.end, hop.end)
+        window = anchored(segment.cut(first, end), onset - first, params.window)
+        disturbance = Disturbance.at(onset, len(params.meter.step_names))
+        disturbance.window = params.common_form(window[None])[0]
+        disturbance.overlaps = any(event.published for event in self.events)
+        disturbance.trace = self._trace(disturbance, first, end, params)
+        return disturbance
+
+    def _trace(self, disturbance: Disturbance, first: int, end: int, params: Parameters) -> dict[str, Any]:
         start_ns, end_ns = params.slots.time_ns(first), params.slots.time_ns(end)
         marks = [mark for mark in self.marks if mark[1] >= start_ns and mark[0] < end_ns]
-        disturbance.trace = {"config": params.config_id}
+        trace: dict[str, Any] = {"config": params.config_id}
         if disturbance.overlaps or disturbance.onset < self.repeats_until:
-            disturbance.trace["overlaps"] = True
+            trace["overlaps"] = True
         if marks:
             origin = marks[-1][2]
             offsets = [offset for mark in marks if mark[2] == origin for offset in mark[3:]]
-            disturbance.trace |= {"origin": origin, "first_offset": min(offsets), "last_offset": max(offsets)}
-        return Capture(start_ns, segment.cut(first, end).copy(), params.capture_signal)
+            trace |= {"origin": origin, "first_offset": min(offsets), "last_offset": max(offsets)}
+        return trace
 
 
 def _cleaner(device: Device) -> Cleaner:

@@ -15,7 +15,8 @@ from gridcls.signals.samples import SECOND
 from gridcls.signals.slow.excursions import Excursion, Excursions
 from gridcls.signals.slow.oscillations import Oscillation, Oscillations
 from gridcls.signals.slow.trend import FREQUENCY
-from gridcls.stream.detect.disturbance import Announcement, Disturbance
+from gridcls.stream.detect.announcement import Announcement
+from gridcls.stream.detect.disturbance import Disturbance
 from gridcls.stream.detect.parameters import Parameters
 from gridcls.stream.detect.slow.slow_event import EXCURSION, SAME_ONSET_NS, SlowEvent
 from gridcls.stream.detect.slow.trends import Trend, TrendReading
@@ -23,15 +24,14 @@ from gridcls.wire import Checkpointed
 
 _HELD_NS, _REMEMBERED_NS = 24 * SECOND, 30 * SECOND
 _CAPTURE_LEAD_S, _CAPTURE_S = 10.0, 130.0
-_SAME_MODE = 0.12
-_STANDS_OUT = 1.5
+_SAME_MODE, _DAMPED = 0.12, 0.03
+_STANDS_OUT = 2.5
 
 # A disturbance with this onset, and the window and trace of the samples that are still at hand.
 Excerpt = Callable[[int], Disturbance]
 
 
 class SlowScale(Checkpointed):
-    trend: Trend = field(default_factory=Trend)
     excursions: Excursions = field(default_factory=Excursions)
     bands: list[Oscillations] = field(default_factory=list)
     events: list[SlowEvent] = field(default_factory=list)
@@ -39,9 +39,12 @@ class SlowScale(Checkpointed):
     recent: tuple[Disturbance, Event] | None = None  # the last fast event
     fast_until_ns: int = 0
     slow_until_ns: int = 0
+    excursion_ns: int = 0  # the start of the last one
     held: list[QuietWindow] = field(default_factory=list)
 
-    def hop(self, reading: TrendReading, live: bool, params: Parameters) -> dict[int, Excursion | Oscillation]:
+    def hop(
+        self, reading: TrendReading, live: bool, params: Parameters
+    ) -> dict[int, Excursion | Oscillation]:
         """Returns what its finders have in hand, including what ended in this hop."""
         meter, excursions, segment, end = params.trend, self.excursions, reading.segment, reading.end
         if reading.fresh:
@@ -89,6 +92,8 @@ class SlowScale(Checkpointed):
                 continue
             event, first = next((event for event in self.events if event.finder == finder), None), False
             if event is None:
+                if isinstance(one, Oscillation) and self._is_aftermath(one, params):
+                    continue
                 if isinstance(one, Oscillation) and self._is_echo(one):
                     one.onset = one.end  # should it outlast the other, it is its own from there
                     continue
@@ -111,17 +116,30 @@ class SlowScale(Checkpointed):
             self.recent, self.fast_until_ns = (fast.disturbance, part), max(self.fast_until_ns, part.end_ns)
             return fast
         # Those that were only steps have no more to say, and an oscillation can make any number.
-        event.joined = {at: one for at, one in event.joined.items() if one.conditions or one.state != "closed"}
+        event.joined = {
+            at: one for at, one in event.joined.items() if one.conditions or one.state != "closed"
+        }
         event.joined[onset] = part
         return self._announce(event, False, reading, source, params)
+
+    def ongoing(self, fast: list[Disturbance]) -> list[Disturbance]:
+        """Those whose ids stand for what goes on now, given the fast events that do."""
+        joined = {onset for event in self.events for onset in event.joined}
+        return [*(one for one in fast if one.onset not in joined), *(event.named for event in self.events)]
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self.events or self.held or self.recent or self.onset)
 
     def covers(self, start_ns: int) -> bool:
         """Whether something that starts then overlaps a slow event."""
         return start_ns < self.slow_until_ns or any(event.finder is not None for event in self.events)
 
-    def tidy(self, now_ns: int, last: bool, onsets: list[int]) -> list[QuietWindow]:
+    def tidy(self, now_ns: int, last: bool, fast: list[Disturbance]) -> list[QuietWindow]:
         """Forgets what is done with, given the fast events that go on. Returns the windows that were quiet."""
-        self.events = [e for e in self.events if e.finder is not None or any(at in e.joined for at in onsets)]
+        self.events = [
+            e for e in self.events if e.finder is not None or any(f.onset in e.joined for f in fast)
+        ]
         if self.recent and now_ns > self.recent[1].end_ns + _REMEMBERED_NS:
             self.recent = None
         if not self.excursions.current:
@@ -136,11 +154,11 @@ class SlowScale(Checkpointed):
         self.held = self.held[len(quiet) :]
         return quiet
 
-    def trim(self, params: Parameters) -> None:
-        if not (segment := self.trend.segment):
+    def trim(self, trend: Trend, params: Parameters) -> None:
+        if not (segment := trend.segment):
             return
         needed = segment.end - params.trend.history
-        for number, band in enumerate(self.bands):
+        for band in self.bands:
             if band.current:
                 needed = min(needed, band.current.first)
         for event in self.events:
@@ -158,6 +176,12 @@ class SlowScale(Checkpointed):
             event.finder = event.capture_from = None
         self.recent, self.fast_until_ns, self.slow_until_ns = None, 0, 0
 
+    def _is_aftermath(self, oscillation: Oscillation, params: Parameters) -> bool:
+        """The ringdown that every loss leaves, unless it is poorly damped."""
+        start_ns = params.slots.time_ns(params.trend.slot(oscillation.onset))
+        damped = (oscillation.damping_ratio(False) or 0) > _DAMPED
+        return damped and abs(start_ns - self.excursion_ns) <= 2 * SAME_ONSET_NS
+
     def _is_echo(self, oscillation: Oscillation) -> bool:
         """Of another band's: the same mode at the edge between them, or a harmonic."""
         modes = (e.measures.get("mode_hz") for e in self.events if e.finder is not None)
@@ -165,7 +189,12 @@ class SlowScale(Checkpointed):
         return any(abs(ratio - order) < _SAME_MODE for ratio in ratios for order in (1, 2, 3))
 
     def _open(
-        self, finder: int, one: Excursion | Oscillation, reading: TrendReading, excerpt: Excerpt, params: Parameters
+        self,
+        finder: int,
+        one: Excursion | Oscillation,
+        reading: TrendReading,
+        excerpt: Excerpt,
+        params: Parameters,
     ) -> tuple[SlowEvent, bool]:
         """Also says whether it is a new event, and not a fast one under a new class."""
         meter = params.trend
@@ -174,21 +203,34 @@ class SlowScale(Checkpointed):
         start_ns = params.slots.time_ns(onset)
         kept = one.first if isinstance(one, Oscillation) else reading.end - meter.history
         capture_from = max(one.onset - round(_CAPTURE_LEAD_S * meter.rate_hz), kept, reading.segment.first)
-        event = SlowEvent(finder, named, start_ns, capture_from, params.slots.time_ns(meter.slot(reading.end)))
+        event = SlowEvent(
+            finder,
+            named,
+            dict(named.trace),
+            start_ns,
+            capture_from,
+            params.slots.time_ns(meter.slot(reading.end)),
+        )
         event.measure(one, False, params)
         event.published = []
         if self.recent and event.is_same(self.recent[1], False):
             (event.named, fast), self.recent = self.recent, None
-            event.joined[event.named.onset] = fast
+            event.joined[event.named.onset], event.trace = fast, dict(fast.trace)
             event.start_ns = fast.start_ns if fast.start_ns <= start_ns + SAME_ONSET_NS else start_ns
         elif start_ns < self.fast_until_ns or self.covers(start_ns):
-            named.trace["overlaps"] = True
+            event.trace["overlaps"] = True
         self.held = [window for window in self.held if window.end_ns < start_ns - SAME_ONSET_NS]
         self.events.append(event)
+        self.excursion_ns = start_ns if finder == EXCURSION else self.excursion_ns
         return event, not event.joined
 
     def _update(
-        self, event: SlowEvent, one: Excursion | Oscillation, reading: TrendReading, last: bool, params: Parameters
+        self,
+        event: SlowEvent,
+        one: Excursion | Oscillation,
+        reading: TrendReading,
+        last: bool,
+        params: Parameters,
     ) -> bool:
         """Says whether to publish it."""
         meter, state = params.trend, event.state
@@ -214,7 +256,7 @@ class SlowScale(Checkpointed):
             capture = Capture(params.slots.time_ns(meter.slot(event.capture_from)), values, signal)
             if self._has_capture(event, reading, params):
                 event.capture_from = None
-        return Announcement(event.named, event.event(source, params), capture, first)
+        return Announcement(event.named, event.event(source, params), capture, first, params)
 
 
 def _stands_out(reading: TrendReading, params: Parameters) -> bool:

@@ -23,7 +23,10 @@ _UNALIASED_RATE_HZ = 3.0
 
 class SlowEvent(Checkpointed):
     finder: int | None  # None once that is done with it, and only a joined event goes on
-    named: Disturbance  # gives it its id, window, trace and the model's name: the first event that it joined
+    named: (
+        Disturbance  # gives it its id, window and the model's name. The fast event that it began as, if any
+    )
+    trace: dict[str, Any]
     start_ns: int
     capture_from: int | None  # a point of the trend; None once the whole capture has been sent
     end_ns: int = 0
@@ -46,8 +49,11 @@ class SlowEvent(Checkpointed):
             size = [math.log(abs(found.change), 1.5) // 1]
         else:
             self.condition, damping = "oscillation", found.damping_ratio(final)
-            self.measures = {"oscillating": QUANTITIES[found.quantity], "amplitude": round(found.amplitude, 5)}
-            size = [found.quantity, math.log2(found.amplitude) // 1]
+            self.measures = {
+                "oscillating": QUANTITIES[found.reported],
+                "amplitude": round(found.amplitude, 5),
+            }
+            size = [found.reported, math.log2(found.amplitude) // 1]
             if params.signal.sample_rate_hz >= _UNALIASED_RATE_HZ:
                 self.measures["mode_hz"] = round(found.mode_hz, 3)
                 if damping is not None:
@@ -62,7 +68,7 @@ class SlowEvent(Checkpointed):
             during = together = True
         else:
             together = False
-            during = fast.start_ns <= self.end_ns and (fast.state == "open" or fast.end_ns > self.start_ns)
+            during = fast.state == "open" or fast.end_ns > self.start_ns
         if self.condition == "oscillation":
             return not fast.conditions and (together or (during and not stepped))
         by_frequency = bool(fast.conditions) or "frequency" in fast.measures.get("changed", ())
@@ -88,7 +94,7 @@ class SlowEvent(Checkpointed):
             decided_by="rule",
             rule_class=conditions[0],
             measures=self._measures(parts),
-            trace=dict(self.named.trace),
+            trace=dict(self.trace),
             conditions=conditions,
         )
 

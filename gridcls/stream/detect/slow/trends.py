@@ -51,7 +51,7 @@ class TrendMeter:
         """Each hop is its source's trend and the slot at which it ends. None for one that adds nothing."""
         if not self.enabled:
             return [None] * len(hops)
-        points, spare = self.decimator.points, round(_SPARE_S * self.rate_hz)
+        points, tick, spare = self.decimator.points, self.ticks.points, round(_SPARE_S * self.rate_hz)
         results: list[TrendReading | None] = []
         for (trend, end_slot), rows in zip(hops, self.decimator.read(pieces, readings), strict=True):
             end, segment = end_slot // self._hop * points, trend.segment
@@ -61,19 +61,15 @@ class TrendMeter:
             elif end == segment.end:  # a gap began and ended in this hop
                 results.append(None)
                 continue
-            elif missing := end - points - segment.end:
+            levels = [np.nan] * (end // tick - segment.end // tick)
+            if missing := end - points - segment.end:
                 segment.append(np.full((missing, rows.shape[1]), np.nan, np.float32), spare)
-            added = end - segment.read if segment.read else points
             segment.append(rows, spare)
-            segment.read = end
-            results.append(TrendReading(segment, end, fresh, [np.nan] * self._ticks_in(end, added), []))
+            results.append(TrendReading(segment, end, fresh, levels, []))
         own = [reading for reading in results if reading]
         self._fill_levels(own)
         self._fill_looks(own)
         return results
-
-    def _ticks_in(self, end: int, added: int) -> int:
-        return end // self.ticks.points - (end - added) // self.ticks.points
 
     def _fill_levels(self, readings: list[TrendReading]) -> None:
         size = self.ticks.points
@@ -89,7 +85,9 @@ class TrendMeter:
         points = self.decimator.points
         for number, band in enumerate(self.bands):
             every, length = band.every, band.length
-            due = [one for one in readings if one.end % every < points and one.end - length >= one.segment.first]
+            due = [
+                one for one in readings if one.end % every < points and one.end - length >= one.segment.first
+            ]
             if due:
                 spectra = band.spectra(np.array([one.segment.cut(one.end - length, one.end) for one in due]))
                 for reading, amplitudes, peaked in zip(due, *spectra, strict=True):
