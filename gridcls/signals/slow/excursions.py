@@ -101,14 +101,18 @@ class Excursions(Checkpointed):
         before = float(np.nanmedian(lead)) if np.isfinite(lead).any() else earlier
         since = max(1, round((len(recent) - knee - 1) / ticks.points))
         past = [before, *(level for level in levels[:-since] if level == level)]
-        drift = (before - statistics.median(past[1:4] or past)) * ticks.short / max(ticks.short, len(past) - 3)
+        drift = (
+            (before - statistics.median(past[1:4] or past)) * ticks.short / max(ticks.short, len(past) - 3)
+        )
         doubt = _UNSEEN if self.learned < _PRIOR_TICKS + 3 else 1
         limits = (
             doubt * max(_SHORT_FLOOR_HZ, _SHORT_SIGMAS * math.sqrt(self.short_variance)),
             doubt * _LONG_SIGMAS * math.sqrt(self.long_variance),
         )
         changes = [level - before for level in levels[-since:]]
-        self.current = Excursion(end - len(recent) + knee, before, (min(past), max(past)), drift, limits, changes)
+        self.current = Excursion(
+            end - len(recent) + knee, before, (min(past), max(past)), drift, limits, changes
+        )
 
     def interrupt(self) -> None:
         """After a long gap. The source's usual variation still holds."""

@@ -78,4 +78,4 @@ def _differences(series: Floats) -> _Series:
 
 
 def _taper(count: int) -> _Series:
-    return np.hanning(count + 2)[1:-1]
+    return np.asarray(np.hanning(count + 2)[1:-1])

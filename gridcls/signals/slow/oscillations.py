@@ -44,7 +44,9 @@ class Oscillation(Checkpointed):
     onset: int = 0
     end: int = 0
     reported: int = len(QUANTITIES)  # the first of the quantities in which it has been seen
-    largest: list[tuple[float, float]] = field(default_factory=list)  # amplitude and hertz of fits, in that one
+    largest: list[tuple[float, float]] = field(
+        default_factory=list
+    )  # amplitude and hertz of fits, in that one
     dampings: list[float] = field(default_factory=list)
     measured: tuple[float, float] | None = None  # its damping, and its amplitude by then over the pickup
     over: bool = False

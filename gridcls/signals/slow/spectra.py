@@ -32,7 +32,7 @@ class Band:
         # With a bin to spare at each end, by which to tell a peak from the skirt of another band's.
         last = min(round(high_hz / self.bin_hz), self.length // 2 - 1)
         self._bins = slice(round(low_hz / self.bin_hz) - 1, last + 2)
-        self.hz = np.arange(self._bins.start, self._bins.stop) * self.bin_hz
+        self.hz = np.arange(self._bins.start, self._bins.stop, dtype=np.float64) * self.bin_hz
         self._taper = np.hanning(self.length + 1)[1:-1].astype(np.float32)
         self._scale = (2 / (self._taper.sum() * gain(self.hz, rate_hz))).astype(np.float32)
         self.floors = np.outer(_FLOORS, np.maximum(1, _CORNER_HZ / self.hz)).astype(np.float32)
@@ -45,7 +45,8 @@ class Band:
         steps[steps != steps] = 0
         amplitudes = np.abs(np.fft.rfft(steps * self._taper, self.length)[..., self._bins]) * self._scale
         amplitudes /= bases(series[..., :: max(1, self.length // 8)])[..., None]
-        return amplitudes, (peaks(amplitudes) > self.floors[:, 1:-1]).any(axis=(1, 2)).tolist()
+        peaked = (peaks(amplitudes) > self.floors[:, 1:-1]).reshape(len(windows), -1).sum(axis=1) > 0
+        return amplitudes, peaked.tolist()
 
 
 def bands(rate_hz: float) -> list[Band]:

@@ -5,7 +5,6 @@ Shapes: B hops, F frames a hop, N points a hop.
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gridcls.signals.readings import Readings
 from gridcls.signals.samples import Floats
@@ -24,9 +23,13 @@ class Decimator:
         hop_s = hop_samples / signal.sample_rate_hz
         self.points = max(1, min(self._frames, round(_RATE_HZ * hop_s)))
         self.rate_hz = self.points / hop_s
+        # A point is the mean of its share of the hop. A frame that two points share counts in part for each.
         edges = np.linspace(0, self._frames, self.points + 1)
-        self._edge_frames = np.minimum(edges.astype(int), self._frames - 1)
-        self._edge_shares = edges - self._edge_frames
+        self._taps = []
+        for tap in range(int((np.ceil(edges[1:]) - np.floor(edges[:-1])).max())):
+            at = edges[:-1].astype(int) + tap
+            share = np.maximum(0, np.minimum(at + 1, edges[1:]) - np.maximum(at, edges[:-1]))
+            self._taps.append((np.minimum(at, self._frames - 1), share.astype(np.float32)[:, None, None]))
 
         self._phase = next((p for p in "abc1" if signal.columns(f"v{p}_mag", f"v{p}")), "a")
         self._flow = signal.columns(f"v{self._phase}_ang", f"i{self._phase}_mag", f"i{self._phase}_ang")
@@ -35,7 +38,8 @@ class Decimator:
 
     def read(self, pieces: Floats, readings: Readings) -> Floats:
         """(B, N, 4), from what the meter was given and what it read."""
-        frames = np.full((len(pieces), 4, self._frames), np.nan)
+        whole = np.full((self._frames, len(pieces), 4), np.nan, np.float32)
+        frames = whole.transpose(1, 2, 0)
         frames[:, FREQUENCY] = readings.frequency
         if self._angle:
             turn = np.diff(pieces[:, -self._frames - 1 :, self._angle[0]]) / 360
@@ -46,7 +50,7 @@ class Decimator:
             voltage_angle, current, angle = (pieces[:, -self._frames :, column] for column in self._flow)
             apparent, lag = readings.voltage[:, 0] * current, np.radians(voltage_angle - angle)
             frames[:, POWER], frames[:, REACTIVE_POWER] = apparent * np.cos(lag), apparent * np.sin(lag)
-        return self._means(frames).transpose(0, 2, 1).astype(np.float32, order="C")
+        return np.ascontiguousarray(self._means(whole).transpose(1, 0, 2))
 
     def as_phasors(self, trend: Floats) -> tuple[Floats, Signal]:
         """A stretch of trend as a PMU would report it, with the voltage as the reference for angles."""
@@ -61,16 +65,15 @@ class Decimator:
         values = np.column_stack(list(columns.values())).astype(np.float32)
         return values, Signal("phasor", self.rate_hz, nominal_hz, list(columns))
 
-    def _means(self, frames: NDArray[np.float64]) -> NDArray[np.float64]:
-        """Of what is not masked. A frame that two points share counts in part for each."""
+    def _means(self, frames: Floats) -> Floats:
+        """(N, B, 4) of (F, B, 4), leaving out what is masked."""
         if self.points == self._frames:
             return frames
         good = frames == frames
-        both = np.stack((np.where(good, frames, 0), good))
-        at = self._edge_frames
-        sums, counts = np.diff(both.cumsum(-1)[..., at] - (1 - self._edge_shares) * both[..., at])
-        means: NDArray[np.float64] = sums / np.where(counts > 1e-6, counts, np.nan)
-        return means
+        frames[~good] = 0
+        sums, weights = (sum(values[at] * share for at, share in self._taps) for values in (frames, good))
+        with np.errstate(invalid="ignore"):
+            return np.asarray(sums / weights)
 
 
 def medians(series: Floats) -> Floats:

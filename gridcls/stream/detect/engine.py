@@ -197,7 +197,7 @@ class Engine:
         # `measured` goes on with the hops of the next partition.
         for hop, (summary, readings, index, whole, score, trend) in zip(hops, measured, strict=False):
             source, segment, params = hop.source, hop.segment, hop.params
-            phases = params.meter.phases
+            phases, slow = params.meter.phases, params.trend.enabled
             if not segment.begun:
                 source.begin(segment, params)
             tracker = source.tracker
@@ -208,12 +208,10 @@ class Engine:
                 source.ended_at = segment.end
             fast: list[Announcement] = []
             if sample := source.watch_window(hop, whole, score, crowd, fast, params):
-                (source.slow.held if params.trend.enabled else report.samples).append(sample)
+                (source.slow.held if slow else report.samples).append(sample)
             if tracker.lifecycle.events or source.model_trigger.event:
                 source.report(hop, fast, params)
-            own, quiet = source.watch_trend(hop, trend, fast, params)
-            announcements += own
-            report.samples += quiet
+            announcements += source.watch_trend(hop, trend, fast, report.samples) if slow else fast
             source.health.windows += whole
             source.health.de_energised = tracker.voltage.dead
             source.health.blind_to = source.blindness.watch(summary, tracker.voltage, phases, params.hop_s)

@@ -79,7 +79,7 @@ class Source(Checkpointed):
     def ongoing(self, params: Parameters) -> list[str]:
         """The ids of the events that are open, or whose conditions still hold, at its newest sample."""
         fast = [event for event in self.events if event.published]
-        events = [] if self.tracked.triggered else self.slow.ongoing(fast)
+        events = [] if self.tracked.triggered else self.slow.events.ongoing(fast)
         return [event.id(self.health.source, params.of(self.tracked)) for event in events]
 
     def switch(self, hops: list[Hop], params: Parameters) -> Counter[str]:
@@ -181,7 +181,8 @@ class Source(Checkpointed):
         tracker, model_trigger, first = self.tracker, self.model_trigger, hop.end - params.window
         assert tracker  # made by `begin`
         events = tracker.lifecycle.events
-        if not whole or events or self.slow.events or tracker.voltage.dead or first < tracker.quiet_since:
+        disturbed = events or self.slow.events.going
+        if not whole or disturbed or tracker.voltage.dead or first < tracker.quiet_since:
             onset = events[0].onset if events else None
             if ended := model_trigger.disturbed(onset):
                 announcements.append(self._announcement(ended, hop, params))
@@ -216,25 +217,29 @@ class Source(Checkpointed):
             announcements.append(self._announcement(disturbance, hop, params))
 
     def watch_trend(
-        self, hop: Hop, reading: TrendReading | None, fast: list[Announcement], params: Parameters
-    ) -> tuple[list[Announcement], list[QuietWindow]]:
-        """Reads the hop on the slow time scale. Returns what to publish, given what the fast one announced."""
+        self, hop: Hop, reading: TrendReading | None, fast: list[Announcement], quiet: list[QuietWindow]
+    ) -> list[Announcement]:
+        """Reads the hop on the slow time scale. Returns what to publish, given what the fast one has."""
         assert self.tracker
-        slow, voltage, name = self.slow, self.tracker.voltage, self.health.source
+        slow, voltage, params = self.slow, self.tracker.voltage, hop.params
         live = voltage.settled or not (voltage.dead or voltage.range_pu()[1] < NO_FREQUENCY_PU)
-        found = slow.hop(reading, live, params) if reading else {}
-        if not (found or fast or slow.is_busy):
-            return fast, []
-        announcements = [slow.join(one, reading, name, params) for one in fast]
-        if reading and (found or hop.last):
-            announcements += slow.report(found, reading, hop.last, partial(self._excerpt, hop), name, params)
-        quiet = slow.tidy(params.slots.time_ns(hop.end), hop.last, self.events)
-        return announcements, quiet
+        found = slow.hop(reading, live, hop.last, params.trend) if reading else {}
+        if not (found or fast or slow.held or slow.events.is_busy):
+            return fast
+        events, name, now_ns = slow.events, self.health.source, params.slots.time_ns(hop.end)
+        announcements = [events.join(one, reading, name) for one in fast]
+        if reading and found:
+            announcements += events.report(
+                found, reading, hop.last, partial(self._excerpt, hop), name, params
+            )
+        quiet += slow.release(now_ns, hop.last)
+        events.tidy(now_ns, slow.excursions.current is not None, self.events)
+        return announcements
 
     def trim(self, params: Parameters) -> None:
         params = params.of(self.device)
         if self.tracked == self.device:
-            self.slow.trim(self.trend, params)
+            self.slow.trim(self.trend, params.trend)
         if segment := self.segment:
             needed = segment.read - params.history
             for disturbance in self.events if self.tracked == self.device else ():
@@ -252,7 +257,7 @@ class Source(Checkpointed):
 
     def _announcement(self, disturbance: Disturbance, hop: Hop, params: Parameters) -> Announcement:
         first = disturbance.published is None
-        if first and self.slow.covers(params.slots.time_ns(disturbance.start)):
+        if first and self.slow.events.covers(params.slots.time_ns(disturbance.start)):
             disturbance.overlaps = True
         if disturbance.window is None:
             window = hop.segment.anchored(disturbance.onset, hop.end, params.window)

@@ -132,7 +132,8 @@ def test_memory_stays_bounded_through_a_long_event_and_a_long_calm():
         engine.feed([rows(block, recording.at(second, second + 1))])
         sizes.append(len(wire.pack(compacted(engine.sources))))
     assert max(sizes) < 120_000
-    assert sizes[-1] <= 1.05 * sizes[300] < 20_000
+    assert min(sizes[-60:]) <= 1.05 * min(sizes[300:360]) < 22_000  # its samples and its trend
+    assert max(sizes[-60:]) <= 1.05 * max(sizes[300:360]) < 30_000  # and a quiet window that waits
 
 
 class Scripted:

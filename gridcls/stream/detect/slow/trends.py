@@ -15,7 +15,8 @@ from gridcls.stream.detect.segment import Segment
 from gridcls.wire import Checkpointed
 
 _BRIDGED_S = 5.0  # a trend goes on across a gap this short
-_SPARE_S = 8.0
+_SPARE_S = 16.0
+_POINTS_AT_ONCE = 16_384  # of windows, so that they stay in the cache
 
 
 class Trend(Checkpointed):
@@ -88,7 +89,8 @@ class TrendMeter:
             due = [
                 one for one in readings if one.end % every < points and one.end - length >= one.segment.first
             ]
-            if due:
-                spectra = band.spectra(np.array([one.segment.cut(one.end - length, one.end) for one in due]))
-                for reading, amplitudes, peaked in zip(due, *spectra, strict=True):
+            size = max(1, _POINTS_AT_ONCE // length)
+            for some in (due[first : first + size] for first in range(0, len(due), size)):
+                spectra = band.spectra(np.array([one.segment.cut(one.end - length, one.end) for one in some]))
+                for reading, amplitudes, peaked in zip(some, *spectra, strict=True):
                     reading.looks.append((number, amplitudes, peaked))
