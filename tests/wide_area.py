@@ -51,4 +51,6 @@ def recorded(path):
     sources = np.array(table["source"].to_pylist())
     time_ns = table["time"].to_numpy().astype("datetime64[ns]").astype(np.int64)
     values = np.column_stack([table[name].to_numpy() for name in channels]).astype(np.float32)
-    return channels, [Block(str(one), time_ns[sources == one], values[sources == one]) for one in np.unique(sources)]
+    return channels, [
+        Block(str(one), time_ns[sources == one], values[sources == one]) for one in np.unique(sources)
+    ]

@@ -74,7 +74,8 @@ def _differences(series: Floats) -> _Series:
     if len(good) < 2:
         return np.zeros(len(series) - 1)
     steps: _Series = np.diff(np.interp(np.arange(len(series)), good, series[good]))
-    return steps - steps.mean()
+    steps -= steps.mean()
+    return steps
 
 
 def _taper(count: int) -> _Series:

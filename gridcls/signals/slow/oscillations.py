@@ -12,17 +12,19 @@ from msgspec import field
 
 from gridcls.signals.samples import Floats
 from gridcls.signals.slow.modes import Mode, envelope, fit
-from gridcls.signals.slow.spectra import HISTORY_S, LOOKS_A_WINDOW, QUANTITIES, Band, bases, peaks
+from gridcls.signals.slow.spectra import LOOKS_A_WINDOW, QUANTITIES, Band, bases, peaks
 from gridcls.signals.slow.trend import FREQUENCY
 from gridcls.wire import Checkpointed
 
 _ABOVE_USUAL = 5.0  # in amplitude
 _MEMORY_S = 600.0
 _CYCLES, _SHORTEST_S = 7, 8.0
-# A mode is believed at once where it stands alone. Beside another, it has to last for so many looks.
-_CLEAR_SHARE, _PRESENT_SHARE, _LASTING_LOOKS = 0.8, 0.4, 10
+# A mode is believed at once where it stands alone. Beside another, it has to last for several spans.
+_CLEAR_SHARE, _PRESENT_SHARE, _LASTING_SPANS = 0.8, 0.4, 3
+_DOUBT_LOOKS = 3 * LOOKS_A_WINDOW
 # Every switching leaves a ringdown. One that is smaller than this, in each quantity, has to last too.
 _DECAYING, _RINGDOWNS = 0.01, (0.007, 0.005, 0.25)
+_DEAD_BEAT = 0.12  # gone within a few cycles, whatever its size
 _SWITCHED = 0.22  # a square wave's third harmonic is a third
 _DROPOUT = 0.5  # of the amplitude at which it picked up
 # Every forced oscillation grows for its first cycles, so damping is the median of several fits.
@@ -39,7 +41,7 @@ class Oscillation(Checkpointed):
     pickup: float
     seen: int  # the end of the last look that showed it
     looks: int = 0  # since it was first suspected
-    present: int = 0  # looks in a row in which its mode was
+    spans: int = 1  # how many a fit takes
     confirmed: bool = False
     onset: int = 0
     end: int = 0
@@ -66,8 +68,11 @@ class Oscillation(Checkpointed):
         ratio = _damping(self.dampings)
         return ratio if ratio >= 0 or len(self.dampings) >= (3 if final else _FEWEST_FITS) else None
 
+    def span(self, band: Band) -> int:
+        return self.spans * _span(self.hz, band)
+
     def kept_from(self, end: int, band: Band) -> int:
-        return max(self.first, end - _span(self.hz, band) - round(HISTORY_S * band.rate_hz))
+        return max(self.first, end - _LASTING_SPANS * _span(self.hz, band) - band.length)
 
 
 class Oscillations(Checkpointed):
@@ -80,7 +85,7 @@ class Oscillations(Checkpointed):
     def in_doubt(self) -> bool:
         """A suspect is being judged. One that lasts and is no oscillation is the source's new noise."""
         suspect = self.current
-        return suspect is not None and not suspect.confirmed and suspect.looks <= _LASTING_LOOKS + 2
+        return suspect is not None and not suspect.confirmed and suspect.looks <= _DOUBT_LOOKS
 
     def look(self, amplitudes: Floats, peaked: bool, cut: Cut, first: int, end: int, band: Band) -> None:
         """Takes the spectrum of the window that ends before `end`. The trend can be `cut` from `first` on."""
@@ -129,7 +134,7 @@ class Oscillations(Checkpointed):
             return None
         # Frequency compares best between sources. But a quantity that is only noisy must not hide another.
         current = self.current
-        turn = current.looks if current and not (current.present or current.confirmed) else 0
+        turn = current.looks if current and not current.confirmed else 0
         quantity = tripped[turn % len(tripped)]
         at = int((tops[quantity] * (ratios[quantity] > 1) * band.hz[1:-1]).argmax())
         return quantity, float(band.hz[at + 1]), float(pickups[quantity, at])
@@ -138,23 +143,17 @@ class Oscillations(Checkpointed):
         self, suspect: Oscillation, peak: tuple[int, float, float] | None, cut: Cut, end: int, band: Band
     ) -> None:
         if peak:
-            suspect.present *= abs(peak[1] - suspect.hz) < 1.5 * band.bin_hz
-            suspect.first = suspect.kept_from(end, band)
-            (suspect.quantity, suspect.hz, suspect.pickup), suspect.seen = peak, end
+            suspect.first, suspect.seen = suspect.kept_from(end, band), end
+            suspect.quantity, suspect.hz, suspect.pickup = peak
         elif end - suspect.seen > band.every:
             self.current = None
             return
-        mode = _present(suspect, suspect.quantity, suspect.hz, suspect.pickup, cut, end, band)
-        suspect.present = suspect.present + 1 if mode else 0
-        if not mode:
-            return
-        fades = mode.damping_ratio > _DECAYING and mode.early < _RINGDOWNS[suspect.quantity]
-        if (mode.share < _CLEAR_SHARE or fades) and suspect.present < _LASTING_LOOKS:
+        if not (mode := _verdict(suspect, cut, end, band)):
             return
         first = suspect.kept_from(end, band)
         amplitude = envelope(_series(suspect.quantity, cut(first, end)), band.rate_hz, mode.hz)
         level = max(0.4 * suspect.pickup, 0.1 * min(mode.early, mode.late))
-        below = np.flatnonzero(amplitude[: -_span(suspect.hz, band) // 2] < level)
+        below = np.flatnonzero(amplitude[: -suspect.span(band) // 2] < level)
         suspect.confirmed, suspect.onset = True, first + (int(below[-1]) + 1 if len(below) else 0)
         _note(suspect, mode, end, band)
 
@@ -171,7 +170,7 @@ class Oscillations(Checkpointed):
             own.quantity, own.pickup, mode = peak[0], peak[2], new
         if mode:
             _note(own, mode, end, band)
-        elif end - own.seen > _span(own.hz, band) + band.length:  # long enough for a fault to pass
+        elif end - own.seen > own.span(band) + band.length:  # long enough for a fault to pass
             own.over, self.current = True, None
 
 
@@ -188,7 +187,7 @@ def _present(
     own: Oscillation, quantity: int, hz: float, pickup: float, cut: Cut, end: int, band: Band
 ) -> Mode | None:
     """The mode near this frequency, if it has been there throughout the last cycles."""
-    if (first := end - _span(hz, band)) < own.kept_from(end, band):
+    if (first := end - own.spans * _span(hz, band)) < own.kept_from(end, band):
         return None
     mode = fit(_series(quantity, cut(first, end)), band.rate_hz, hz, band.bin_hz)
     switched = quantity != FREQUENCY and mode.harmonics > _SWITCHED
@@ -196,10 +195,24 @@ def _present(
     return mode if large and mode.share >= _PRESENT_SHARE and not switched else None
 
 
+def _verdict(suspect: Oscillation, cut: Cut, end: int, band: Band) -> Mode | None:
+    peak = (suspect.quantity, suspect.hz, suspect.pickup)
+    if (mode := _present(suspect, *peak, cut, end, band)) and mode.share >= _CLEAR_SHARE:
+        small = mode.early < _RINGDOWNS[suspect.quantity]
+        if mode.damping_ratio <= (_DECAYING if small else _DEAD_BEAT):
+            return mode
+    if suspect.looks < _DOUBT_LOOKS:
+        return None
+    suspect.spans = _LASTING_SPANS
+    mode = _present(suspect, *peak, cut, end, band)
+    suspect.spans = _LASTING_SPANS if mode else 1
+    return mode
+
+
 def _note(own: Oscillation, mode: Mode, end: int, band: Band) -> None:
     own.first = own.kept_from(end, band)
     own.hz = max(mode.hz, band.low_hz - band.bin_hz)
-    own.seen, own.end = end, end - _span(own.hz, band) // 4
+    own.seen, own.end = end, end - own.span(band) // 4
     if own.quantity < own.reported:
         own.reported, own.largest = own.quantity, []
     if mode.share >= _CLEAR_SHARE or len(own.largest) < _FEWEST_FITS:

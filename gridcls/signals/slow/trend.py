@@ -52,6 +52,10 @@ class Decimator:
             frames[:, POWER], frames[:, REACTIVE_POWER] = apparent * np.cos(lag), apparent * np.sin(lag)
         return np.ascontiguousarray(self._means(whole).transpose(1, 0, 2))
 
+    def gain(self, hz: float) -> float:
+        """How much of a sinusoid is left in the means."""
+        return float(np.sinc(hz / self.rate_hz) / np.sinc(hz * self.points / self._frames / self.rate_hz))
+
     def as_phasors(self, trend: Floats) -> tuple[Floats, Signal]:
         """A stretch of trend as a PMU would report it, with the voltage as the reference for angles."""
         frequency, voltage, power, reactive = trend.T

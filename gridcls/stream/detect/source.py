@@ -78,9 +78,10 @@ class Source(Checkpointed):
 
     def ongoing(self, params: Parameters) -> list[str]:
         """The ids of the events that are open, or whose conditions still hold, at its newest sample."""
+        if self.tracked.triggered:
+            return []
         fast = [event for event in self.events if event.published]
-        events = [] if self.tracked.triggered else self.slow.events.ongoing(fast)
-        return [event.id(self.health.source, params.of(self.tracked)) for event in events]
+        return self.slow.events.ongoing(fast, self.health.source, params.of(self.tracked))
 
     def switch(self, hops: list[Hop], params: Parameters) -> Counter[str]:
         """Ends the rows of the device that it was, before it takes those of `params`."""
@@ -181,8 +182,7 @@ class Source(Checkpointed):
         tracker, model_trigger, first = self.tracker, self.model_trigger, hop.end - params.window
         assert tracker  # made by `begin`
         events = tracker.lifecycle.events
-        disturbed = events or self.slow.events.going
-        if not whole or disturbed or tracker.voltage.dead or first < tracker.quiet_since:
+        if not whole or events or tracker.voltage.dead or first < tracker.quiet_since:
             onset = events[0].onset if events else None
             if ended := model_trigger.disturbed(onset):
                 announcements.append(self._announcement(ended, hop, params))
@@ -232,6 +232,8 @@ class Source(Checkpointed):
             announcements += events.report(
                 found, reading, hop.last, partial(self._excerpt, hop), name, params
             )
+        if events.going:
+            self.tracker.quiet_since = max(self.tracker.quiet_since, hop.end)
         quiet += slow.release(now_ns, hop.last)
         events.tidy(now_ns, slow.excursions.current is not None, self.events)
         return announcements

@@ -18,14 +18,20 @@ def times(length_s, rate=10):
 
 @pytest.mark.parametrize(
     ("kind", "rate", "nominal"),
-    [("phasor", 10, 60), ("phasor", 25, 50), ("phasor", 120, 60), ("waveform", 400, 50), ("waveform", 1000, 60)],
+    [
+        ("phasor", 10, 60),
+        ("phasor", 25, 50),
+        ("phasor", 120, 60),
+        ("waveform", 400, 50),
+        ("waveform", 1000, 60),
+    ],
 )
 def test_the_smallest_real_loss_is_found_after_15_s_and_its_capture_holds_the_nadir(kind, rate, nominal):
     recording = Recording(40, kind, rate, nominal)
     recording.frequency += 0.01 + loss(recording.seconds - 15)
     result = found(recording)
     (event,) = result.events
-    assert (event.name, event.state, event.severity) == ("frequency_drop", "closed", "info")
+    assert (event.name, event.state, event.severity) == ("frequency_drop", "closed", "warning")
     assert seconds(event.start_ns) == pytest.approx(15, abs=0.7)
     assert event.measures["change_hz"] == pytest.approx(-0.027, abs=0.002)
     assert event.measures["frequency_hz"] == pytest.approx(nominal - 0.017, abs=0.002)
@@ -89,7 +95,10 @@ def test_a_step_of_current_that_proves_to_be_a_loss_is_renamed():
     recording.current[recording.at(20, 60)] = 1.5
     recording.frequency += loss(recording.seconds - 20)
     result = found(recording)
-    assert [f.event.name for f in result.findings if f.event.state == "closed"] == ["unknown", "frequency_drop"]
+    assert [f.event.name for f in result.findings if f.event.state == "closed"] == [
+        "unknown",
+        "frequency_drop",
+    ]
     assert result.names == ["frequency_drop"]
 
 

@@ -34,7 +34,8 @@ def condition(found: Found) -> str:
 
 class SlowEvent(Checkpointed):
     finder: int | None  # None once that is done with it, and only a joined event goes on
-    named: Disturbance  # has its id, window and the model's name: the fast event that it began as, if any
+    id: str
+    named: Disturbance  # has its window and the model's name: the fast event that it began as, if any
     condition: str
     trace: dict[str, Any]
     start_ns: int
@@ -96,7 +97,8 @@ class SlowEvent(Checkpointed):
                 "settled_hz": round(nominal_hz + found.settled, 4),
             }
             return [math.log(abs(found.change), 1.5) // 1]
-        self.measures = {"oscillating": QUANTITIES[found.reported], "amplitude": round(found.amplitude, 5)}
+        amplitude = found.amplitude / params.trend.decimator.gain(found.mode_hz)
+        self.measures = {"oscillating": QUANTITIES[found.reported], "amplitude": round(amplitude, 5)}
         size = [found.reported, math.log2(found.amplitude) // 1]
         if params.signal.sample_rate_hz >= _UNALIASED_RATE_HZ:
             self.measures["mode_hz"] = round(found.mode_hz, 3)
@@ -115,7 +117,7 @@ class SlowEvent(Checkpointed):
         last = parts[-1].state if parts and parts[-1].end_ns >= self.end_ns else self.state
         state: State = "capped" if "capped" in states else "open" if "open" in states else last
         return Event(
-            id=self.named.id(source, params),
+            id=self.id,
             source=source,
             start_ns=self.start_ns,
             end_ns=end_ns,

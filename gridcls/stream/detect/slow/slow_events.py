@@ -12,7 +12,7 @@ from msgspec import field, structs
 
 from gridcls.records import Event
 from gridcls.signals.rules import FREQUENCY_CLASSES
-from gridcls.signals.samples import SECOND
+from gridcls.signals.samples import SECOND, stable_id
 from gridcls.signals.slow.excursions import Excursion
 from gridcls.signals.slow.oscillations import Oscillation
 from gridcls.stream.detect.announcement import Announcement
@@ -47,10 +47,11 @@ class SlowEvents(Checkpointed):
         """Whether something that starts then overlaps a slow event."""
         return start_ns < self.slow_until_ns or any(event.finder is not None for event in self.going)
 
-    def ongoing(self, fast: list[Disturbance]) -> list[Disturbance]:
-        """Those whose ids stand for what goes on now, given the fast events that do."""
+    def ongoing(self, fast: list[Disturbance], source: str, params: Parameters) -> list[str]:
+        """The ids of what goes on now, given the fast events that do."""
         joined = {onset for event in self.going for onset in event.joined}
-        return [*(one for one in fast if one.onset not in joined), *(event.named for event in self.going)]
+        alone = [one.id(source, params) for one in fast if one.onset not in joined]
+        return [*alone, *(event.id for event in self.going)]
 
     def join(self, fast: Announcement, reading: TrendReading | None, source: str) -> Announcement:
         """What to publish in place of a fast event: itself, or the slow event that it is part of."""
@@ -91,7 +92,7 @@ class SlowEvents(Checkpointed):
                     continue
                 if isinstance(one, Oscillation) and self._is_part_of_another(one, params):
                     continue
-                event = self._open(finder, one, reading, excerpt, params)
+                event = self._open(finder, one, reading, excerpt, source, params)
                 first = not event.joined
             if event.update(one, reading.end, last, params):
                 announcements.append(event.announce(first, reading, source, params))
@@ -131,25 +132,34 @@ class SlowEvents(Checkpointed):
             return True
         modes = (event.measures.get("mode_hz") for event in self.going if event.finder is not None)
         ratios = [oscillation.mode_hz / hertz for hertz in modes if hertz]
-        return any(abs(ratio - order) < _SAME_MODE for ratio in ratios for order in (1, 2, 3))
+        if any(abs(ratio - order) < _SAME_MODE for ratio in ratios for order in (1, 2, 3)):
+            oscillation.onset = oscillation.end  # should it outlast the other, it is an event from there on
+        return oscillation.onset >= oscillation.end
 
     def _open(
-        self, finder: int, one: Found, reading: TrendReading, excerpt: Excerpt, params: Parameters
+        self,
+        finder: int,
+        one: Found,
+        reading: TrendReading,
+        excerpt: Excerpt,
+        source: str,
+        params: Parameters,
     ) -> SlowEvent:
         meter = params.trend
         kept = max(
             reading.segment.first, one.first if isinstance(one, Oscillation) else reading.end - meter.history
         )
-        # One that outlasts the event that it was part of begins where its trend does.
         first = max(one.onset, kept)
         onset = meter.slot(first)
         named = self.suspected if self.suspected and self.suspected.onset == onset else excerpt(onset)
         start_ns, capture_from = params.slots.time_ns(onset), first - round(_CAPTURE_LEAD_S * meter.rate_hz)
-        event = SlowEvent(finder, named, condition(one), dict(named.trace), start_ns, max(capture_from, kept))
+        # A fault at the very same moment is another event.
+        own_id, trace = stable_id("e", f"{finder}:{source}", start_ns), dict(named.trace)
+        event = SlowEvent(finder, own_id, named, condition(one), trace, start_ns, max(capture_from, kept))
         if self.recent and event.is_same(self.recent[1], False):
             (event.named, fast), self.recent = self.recent, None
             event.join(event.named.onset, fast)
-            event.trace = dict(fast.trace)
+            event.id, event.trace = fast.id, dict(fast.trace)
             event.start_ns = fast.start_ns if fast.start_ns <= start_ns + SAME_ONSET_NS else start_ns
         elif start_ns < self.fast_until_ns or self.covers(start_ns):
             event.trace["overlaps"] = True
