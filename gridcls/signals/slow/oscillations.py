@@ -22,7 +22,7 @@ _CYCLES, _SHORTEST_S = 7, 8.0
 # A mode is believed at once where it stands alone. Beside another, it has to last for several spans.
 _CLEAR_SHARE, _PRESENT_SHARE, _LASTING_SPANS = 0.8, 0.4, 3
 _DOUBT_LOOKS = 3 * LOOKS_A_WINDOW
-# Every switching leaves a ringdown. One that is smaller than this, in each quantity, has to last too.
+# Every switching leaves a ringdown. One smaller than this, in each quantity, is no event.
 _DECAYING, _RINGDOWNS = 0.01, (0.007, 0.005, 0.25)
 _DEAD_BEAT = 0.12  # gone within a few cycles, whatever its size
 _SWITCHED = 0.22  # a square wave's third harmonic is a third
@@ -136,7 +136,7 @@ class Oscillations(Checkpointed):
         current = self.current
         turn = current.looks if current and not current.confirmed else 0
         quantity = tripped[turn % len(tripped)]
-        at = int((tops[quantity] * (ratios[quantity] > 1) * band.hz[1:-1]).argmax())
+        at = int(ratios[quantity].argmax())
         return quantity, float(band.hz[at + 1]), float(pickups[quantity, at])
 
     def _judge(
@@ -196,17 +196,15 @@ def _present(
 
 
 def _verdict(suspect: Oscillation, cut: Cut, end: int, band: Band) -> Mode | None:
-    peak = (suspect.quantity, suspect.hz, suspect.pickup)
-    if (mode := _present(suspect, *peak, cut, end, band)) and mode.share >= _CLEAR_SHARE:
-        small = mode.early < _RINGDOWNS[suspect.quantity]
-        if mode.damping_ratio <= (_DECAYING if small else _DEAD_BEAT):
-            return mode
-    if suspect.looks < _DOUBT_LOOKS:
-        return None
-    suspect.spans = _LASTING_SPANS
-    mode = _present(suspect, *peak, cut, end, band)
-    suspect.spans = _LASTING_SPANS if mode else 1
-    return mode
+    lasting = [(_LASTING_SPANS, _PRESENT_SHARE)] * (suspect.looks >= _DOUBT_LOOKS)
+    for spans, share in [(1, _CLEAR_SHARE), *lasting]:
+        suspect.spans = spans
+        mode = _present(suspect, suspect.quantity, suspect.hz, suspect.pickup, cut, end, band)
+        if mode and mode.share >= share:
+            small = mode.early < _RINGDOWNS[suspect.quantity]
+            if mode.damping_ratio <= (_DECAYING if small else _DEAD_BEAT):
+                return mode
+    return None
 
 
 def _note(own: Oscillation, mode: Mode, end: int, band: Band) -> None:

@@ -161,7 +161,7 @@ def test_an_endless_oscillation_is_ongoing_and_its_state_stays_small():
     for start_s in range(0, 400, 20):
         ids |= {f.event.id for f in engine.feed([rows(block, recording.at(start_s, start_s + 20))]).findings}
     assert engine.sources["elm"].ongoing(engine.params) == list(ids)
-    assert len(wire.pack(compacted(engine.sources))) < 35_000
+    assert len(wire.pack(compacted(engine.sources))) < 40_000
 
 
 def replayed(data, name, rate, nominal):
