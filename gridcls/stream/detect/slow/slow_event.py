@@ -104,7 +104,7 @@ class SlowEvent(Checkpointed):
             self.measures["mode_hz"] = round(found.mode_hz, 3)
             if (damping := found.damping_ratio(final)) is not None:
                 damping = self.measures["damping_ratio"] = round(damping, 4) + 0.0
-                size.append(damping < params.settings.metrics.severity.critical_below_damping)
+                size.append(float(damping < params.settings.metrics.severity.critical_below_damping))
         return size
 
     def _event(self, source: str, params: Parameters) -> Event:
