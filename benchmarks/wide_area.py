@@ -1,4 +1,4 @@
-"""Measures the slow time scale: on real recordings, on losses and oscillations added to real noise, and in calm.
+"""Measures the slow time scale: on real recordings, on events added to real noise, and in calm.
 
 python -m benchmarks.wide_area recordings losses oscillations restarts day
 """
@@ -69,9 +69,8 @@ def recordings(data, _):
         result = run(settings_for(rate, 50, channels), *blocks)
         print(f"{name}: {dict(Counter(result.names))}")
         for event in (event for event in result.events if event.conditions):
-            print(
-                f"  {iso(event.start_ns)[11:19]} to {iso(event.end_ns)[11:19]} {event.conditions} {event.measures}"
-            )
+            span = f"{iso(event.start_ns)[11:19]} to {iso(event.end_ns)[11:19]}"
+            print(f"  {span} {event.conditions} {event.measures}")
 
 
 def losses(data, options):
@@ -92,7 +91,7 @@ def losses(data, options):
             drops = [event for event in events if event.name == "frequency_drop" and count[event.source] == 1]
             near = sum(abs(event.measures["change_hz"] - truth[event.source]) < 0.01 for event in drops)
             print(
-                f"  {name:15} {shape[0] * 1e3:3.0f} mHz, {shape[1] * 1e3:2.0f} in 4 s: {len(drops):4} {near:4}"
+                f"  {name:15} {shape[0] * 1e3:3.0f} mHz, {shape[1] * 1e3:2.0f} in 4 s: {len(drops)}, {near}"
             )
 
 
@@ -128,9 +127,7 @@ def restarts(data, _):
     ]
     blocks = [frequency_only(50 + piece, RATE, str(number)) for number, piece in enumerate(pieces)]
     events = run(settings_for(RATE, 50), *blocks).events
-    print(
-        f"{len(blocks)} starts in the ambient recording, of up to 4 minutes: {dict(Counter(e.name for e in events))}"
-    )
+    print(f"{len(blocks)} starts in ambient, for up to 4 minutes: {dict(Counter(e.name for e in events))}")
 
 
 def day(data, options):
