@@ -29,7 +29,10 @@ _COMMANDS = """# Command reference
 
 - Every command takes `--config` and `--help`. With `--json`, standard output holds only JSON.
 - Progress and logs go to standard error. A mistake gives a message with the remedy, and a non-zero exit.
-- Times are ISO-8601 in UTC. An event's id may be shortened to any start that is unique.
+- Times are shown in `display.time_zone`, with their offset. JSON, exported files and logs are in UTC.
+- `--since` and `--until` take ISO-8601, an age (`90m`, `12h`, `3d`, `2w`), `now`, `today`, `yesterday` or a
+  weekday, and a time of day alone or after a day (`'yesterday 18:00'`). A day is its 00:00 in that zone.
+- An event's id starts with `e` and an incident's with `i`. Any unique start of one will do.
 
 This page is written by `python -m tools.reference`.
 """

@@ -11,7 +11,7 @@ import typer
 from gridcls.cli.common import ConfigPath, out, plain
 from gridcls.config.load import DEFAULT_PATH, load
 from gridcls.errors import UserError
-from gridcls.signals.samples import iso
+from gridcls.reports import times
 from gridcls.store import backup as backups
 from gridcls.store import restore_gap
 from gridcls.store.database import Store
@@ -59,9 +59,10 @@ def _put_back(folder: Path, config: Path) -> None:
     if not config.exists():
         shutil.copyfile(folder / backups.CONFIG, config)
         out.print(plain(f"Wrote {config} from the backup. It holds no password."), soft_wrap=True)
-    state = load(config).store.path
+    settings = load(config)
+    state = settings.store.path
     backups.restore(folder, state)
-    since = f"{iso(contents.began_at)[:19]}Z"
+    since = times.moment(contents.began_at, settings.display.time_zone, "seconds")
     out.print(plain(f"Restored {state} as of {since}."), soft_wrap=True)
     out.print(
         "It lacks the events, labels and models that came later. Replay any recordings since then again.",

@@ -12,13 +12,13 @@ from gridcls.config.load import DEFAULT_PATH
 from gridcls.errors import UserError
 from gridcls.labeling import exporting
 from gridcls.records import Event
-from gridcls.reports import event_text, event_trace
+from gridcls.reports import event_text, event_trace, times
 from gridcls.store import captures, events
 from gridcls.store.database import Store
 
 app = typer.Typer(help="List, filter and export events, or trace one.")
 
-_HEADINGS = ["id", "start (UTC)", "source", "class", "by", "label", "measures"]
+_HEADINGS = ["id", "incident", "start ({zone})", "source", "class", "by", "label", "measures"]
 
 
 @app.callback(invoke_without_command=True)
@@ -30,6 +30,7 @@ def list_events(
     since: listing.Since = None,
     until: listing.Until = None,
     zone: Zone = None,
+    label: listing.Label = None,
     labelled: listing.Labelled = None,
     limit: listing.Limit = None,
     as_json: JsonFlag = False,
@@ -42,13 +43,14 @@ def list_events(
     if context.invoked_subcommand:
         return
     form = listing.form(as_json, as_csv, output)
-    wanted = events.Filter(
-        source, name, incident, listing.time(since, zone), listing.time(until, zone), labelled
-    )
     with Store(settings_for(context, config)) as store:
+        shown_in = store.settings.display.time_zone
+        period = times.period(since, until, zone or shown_in)
+        wanted = events.Filter(source, name, listing.incident_id(store, incident), *period, labelled, label)
         if form == "table":
             found = events.select(store, wanted, limit or listing.TABLE_ROWS + 1)
-            listing.print_newest("event", _HEADINGS, map(_cells, found), limit)
+            headings = [one.format(zone=shown_in) for one in _HEADINGS]
+            listing.print_newest("event", headings, (_cells(one, shown_in) for one in found), limit)
         else:
             objects = (event.to_json() for event in events.select(store, wanted, limit))
             listing.export(objects, form, exporting.EVENT_COLUMNS, output, force)
@@ -88,13 +90,14 @@ def capture(
     err.print(plain(f"Wrote {len(samples.values)} samples to {file}."), soft_wrap=True)
 
 
-def _cells(event: Event) -> list[str]:
+def _cells(event: Event, zone: str) -> list[str]:
     by = f"model {event.confidence:.0%}" if event.decided_by == "model" else event.decided_by
     state = "" if event.state == "closed" else f" ({event.state})"
     measures = event_text.measures(event.measures) + state
     return [
         event.id,
-        event_text.moment(event.start_ns),
+        event.incident or "",
+        times.moment(event.start_ns, zone),
         event.source,
         event.name,
         by,

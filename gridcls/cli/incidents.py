@@ -10,7 +10,7 @@ from gridcls.cli.options import Force, Output, Zone, settings_for
 from gridcls.config.load import DEFAULT_PATH
 from gridcls.labeling import exporting
 from gridcls.records import Incident
-from gridcls.reports import event_text, incident_report
+from gridcls.reports import event_text, incident_report, times
 from gridcls.signals.samples import SECOND
 from gridcls.store import events, incidents
 from gridcls.store.database import Store
@@ -18,7 +18,7 @@ from gridcls.store.database import Store
 app = typer.Typer(help="List, filter and export incidents, or show one.")
 
 IncidentId = Annotated[str, typer.Argument(metavar="ID", help="An incident's id, or the start of one.")]
-_HEADINGS = ["id", "start (UTC)", "class", "severity", "sources", "worst source", "label", "measures"]
+_HEADINGS = ["id", "start ({zone})", "class", "severity", "sources", "worst source", "label", "measures"]
 _SOURCE_HEADINGS = ["", "source", "event", "after", "class", "severity", "measures"]
 
 
@@ -31,6 +31,7 @@ def list_incidents(
     since: listing.Since = None,
     until: listing.Until = None,
     zone: Zone = None,
+    label: listing.Label = None,
     labelled: listing.Labelled = None,
     limit: listing.Limit = None,
     as_json: JsonFlag = False,
@@ -43,13 +44,14 @@ def list_incidents(
     if context.invoked_subcommand:
         return
     form = listing.form(as_json, as_csv, output)
-    wanted = events.Filter(
-        source, name, incident, listing.time(since, zone), listing.time(until, zone), labelled
-    )
     with Store(settings_for(context, config)) as store:
+        shown_in = store.settings.display.time_zone
+        period = times.period(since, until, zone or shown_in)
+        wanted = events.Filter(source, name, listing.incident_id(store, incident), *period, labelled, label)
         if form == "table":
             found = incidents.select(store, wanted, limit or listing.TABLE_ROWS + 1)
-            listing.print_newest("incident", _HEADINGS, map(_cells, found), limit)
+            headings = [one.format(zone=shown_in) for one in _HEADINGS]
+            listing.print_newest("incident", headings, (_cells(one, shown_in) for one in found), limit)
         else:
             objects = (one.to_json() for one in incidents.select(store, wanted, limit))
             listing.export(objects, form, exporting.INCIDENT_COLUMNS, output, force)
@@ -80,9 +82,9 @@ def show(
     listing.print_table(_SOURCE_HEADINGS, rows)
 
 
-def _cells(incident: Incident) -> list[str]:
+def _cells(incident: Incident, zone: str) -> list[str]:
     return [
-        *(incident.id, event_text.moment(incident.start_ns), incident.name, incident.severity),
+        *(incident.id, times.moment(incident.start_ns, zone), incident.name, incident.severity),
         *(str(len(incident.ranked)), incident.ranked[0].source, incident.label or ""),
         event_text.measures(incident.measures) + " (open)" * (incident.state == "open"),
     ]

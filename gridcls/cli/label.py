@@ -15,6 +15,7 @@ from gridcls.config.load import DEFAULT_PATH
 from gridcls.errors import UserError
 from gridcls.labeling import exporting, importing, labels
 from gridcls.records import Subject
+from gridcls.reports import times
 from gridcls.signals.samples import SECOND, iso
 from gridcls.store import captures, events, incidents
 from gridcls.store.database import Store
@@ -132,7 +133,10 @@ def import_labels(
         cut = partial(cut_spans, data)
     with Store(settings) as store:
         outcome = importing.import_spans(store, spans, tolerance_ns, _who(context, who), cut)
-    (_print_outcome_json if as_json else _print_outcome)(outcome)
+    if as_json:
+        _print_outcome_json(outcome)
+    else:
+        _print_outcome(outcome, settings.display.time_zone)
     if spans and len(outcome.unmatched) == len(spans):
         raise UserError(
             "No row matched anything. Check the source names and --time-zone, widen --tolerance, "
@@ -195,13 +199,13 @@ def _subjects(store: Store, start_of_id: str, whole_incident: bool) -> list[Subj
     return list(events.select(store, events.Filter(incident=event.incident))) if whole_incident else [event]
 
 
-def _print_outcome(outcome: importing.ImportResult) -> None:
+def _print_outcome(outcome: importing.ImportResult, zone: str) -> None:
     out.print(
         f"Labels added: {outcome.added}. Already there: {outcome.unchanged}. "
         f"Matched nothing: {len(outcome.unmatched)}."
     )
     for span, reason in outcome.unmatched:
-        row = f"  {span.source or 'any source'}  {iso(span.start_ns)}  {span.label}: {reason}"
+        row = f"  {span.source or 'any source'}  {times.moment(span.start_ns, zone)}  {span.label}: {reason}"
         out.print(one_line(row), soft_wrap=True)
     if outcome.corrected:
         out.print(f"Left as an operator has corrected them since: {outcome.corrected}.")

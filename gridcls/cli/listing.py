@@ -11,6 +11,8 @@ from rich.cells import cell_len, set_cell_size
 from gridcls.cli.common import err, out
 from gridcls.errors import UserError
 from gridcls.labeling import exporting
+from gridcls.store import ids
+from gridcls.store.database import Store
 from gridcls.text import one_line
 
 TABLE_ROWS = 50
@@ -18,10 +20,12 @@ TABLE_ROWS = 50
 Source = Annotated[str | None, typer.Option(help="Only at this source.")]
 Class = Annotated[str | None, typer.Option("--class", help="Only those the system calls this.")]
 OfIncident = Annotated[str | None, typer.Option(help="Only of this incident.")]
-Since = Annotated[str | None, typer.Option(metavar="TIME", help="Only from this onset on.")]
-Until = Annotated[
-    str | None, typer.Option(metavar="TIME", help="Only up to this onset. A date is its 00:00.")
+Since = Annotated[
+    str | None,
+    typer.Option(metavar="TIME", help="Only from this onset on, such as 12h, yesterday or 2026-03-01."),
 ]
+Until = Annotated[str | None, typer.Option(metavar="TIME", help="Only up to this onset. A day is its 00:00.")]
+Label = Annotated[str | None, typer.Option(metavar="CLASS", help="Only those that an operator calls this.")]
 Labelled = Annotated[
     bool | None, typer.Option("--labelled/--unlabelled", help="Only with, or without, an operator's class.")
 ]
@@ -41,12 +45,11 @@ def form(as_json: bool, as_csv: bool, output: Path | None) -> Form:
     return "json" if as_json else "csv" if as_csv else "table"
 
 
-def time(text: str | None, zone: str | None) -> int | None:
-    if text is None:
-        return None
-    from gridcls.readers.files.label_files import parse_time  # the readers are slow to import
-
-    return parse_time(text, zone or "UTC")
+def incident_id(store: Store, given: str | None) -> str | None:
+    """For --incident. An id that is not stored matches nothing, as any other filter would."""
+    if given and (ids.incidents(store, given) or ids.events(store, given)):
+        return ids.incident(store, given)
+    return given
 
 
 def export(

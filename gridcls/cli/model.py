@@ -1,5 +1,6 @@
 """`gridcls model`: the versions, their reports, and the choice among them."""
 
+from functools import partial
 from typing import Annotated, Any
 
 import typer
@@ -11,6 +12,7 @@ from gridcls.config.roles import Kind
 from gridcls.errors import UserError
 from gridcls.labeling.labels import operator
 from gridcls.labeling.learning.model_report import describe, summary
+from gridcls.reports import times
 from gridcls.store import activations, versions
 from gridcls.store.database import Store
 
@@ -42,9 +44,9 @@ def list_versions(
         headings = "version", *["signal"] * mixed, "kind", "status", "created", "parent", "classes"
         table = Table(*headings, box=None, pad_edge=False)
         for row in rows:
-            when, classes = _when(row["created"]), str(len(row["classes"]))
+            when = times.moment(row["created"], store.settings.display.time_zone, "seconds")
             names = row["id"], *[row["signal_kind"]] * mixed, _KINDS[row["kind"]]
-            table.add_row(*names, _status(row), when, row["parent"] or "", classes)
+            table.add_row(*names, _status(row), when, row["parent"] or "", str(len(row["classes"])))
         out.print(table)
     else:
         out.print(_NONE_YET)
@@ -71,14 +73,15 @@ def show(
             print_json(report)
         else:
             out.print("\n" * (report is not reports[0]), end="")
-            _print_report(report, mixed)
+            _print_report(report, mixed, store.settings.display.time_zone)
 
 
-def _print_report(report: dict[str, Any], name_the_kind: bool) -> None:
+def _print_report(report: dict[str, Any], name_the_kind: bool, zone: str) -> None:
+    when = partial(times.moment, zone=zone, to="seconds")
     origin = f" of {report['parent']}" if report["parent"] else ""
     origin += f" for {report['signal_kind']} sources" * name_the_kind
     out.print(
-        f"{report['id']}: {_KINDS[report['kind']]}{origin}, {_status(report)}, {_when(report['created'])}"
+        f"{report['id']}: {_KINDS[report['kind']]}{origin}, {_status(report)}, {when(report['created'])}"
     )
     out.print(plain(report["reason"]))
     _section("What changed", report["changes"])
@@ -87,7 +90,7 @@ def _print_report(report: dict[str, Any], name_the_kind: bool) -> None:
     )
     _recall(report)
     _confusion(report["confusion"])
-    _section("Activated", [f"{_when(a['at'])} by {a['who']} ({a['how']})" for a in report["activations"]])
+    _section("Activated", [f"{when(a['at'])} by {a['who']} ({a['how']})" for a in report["activations"]])
 
 
 @app.command()
@@ -137,10 +140,6 @@ def _kind_to_roll_back(store: Store, to: str | None) -> Kind | None:
 def _status(row: dict[str, Any]) -> str:
     status = "active" if row["active"] else {"promoted": "replaced"}.get(row["status"], row["status"])
     return f"{status} (pruned)" if row["pruned"] else str(status)
-
-
-def _when(moment: str) -> str:
-    return f"{moment[:19]}Z"
 
 
 def _section(title: str, lines: list[str]) -> None:

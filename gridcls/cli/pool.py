@@ -9,6 +9,7 @@ from rich.table import Table
 from gridcls.cli.common import ConfigPath, JsonFlag, KindOption, counted, out, plain, print_json
 from gridcls.config.load import DEFAULT_PATH, load
 from gridcls.config.roles import Kind
+from gridcls.reports import times
 from gridcls.signals.samples import iso
 from gridcls.store import pool
 from gridcls.store.database import Store
@@ -70,7 +71,14 @@ def list_windows(
         if as_json:
             print_json(row | {"signal_kind": own_kind})
         else:
-            table.add_row(*map(plain, (row | {"start": f"{start[:19]}Z"}).values()))
+            table.add_row(
+                *map(
+                    plain,
+                    (
+                        row | {"start": times.moment(start, store.settings.display.time_zone, "seconds")}
+                    ).values(),
+                )
+            )
     if not as_json:
         out.print(table if entries else "No window in the pool matches.")
 

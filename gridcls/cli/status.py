@@ -8,7 +8,7 @@ from rich.table import Table
 from gridcls.cli.common import ConfigPath, JsonFlag, counted, out, plain, print_json
 from gridcls.config.load import DEFAULT_PATH, load
 from gridcls.labeling.learning.scores import interval
-from gridcls.reports import event_text
+from gridcls.reports import event_text, times
 from gridcls.reports.status import gather
 from gridcls.store.database import Store
 
@@ -34,7 +34,7 @@ def status(
         summary.add_row(name, plain(text))
     out.print(summary)
     if facts["sources"]:
-        _print_sources(facts["sources"], every_source)
+        _print_sources(facts["sources"], every_source, store.settings.display.time_zone)
 
 
 def _lines(facts: dict[str, Any]) -> dict[str, str]:
@@ -87,7 +87,7 @@ def _daemon(daemon: dict[str, Any] | None) -> str:
     return f"running, with a lag of {counted(daemon['lag_messages'], 'message')}{refused}"
 
 
-def _print_sources(sources: list[dict[str, Any]], every_source: bool) -> None:
+def _print_sources(sources: list[dict[str, Any]], every_source: bool, zone: str) -> None:
     worst_first = sorted(
         sources, key=lambda own: (own["state"] in ("ok", "retired"), -sum(own["problems"].values()))
     )
@@ -96,7 +96,7 @@ def _print_sources(sources: list[dict[str, Any]], every_source: bool) -> None:
     for name in ("source", "state", *["signal"] * mixed, "last sample", "samples", "bad data"):
         table.add_column(name, overflow="fold")
     for own in worst_first if every_source else worst_first[:_SHOWN_SOURCES]:
-        last = own["last_sample"][:19] + "Z" if own["last_sample"] else ""
+        last = times.moment(own["last_sample"], zone, "seconds") if own["last_sample"] else ""
         about = plain(own["source"]), own["state"], *[_signal(own)] * mixed
         table.add_row(*about, last, f"{own['samples']:,}", _counts(own["problems"]))
     out.print()

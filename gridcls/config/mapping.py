@@ -2,10 +2,10 @@
 
 import re
 from typing import Annotated, Literal, Self
-from zoneinfo import ZoneInfo
 
 from pydantic import Field, field_validator, model_validator
 
+from gridcls.config.display import known_zone
 from gridcls.config.section import Section
 
 DateOrder = Literal["dmy", "mdy"]
@@ -66,10 +66,7 @@ class Input(Section):
     @field_validator("time_zone")
     @classmethod
     def _zone_exists(cls, zone: str | None) -> str | None:
-        try:
-            return zone and ZoneInfo(zone).key
-        except (KeyError, ValueError, OSError):
-            raise ValueError("no such zone: give an IANA name such as America/Chicago") from None
+        return zone and known_zone(zone)
 
     @field_validator("encoding")
     @classmethod

@@ -19,6 +19,7 @@ from gridcls.config.detection import (
     SourceSettings,
     Window,
 )
+from gridcls.config.display import Display
 from gridcls.config.kafka import Kafka
 from gridcls.config.learning import Learning
 from gridcls.config.mapping import Input
@@ -69,6 +70,7 @@ class Settings(Section):
     avro: Avro = Avro()
     metrics: Metrics = Metrics()
     web: Web = Web()
+    display: Display = Display()
     store: Storage = Storage()
     limits: Limits = Limits()
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from gridcls.records import Guess, Subject
 from gridcls.reports.terminal_plot import Timeline
-from gridcls.signals.samples import SECOND, iso
+from gridcls.signals.samples import SECOND
 from gridcls.store.captures import StoredCapture
 from gridcls.text import one_line
 
@@ -30,10 +30,6 @@ _MEASURES = {
     "lockout": "locked out",
     "changed": "step in {}",
 }
-
-
-def moment(time_ns: int) -> str:
-    return iso(time_ns)[:23] + "Z"
 
 
 def signal(kind: str, rate_hz: float, nominal_hz: float | None) -> str:

@@ -1,6 +1,7 @@
 """Traces an event to its samples, offsets, config, model version and labels."""
 
 import dataclasses
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from rich.text import Text
 
 from gridcls.errors import UserError
 from gridcls.records import Event
-from gridcls.reports import event_text, terminal_plot
+from gridcls.reports import event_text, terminal_plot, times
 from gridcls.reports.channel_groups import channel_groups
 from gridcls.signals.samples import iso
 from gridcls.store import captures, events, labels, versions
@@ -60,30 +61,33 @@ def report(store: Store, event: Event, width: int) -> Group:
     table = Table.grid(padding=(0, 2))
     table.add_column(style="dim", no_wrap=True)
     table.add_column(overflow="fold")
-    for name, lines in _facts(event, trace(store, event)).items():
+    for name, lines in _facts(event, trace(store, event), store.settings.display.time_zone).items():
         if lines := [line for line in lines if line]:
             table.add_row(name, Text("\n".join(map(one_line, lines))))
     return Group(heading, *drawn, table)
 
 
-def _facts(event: Event, found: dict[str, Any]) -> dict[str, list[str]]:
+def _facts(event: Event, found: dict[str, Any], zone: str) -> dict[str, list[str]]:
+    when = partial(times.moment, zone=zone)
     origin, guess, capture = event.trace, event.guess, found["capture"]
     version, others = found["model_version"], found["incident_events"]
     return {
-        "start": [found["start"]],
-        "end": [f"{found['end']} ({event.state})" if found["end"] else "still open"],
+        "start": [when(event.start_ns)],
+        "end": [f"{when(event.end_ns)} ({event.state})" if found["end"] else "still open"],
         "class": [f"{event.name}, decided by the {event.decided_by}, confidence {event.confidence:.2f}"],
         "rule": [", ".join(event.conditions) or "none passed its limit"],
         "severity": [event.severity],
         "measures": [event_text.measures(event.measures)],
         "model": [
             f"{event.model or 'none was active'}",
-            f"made {version['created'][:19]}Z, weights SHA-256 {version['sha256'][:16]}" if version else "",
+            f"made {when(version['created'], to='seconds')}, weights SHA-256 {version['sha256'][:16]}"
+            if version
+            else "",
         ],
         "guess": [f"{event_text.guessed(guess)} (novelty {guess.novelty:.2f})"] if guess else [],
         "experts": [event_text.shares(guess.experts, len(guess.experts))] if guess else [],
         "samples": [
-            f"{capture['samples']} from {capture['start']}, {capture['missing']} missing",
+            f"{capture['samples']} from {when(capture['start'])}, {capture['missing']} missing",
             event_text.signal(
                 capture["signal_kind"], capture["sample_rate_hz"], capture["nominal_frequency_hz"]
             ),
@@ -104,7 +108,7 @@ def _facts(event: Event, found: dict[str, Any]) -> dict[str, list[str]]:
         ],
         "labels": [
             f"{label['label'] or label['verdict'].replace('_', ' ')}, by {label['who']} ({label['how']}), "
-            f"{label['when'][:19]}Z" + (label["note"] and f": {label['note']}")
+            f"{when(label['when'], to='seconds')}" + (label["note"] and f": {label['note']}")
             for label in found["labels"]
         ]
         or ["none"],

@@ -6,7 +6,7 @@ from rich.table import Table
 from rich.text import Text
 
 from gridcls.records import Event, Incident
-from gridcls.reports import event_text, terminal_plot
+from gridcls.reports import event_text, terminal_plot, times
 from gridcls.reports.channel_groups import ChannelGroup, channel_groups
 from gridcls.signals.rules import VOLTAGE_CLASSES
 from gridcls.signals.samples import SECOND, Floats
@@ -26,10 +26,10 @@ def report(store: Store, incident: Incident, width: int) -> Group:
     heading = f"{incident.id}  {incident.name} in area {incident.area}"
     island = incident.island
     more = f" and {len(island) - _MOST_NAMES} more" * (len(island) > _MOST_NAMES)
-    worst = incident.ranked[0].source
+    worst, zone = incident.ranked[0].source, store.settings.display.time_zone
     facts = {
-        "start": event_text.moment(incident.start_ns),
-        "end": "still open" if incident.state == "open" else event_text.moment(incident.end_ns),
+        "start": times.moment(incident.start_ns, zone),
+        "end": "still open" if incident.state == "open" else times.moment(incident.end_ns, zone),
         "class": f"{incident.name}, confidence {incident.confidence:.2f}",
         "conditions": ", ".join(incident.conditions),
         "severity": incident.severity,

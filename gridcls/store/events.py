@@ -9,9 +9,9 @@ from typing import Any
 
 import msgspec
 
-from gridcls.errors import UserError
 from gridcls.records import Event, Guess, ItemSpan
 from gridcls.signals.rules import OFF_NOMINAL
+from gridcls.store import ids
 from gridcls.store.database import Store, from_row
 
 _SELECT = "SELECT *, (SELECT class FROM current_labels WHERE item = events.id) AS label FROM events"
@@ -34,6 +34,7 @@ class Filter:
     since_ns: int | None = None
     until_ns: int | None = None
     labelled: bool | None = None  # with an operator's class
+    label: str | None = None  # with that one
 
 
 def put(store: Store, event: Event, provisional: bool = False, live: bool = False) -> None:
@@ -140,11 +141,8 @@ def config(store: Store, config_id: str | None) -> Any:
 
 def find(store: Store, start_of_id: str) -> Event:
     """The event that a user means by an id, or by the start of one."""
-    found = where(store, "id >= ? AND id < ? LIMIT 2", [start_of_id, start_of_id + "~"])
-    if len(found) != 1:
-        problem = "Several event ids start with" if found else "No event has the id"
-        raise UserError(f"{problem} {start_of_id!r}. `gridcls events` lists them.")
-    return found[0]
+    (found,) = where(store, "id = ?", [ids.event(store, start_of_id)])
+    return found
 
 
 def select(store: Store, wanted: Filter, newest: int | None = None) -> Iterator[Event]:
@@ -155,6 +153,7 @@ def select(store: Store, wanted: Filter, newest: int | None = None) -> Iterator[
         "incident = ?": wanted.incident and current_incident(store, wanted.incident),
         "start_ns >= ?": wanted.since_ns,
         "start_ns <= ?": wanted.until_ns,
+        "id IN (SELECT item FROM current_labels WHERE class = ? COLLATE NOCASE)": wanted.label,
     }
     given = {test: value for test, value in tests.items() if value is not None}
     condition, parameters = " AND ".join(given) or "1", list(given.values())
@@ -165,7 +164,7 @@ def select(store: Store, wanted: Filter, newest: int | None = None) -> Iterator[
             where(store, f"{condition} ORDER BY start_ns DESC, id DESC LIMIT ?", [*parameters, newest])
         )
         return
-    if wanted.labelled:
+    if wanted.labelled or wanted.label:
         # The labels lead to their events. They are walked once, and not again for each page.
         rows = store.rows(f"SELECT seq FROM events WHERE {condition} ORDER BY start_ns, id", parameters)
         for first in range(0, len(rows), _PAGE):

@@ -12,7 +12,7 @@ from gridcls.incidents import islands
 from gridcls.incidents.summary import summarise
 from gridcls.records import Event, Incident
 from gridcls.signals.samples import SECOND
-from gridcls.store import events
+from gridcls.store import events, ids
 from gridcls.store.database import Store
 
 _PAGE = 2000
@@ -35,15 +35,9 @@ def get(store: Store, incident: str) -> Incident | None:
 
 def find(store: Store, start_of_id: str) -> Incident:
     """The incident that a user means by an id, or by the start of one."""
-    rows = store.rows(
-        """SELECT id FROM incidents WHERE id >= ?1 AND id < ?1 || '~' UNION
-           SELECT incident FROM merged_incidents WHERE id >= ?1 AND id < ?1 || '~' LIMIT 2""",
-        [start_of_id],
-    )
-    if len(rows) == 1 and (found := get(store, rows[0][0])):
-        return found
-    problem = "Several incident ids start with" if len(rows) > 1 else "No incident has the id"
-    raise UserError(f"{problem} {start_of_id!r}. `gridcls incidents` lists them.")
+    if not (found := get(store, ids.incident(store, start_of_id))):
+        raise UserError(f"The incident {start_of_id!r} has just been dropped from the store.")
+    return found
 
 
 def select(store: Store, wanted: events.Filter, newest: int | None = None) -> Iterator[Incident]:
@@ -51,11 +45,13 @@ def select(store: Store, wanted: events.Filter, newest: int | None = None) -> It
 
     def matching(row: sqlite3.Row) -> Incident | None:
         found = _incident(store, row)
-        return found if found and (wanted.name or found.name).casefold() == found.name.casefold() else None
+        pairs = [(wanted.name, found.name), (wanted.label, found.label or "")] if found else []
+        return found if all(not one or one.casefold() == own.casefold() for one, own in pairs) else None
 
     after = None
     if newest is not None:
-        backwards = (row for row in _rows(store, wanted, None, "DESC") if not wanted.name or matching(row))
+        by_row = not (wanted.name or wanted.label)
+        backwards = (row for row in _rows(store, wanted, None, "DESC") if by_row or matching(row))
         after = next(islice(backwards, newest, None), None)
     return islice(filter(None, map(matching, _rows(store, wanted, after, "ASC"))), newest)
 
@@ -96,7 +92,7 @@ def _watching(store: Store, area: str, event: Event, until_ns: int) -> set[str]:
 def _rows(
     store: Store, wanted: events.Filter, after: sqlite3.Row | None, order: str
 ) -> Iterator[sqlite3.Row]:
-    """Those that may match. Only the whole incident tells its class."""
+    """Those that may match. Only the whole incident tells its class and its label."""
     tests: dict[str, Any] = {
         f"EXISTS ({_OF_IT} source = ?)": wanted.source,
         f"(island NOT NULL OR EXISTS ({_OF_IT} ? COLLATE NOCASE IN (class, rule_class)))": wanted.name,
@@ -104,6 +100,7 @@ def _rows(
         "first_ns >= ?": wanted.since_ns,
         "first_ns <= ?": wanted.until_ns,
         f"(id IN ({_LABELLED})) = ?": wanted.labelled,
+        f"id IN ({_LABELLED} AND label.class = ? COLLATE NOCASE)": wanted.label,
     }
     given = {test: value for test, value in tests.items() if value is not None}
     beyond = f"(first_ns, id) {'>' if order == 'ASC' else '<'} (?, ?)"

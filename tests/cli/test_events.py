@@ -102,3 +102,35 @@ def test_a_written_capture_replays_to_its_event(store, monkeypatch, name):
 def test_a_swell_goes_up_and_a_sag_down():
     assert measures({"residual_pu": 1.2, "peak_pu": 1.2}) == "up to 1.20 pu"
     assert measures({"residual_pu": 0.5, "peak_pu": 1.2}) == "down to 0.50 pu, up to 1.20 pu"
+
+
+def test_people_read_and_type_times_in_the_configured_zone_and_json_stays_in_utc(store, monkeypatch):
+    monkeypatch.setenv("GRIDCLS_DISPLAY__TIME_ZONE", "Asia/Kolkata")
+    early, late = add_event(store, 0), add_event(store, 5)
+    for command in ("events", "incidents", f"events show {early.id}", f"incidents show {early.incident}"):
+        assert "2026-03-01T13:30:00.000+05:30" in run(command) and "T08:0" not in run(command)
+    assert [one["start"] for one in objects("events --since '2026-03-01 13:31'")] == [
+        "2026-03-01T08:05:00.000000+00:00"
+    ]
+    monkeypatch.setattr("time.time_ns", lambda: late.start_ns + 3600 * 10**9)
+    assert [one["id"] for one in objects("incidents --since 62m")] == [late.incident]
+    assert len(objects("events --since today")) == 2 and not objects("events --until today")
+
+
+def test_the_table_names_each_incident_and_both_lists_filter_by_label(store):
+    first, second, _ = add_events(store, ["fault_lg"] * 3)
+    give(store, first, "tree", "set")
+    give(store, second, "bird", "set")
+    assert f"{first.id}  {first.incident}" in run("events")
+    assert [one["id"] for one in objects("events --label TREE")] == [first.id]
+    assert [one["id"] for one in objects("incidents --label bird --limit 1")] == [second.incident]
+    assert [one["id"] for one in objects(f"events --incident {first.incident[:8]}")] == [first.id]
+
+
+def test_the_other_kind_of_id_is_named_as_such_with_the_way_on(store):
+    event = add_event(store, 0)
+    with pytest.raises(UserError, match=f"is an incident's id.* show {event.incident}`"):
+        run(f"events show {event.incident[:6]}")
+    for command in ("incidents show", "events --incident", "incidents --incident"):
+        with pytest.raises(UserError, match=f"is an event's id.* {event.incident}"):
+            run(command, event.id[:6])

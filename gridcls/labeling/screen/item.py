@@ -38,6 +38,7 @@ class ReviewItem:
     latest: LatestGuess | None
     alike: list[NearestExample]
     alike_by_model: bool  # else by their signatures
+    zone: str
 
     @property
     def suggestion(self) -> str | None:
@@ -75,6 +76,7 @@ def load(store: Store, pick: Pick, item: str | None = None) -> ReviewItem | None
         latest,
         alike,
         bool(by_model),
+        store.settings.display.time_zone,
     )
 
 

@@ -11,7 +11,7 @@ from rich.text import Text
 from gridcls.labeling.screen.item import ReviewItem
 from gridcls.labeling.screen.session import ReviewSession
 from gridcls.records import Subject
-from gridcls.reports import event_text, terminal_plot
+from gridcls.reports import event_text, terminal_plot, times
 from gridcls.reports.channel_groups import channel_groups
 from gridcls.signals.samples import SECOND
 from gridcls.signals.windows import lead
@@ -115,7 +115,7 @@ def _title(shown: ReviewItem) -> Text:
     return Text.assemble(
         " ",
         source,
-        f"  {event_text.moment(subject.start_ns)}  ",
+        f"  {times.moment(subject.start_ns, shown.zone)}  ",
         (subject.id, "dim"),
         "  ",
         (reason, WARNING),
@@ -221,7 +221,7 @@ def _examples(shown: ReviewItem, width: int, height: int) -> list[Text]:
     lines, rows = [], min(height // len(shown.alike), 14) - 1
     for example in shown.alike:
         label = example.label
-        about = f"  {one_line(label.source)}  {event_text.moment(label.start_ns)[:10]}"
+        about = f"  {one_line(label.source)}  {times.moment(label.start_ns, shown.zone)[:10]}"
         lines.append(Text.assemble(("  near ", "dim"), (one_line(label.name), "bold"), (about, "dim")))
         if (
             example.capture
