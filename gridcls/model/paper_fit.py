@@ -13,8 +13,8 @@ from torch.nn import functional
 from gridcls.model import prototypes
 from gridcls.model.fit_inputs import FitInputs, seeded
 from gridcls.model.losses import balance_loss, contrastive_loss, prototype_loss
-from gridcls.model.paper_model import PaperModel, in_batches
-from gridcls.model.paper_network import PaperNetwork, PaperOutput
+from gridcls.model.paper_model import PaperModel
+from gridcls.model.paper_network import PaperNetwork, PaperOutput, in_batches
 from gridcls.signals.samples import Floats
 
 

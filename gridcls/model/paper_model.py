@@ -10,7 +10,7 @@ import torch
 
 from gridcls.model.assessment import Assessment
 from gridcls.model.experts import distances
-from gridcls.model.paper_network import PaperNetwork, PaperOutput
+from gridcls.model.paper_network import PaperNetwork, in_batches
 from gridcls.model.preprocess import Preprocessor
 from gridcls.model.prototypes import prototype_prediction
 from gridcls.signals.samples import Floats
@@ -41,10 +41,3 @@ class PaperModel:
         embedding = np.concatenate([output.fused.numpy(), appearance], axis=1)
         proba /= proba.sum(1, keepdim=True)
         return Assessment(proba.numpy(), novelty, novelty > 1, embedding, output.weights.numpy())
-
-
-@torch.no_grad()
-def in_batches(network: PaperNetwork, steps: Floats) -> PaperOutput:
-    """The network's output for (N, F, L), on the CPU."""
-    parts = [network(part.to(network.router.device)) for part in torch.from_numpy(steps).split(256)]
-    return PaperOutput(*(torch.cat(column).cpu() for column in zip(*parts, strict=True)))

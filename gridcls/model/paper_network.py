@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from gridcls.model.encoder import Encoder
 from gridcls.model.gate import gate_weights
 from gridcls.model.recipe import Recipe
+from gridcls.signals.samples import Floats
 
 
 class PaperOutput(NamedTuple):
@@ -47,3 +48,10 @@ class PaperNetwork(nn.Module):
         weights = gate_weights(log_routing, self.recipe.gate)
         fused = (weights[:, :, None] * experts).sum(1)
         return PaperOutput(context, log_routing, weights, fused, self.head(fused))
+
+
+@torch.no_grad()
+def in_batches(network: PaperNetwork, steps: Floats) -> PaperOutput:
+    """The network's output for (N, F, L), on the CPU."""
+    parts = [network(part.to(network.router.device)) for part in torch.from_numpy(steps).split(256)]
+    return PaperOutput(*(torch.cat(column).cpu() for column in zip(*parts, strict=True)))

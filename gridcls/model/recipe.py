@@ -113,6 +113,20 @@ PAPER = replace(
     confidence=0.9,
     pool_rounds=0,
 )
+# The paper's network as the base models have it, and its pretraining.
+BASE = replace(
+    WAVEFORM,
+    experts=("encoder",) * 4,
+    conv_channels=(64, 64),
+    hidden=64,
+    layers=2,
+    expert_width=64,
+    updates=6000,
+    batch_size=96,
+    learning_rate=4e-3,
+    contrastive_loss=0.3,
+    prototype_rate=0.05,
+)
 
 
 def recipe_for(preset: "str | Recipe", signal: Signal | None) -> Recipe:
