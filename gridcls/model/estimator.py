@@ -3,6 +3,8 @@
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +14,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from gridcls.model import model_file
 from gridcls.model.assessment import Assessment
 from gridcls.model.experts import distances
 from gridcls.model.fit_inputs import FitInputs
@@ -130,6 +133,25 @@ class ExTPACLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         codes = self.predict_proba(X).argmax(1)
         return np.asarray(self.classes_[codes])
 
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """The accuracy on the labelled windows. Those with -1 are left out."""
+        known = as_training_set(self._windows(X), y, sample_weight, None)
+        if not len(known.labels):
+            raise ValueError("y has no labelled window to score")
+        return float(super().score(known.windows, known.labels, known.weights))
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """As one file with a checksum, and no pickle. It holds a few of the labelled windows."""
+        from gridcls.model.saved import to_bytes  # which imports this module
+
+        check_is_fitted(self)
+        Path(path).write_bytes(model_file.ModelFile(to_bytes(self)).to_bytes())
+
+    @staticmethod
+    def load(path: str | PathLike[str], device: str = "cpu") -> "ExTPACLClassifier":
+        """From `save` or `gridcls model export`. Raises ValueError for any other file, or a damaged one."""
+        return model_file.read(Path(path), device)[1]
+
     def nearest(self, X: ArrayLike, k: int = 3) -> Ints:
         """(N, k) positions, in the X of the last fit, of the closest labelled windows, or of all."""
         if k < 1:
@@ -172,6 +194,11 @@ class ExTPACLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return (
             self.fitted_.mixture.preprocessor.recipe if fitted else recipe_for(self.preset, self.signal)
         ).expert_names
+
+    @property
+    def n_features_in_(self) -> int:
+        """The samples in a window: scikit-learn counts the second axis."""
+        return int(self.fitted_.memory.windows.shape[1])
 
     @property
     def anchors_(self) -> Floats:
