@@ -8,6 +8,7 @@ from gridcls.labeling.review.queue import Pick
 from gridcls.labeling.review.rescoring import NEAREST
 from gridcls.records import Event, Subject
 from gridcls.reports.channel_groups import ChannelGroup, channel_groups
+from gridcls.signals.samples import NORMAL
 from gridcls.store import captures, events, review
 from gridcls.store.captures import StoredCapture
 from gridcls.store.database import Store
@@ -46,7 +47,9 @@ class ReviewItem:
         if self.pick.blind:
             return None
         if self.latest:
-            return self.latest.guess.best
+            # A limit was crossed, so calling that a false alarm takes the key of `normal` itself.
+            overruled = self.latest.guess.best == NORMAL and self.event and self.event.rule_class
+            return overruled or self.latest.guess.best
         return self.event.name if self.event and self.event.decided_by != "detector" else None
 
 

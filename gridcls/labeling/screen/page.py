@@ -143,11 +143,12 @@ def _guess(shown: ReviewItem, classes: list[str]) -> Text:
             "hidden, so that your answer measures its accuracy" if shown.pick.blind else "none yet", "dim"
         )
     line = Text.assemble(("enter", KEY), " ", (one_line(name), "bold"))
-    if shown.latest:
+    if shown.latest and shown.latest.guess.best == name:
         rest = event_text.guessed(shown.latest.guess).removeprefix(one_line(name))
         return line.append(rest).append(f" ({shown.latest.model})", "dim")
     new = "" if name.casefold() in map(str.casefold, classes) else ", as a new class"
-    return line.append(f"  from the rule{new}", "dim")
+    other = f"; {shown.latest.model} says {shown.latest.guess.best}" if shown.latest else ""
+    return line.append(f"  from the rule{new}{other}", "dim")
 
 
 def _others(shown: ReviewItem) -> Text:

@@ -263,3 +263,14 @@ async def test_each_kind_is_plotted_in_its_own_form_beside_examples_of_its_own(s
         for words in ("voltage, RMS", "contacts  trip", "600 ms", "LG at relay-08"):
             assert words in operator.sees
         assert "pmu-09" not in operator.sees
+
+
+@pytest.mark.parametrize(("rule_class", "accepted"), [("underfrequency", "underfrequency"), (None, "normal")])
+async def test_enter_never_says_normal_where_a_rule_picked_up(store, rule_class, accepted):
+    guess = Guess({"normal": 0.9, "LG": 0.1}, 0.4, {})
+    found = {"name": rule_class or "unknown", "decided_by": "rule" if rule_class else "detector"}
+    event = add_event(store, 0, rule_class=rule_class, model="v1", guess=guess, **found)
+    async with session_at(store) as operator:
+        assert f"enter {accepted}" in operator.sees
+        await operator.press("enter")
+    assert said(store) == {event.id: accepted}
