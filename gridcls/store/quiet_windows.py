@@ -28,7 +28,7 @@ def unlabelled(store: Store, kind: str) -> list[QuietWindow]:
            WHERE kind = ? AND sample.signal_kind = ? AND NOT EXISTS (
                SELECT 1 FROM current_labels AS label WHERE label.source = sample.source
                AND label.start_ns < sample.end_ns AND label.end_ns >= sample.start_ns)
-           ORDER BY seq""",
+           ORDER BY sample.start_ns, sample.id""",
         [kind, store.kind_key],
     )
     return [
@@ -40,9 +40,10 @@ def unlabelled(store: Store, kind: str) -> list[QuietWindow]:
 def _trim(store: Store, kind: str) -> None:
     """Keeps each source's newest windows in turn, so that a busy source cannot crowd out the rest."""
     surplus = store.rows(
-        """SELECT id FROM (SELECT id, seq, row_number() OVER (PARTITION BY source ORDER BY seq DESC) AS turn
+        """SELECT id FROM (SELECT id, start_ns,
+                                  row_number() OVER (PARTITION BY source ORDER BY seq DESC) AS turn
                            FROM samples WHERE kind = ? AND signal_kind = ?)
-           ORDER BY turn, seq DESC LIMIT -1 OFFSET ?""",
+           ORDER BY turn, start_ns DESC, id LIMIT -1 OFFSET ?""",
         [kind, store.kind_key, CAPACITY[kind]],
     )
     for (item,) in surplus:

@@ -183,16 +183,14 @@ class Engine:
         settings = self.params.settings
         measure = partial(self._measure, scores=shares[0][2].scores)
         measured = _by_device([(hop.params, hop) for _, hops, _ in shares for hop in hops], measure)
-        announcements = [self._read(hops, measured, len(sources), report) for sources, hops, report in shares]
+        announcements = [self._read(hops, measured, report) for _, hops, report in shares]
         for kind, model in self.models.items():
             if of_kind := [one for one in chain(*announcements) if one.params.device.kind == kind]:
                 name_events(of_kind, model, settings, _batch(of_kind[0].params))
         for (_, _, report), own in zip(shares, announcements, strict=True):
             report.findings += as_findings(own, settings)
 
-    def _read(
-        self, hops: list[Hop], measured: Iterator[HopReading], crowd: int, report: Report
-    ) -> list[Announcement]:
+    def _read(self, hops: list[Hop], measured: Iterator[HopReading], report: Report) -> list[Announcement]:
         announcements: list[Announcement] = []
         # `measured` goes on with the hops of the next partition.
         for hop, (summary, readings, index, whole, score, trend) in zip(hops, measured, strict=False):
@@ -207,7 +205,7 @@ class Engine:
             if hop.last:
                 source.ended_at = segment.end
             fast: list[Announcement] = []
-            if sample := source.watch_window(hop, whole, score, crowd, fast, params):
+            if sample := source.watch_window(hop, whole, score, fast, params):
                 (source.slow.held if slow else report.samples).append(sample)
             if tracker.lifecycle.events or source.model_trigger.event:
                 source.report(hop, fast, params)

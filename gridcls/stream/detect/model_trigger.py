@@ -65,7 +65,7 @@ class ModelTrigger(Checkpointed):
         return None
 
     def sample(
-        self, end: int, score: WindowScore | None, name: str, crowd: int, params: Parameters
+        self, end: int, score: WindowScore | None, name: str, params: Parameters
     ) -> Literal["quiet", "doubt"] | None:
         """Whether to keep the window before this one, which is now known not to run into an event."""
         doubted, self.doubted = self.doubted, score is not None and score.abnormal >= CLOSE_BELOW
@@ -75,8 +75,8 @@ class ModelTrigger(Checkpointed):
         usual = max(params.window, round(_SAMPLE_EVERY_S * rate))
         # Often at first, so that a new site soon has enough to train on.
         self.sample_gap = min(max(params.window, usual // 8, self.sample_gap + params.window // 2), usual)
-        # A crowd gives about one window a second in all. The wait is drawn, or all would come in waves.
-        luck = zlib.crc32(f"{end}:{name}".encode()) / 2**31
-        wait = round(luck * max(0, crowd - _SAMPLE_EVERY_S) * rate)
-        self.last_sample, self.next_sample = end, end + self.sample_gap + wait
+        # The wait is drawn, or a fleet's windows would come in waves. No other source has a say in it.
+        luck = zlib.crc32(f"{end}:{name}".encode()) / 2**32
+        self.last_sample = end
+        self.next_sample = end + max(params.window, round((0.5 + luck) * self.sample_gap))
         return "doubt" if doubted else "quiet"

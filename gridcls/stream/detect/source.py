@@ -174,11 +174,10 @@ class Source(Checkpointed):
         hop: Hop,
         whole: bool,
         score: WindowScore | None,
-        crowd: int,
         announcements: list[Announcement],
         params: Parameters,
     ) -> QuietWindow | None:
-        """Shows the model trigger the window that ends with this hop. `crowd` is the number of sources."""
+        """Shows the model trigger the window that ends with this hop."""
         tracker, model_trigger, first = self.tracker, self.model_trigger, hop.end - params.window
         assert tracker  # made by `begin`
         events = tracker.lifecycle.events
@@ -192,7 +191,7 @@ class Source(Checkpointed):
             return None
         first, end = first - params.hop, hop.end - params.hop
         name = self.health.source
-        if first < tracker.quiet_since or not (kind := model_trigger.sample(end, score, name, crowd, params)):
+        if first < tracker.quiet_since or not (kind := model_trigger.sample(end, score, name, params)):
             return None
         window = hop.segment.cut(first, end).copy()
         missing = np.isnan(window)

@@ -5,6 +5,7 @@ event is old news, and when a silent source's unfinished event is reported ahead
 """
 
 import logging
+import zlib
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -33,6 +34,8 @@ HEALTH_EVERY_S = 5.0
 # How long a source must be silent before what it has sent so far is read to its end.
 RECORD_ENDS_AFTER_S = 1.0
 SILENT_AFTER_S = 10.0
+# A larger partition sheds quiet windows, so that it gives the hub no more than this many sources would.
+_SAMPLED_SOURCES = 100
 # A name that is silent for so long, and never brought a minute of samples, was no source.
 FORGET_AFTER_S, _ESTABLISHED_S = 600.0, 60.0
 _PREVIEWS_AT_ONCE = 500
@@ -154,7 +157,8 @@ class Partition:
         self._unreported.update(heard)
         self._count(taken.failures, report)
         self._date(report.findings, now)
-        self._samples += report.samples
+        share = _SAMPLED_SOURCES / max(1, len(self.sources))
+        self._samples += [one for one in report.samples if zlib.crc32(one.id.encode()) < share * 2**32]
         samples: list[QuietWindow] = []
         if len(self._samples) > _SAMPLES_AT_ONCE:
             samples, self._samples = self._samples, []

@@ -139,12 +139,22 @@ def test_a_backlog_is_read_whole():
     assert BurstScheduler().allowance(0, True, 0.1, MAX_WAITING_BYTES + 1) == math.inf
 
 
-def test_a_crowds_quiet_windows_do_not_come_in_waves():
-    fleet = Fleet(sources=200, interval_s=None)
-    samples = Engine(CONFIG).feed(fleet.blocks(125, 125)).samples
-    each_second = Counter((sample.start_ns - fleet.start_ns) // SECOND for sample in samples)
-    assert each_second.pop(0) == 200  # a short recording gives one of each source
-    assert max(each_second.values()) < 10 and 40 < each_second.total() < 160
+def test_quiet_windows_come_in_no_waves_and_are_the_same_fed_together_or_one_by_one():
+    fleet = Fleet(sources=60, interval_s=None)
+    blocks = list(fleet.blocks(160, 160))
+    together, engine = Engine(CONFIG).feed(blocks).samples, Engine(CONFIG)
+    apart = [sample for block in blocks for sample in engine.feed([block]).samples]
+    assert sorted(sample.id for sample in together) == sorted(sample.id for sample in apart)
+    each_second = Counter((sample.start_ns - fleet.start_ns) // SECOND for sample in together)
+    assert each_second[0] == 60  # a short recording gives one of each source
+    assert 0 < max(count for second, count in each_second.items() if second > 60) < 12
+
+
+def test_a_large_partition_sheds_quiet_windows():
+    partition = Partition(CONFIG, "in/0", 0)
+    partition.add(Log().records(Fleet(sources=200, interval_s=None).blocks(75, 75), "arrow"), False, 0.0)
+    [taken] = Partition.read([partition], math.inf, Engine(CONFIG), 0.0)
+    assert 0.4 < len(taken.delivery.samples) / len(taken.report.samples) < 0.6
 
 
 def test_a_crowd_loses_nothing_to_a_kill_or_a_stop_within_a_burst(broker, phasor_model, tmp_path):
