@@ -11,6 +11,7 @@ from typing import IO, Any
 import numpy as np
 
 from gridcls.errors import UserError
+from gridcls.readers.files import export_mark
 from gridcls.signals.samples import SECOND, iso
 from gridcls.store import labels
 from gridcls.store.captures import StoredCapture
@@ -75,7 +76,9 @@ def label_rows(store: Store, history: bool) -> list[dict[str, Any]]:
     ]
 
 
-def write_csv(file: IO[str], columns: Iterable[str], rows: Iterable[dict[str, Any]]) -> int:
+def write_csv(
+    file: IO[str], columns: Iterable[str], rows: Iterable[dict[str, Any]], header: bool = True
+) -> int:
     def shown(value: Any) -> Any:
         value = " ".join(map(str, value)) if isinstance(value, list) else value
         if not isinstance(value, str):
@@ -84,7 +87,8 @@ def write_csv(file: IO[str], columns: Iterable[str], rows: Iterable[dict[str, An
 
     names, count = list(columns), 0
     writer = csv.writer(file, lineterminator="\n")
-    writer.writerow(map(shown, names))
+    if header:
+        writer.writerow(map(shown, names))
     for row in rows:
         writer.writerow(shown(row.get(name)) for name in names)
         count += 1
@@ -106,7 +110,9 @@ def write_capture(path: Path, overwrite: bool, source: str, capture: StoredCaptu
             for time, values in zip(times, capture.values, strict=True)
         )
         with text_output(path, overwrite) as text:
-            write_csv(text, ["source", "time", *signal.channels], rows)
+            text.write(export_mark.CSV_OPENING)
+            write_csv(text, signal.channels, ())
+            write_csv(text, ["source", "time", *signal.channels], rows, header=False)
         return
 
     import pyarrow as pa  # slow to import, and nothing else here needs it
@@ -116,4 +122,4 @@ def write_capture(path: Path, overwrite: bool, source: str, capture: StoredCaptu
     for name, values in zip(signal.channels, capture.values.T, strict=True):
         columns[name] = pa.array(np.ascontiguousarray(values), mask=np.isnan(values))
     with created(path, overwrite) as file:
-        pq.write_table(pa.table(columns), file)
+        pq.write_table(pa.table(columns, metadata={export_mark.PARQUET_KEY: b"1"}), file)

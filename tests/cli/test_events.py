@@ -1,12 +1,16 @@
 import csv
+from collections import Counter
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
+from gridcls.config.load import validate
 from gridcls.errors import UserError
 from gridcls.labeling.labels import give
+from gridcls.readers.files.recordings import read_files
 from gridcls.reports.event_text import measures
 from tests.cli.operator_commands import objects, run
 from tests.labeling.stocked import SIGNAL, add_event, add_events, open_store, recorded
@@ -97,6 +101,18 @@ def test_a_written_capture_replays_to_its_event(store, monkeypatch, name):
     monkeypatch.setenv("GRIDCLS_STORE__PATH", "elsewhere")
     assert objects(f"replay {name}")[0]["samples"] == 240
     assert [one["start"][:20] for one in objects("events")] == ["2026-03-01T08:00:00."]
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.parquet"])
+def test_a_written_capture_is_read_back_unscaled_whatever_the_input_settings(store, name):
+    values = recorded("fault_lg", 0)
+    run(f"events capture {add_event(store, 0, values=values).id} {name}")
+    given = {"scale": {"va_mag": 1000.0}, "angle_unit": "rad", "frequency_offset_hz": 60.0}
+    given |= {"encoding": "utf-16", "decimal": ",", "source_from": "file"}
+    settings = validate({"signal": asdict(SIGNAL), "input": given})
+    blocks = list(read_files([Path(name)], settings, Counter()))
+    assert {block.source for block in blocks} == {"pmu-01"}
+    np.testing.assert_array_equal(np.concatenate([block.values for block in blocks]), values)
 
 
 def test_a_swell_goes_up_and_a_sag_down():

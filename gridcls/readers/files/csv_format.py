@@ -55,7 +55,7 @@ class NoHeader(UserError):
 class CsvSheet:
     """The table in a text file, below any title, with whichever separator makes a header."""
 
-    place = "line"
+    place, native = "line", False
 
     def __init__(
         self,

@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from gridcls.errors import UserError
+from gridcls.readers.files.export_mark import PARQUET_KEY
 from gridcls.readers.files.parquet_pages import DELTA_BYTE_ARRAY, DELTA_LENGTH_BYTE_ARRAY, PageHeader, pages
 from gridcls.readers.files.sheets import MAX_COLUMNS, Piece, too_wide
 from gridcls.readers.names import shown
@@ -43,6 +44,7 @@ class ParquetSheet:
         with self._open() as (_, file):
             self.headings: list[str] = file.schema_arrow.names
             self.types: list[Any] = file.schema_arrow.types
+            self.native = PARQUET_KEY in (file.schema_arrow.metadata or {})
         if len(self.headings) > MAX_COLUMNS:
             raise too_wide(path)
 

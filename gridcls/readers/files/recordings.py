@@ -168,7 +168,7 @@ def as_recorded(
         return
     try:
         for block in opened.blocks(report):
-            yield from ((own, None) for own in mapping.sources(block))
+            yield from ((own, None) for own in opened.mapping.sources(block))
     except (pa.ArrowException, UnicodeError) as error:
         raise UserError(
             f"{opened.path} has a column that cannot be read ({error}). Export it again."

@@ -26,6 +26,7 @@ class Sheet(Protocol):
     headings: list[str]
     types: list[Any]
     separator: str
+    native: bool  # gridcls wrote it
     place: str  # what messages call a row
 
     def pieces(self, wanted: Sequence[int], rejected: Counter[str]) -> Iterator[Piece]: ...

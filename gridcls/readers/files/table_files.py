@@ -7,6 +7,7 @@ from gridcls.errors import UserError
 from gridcls.readers.channel_names import Channel, meanings
 from gridcls.readers.files import parquet_format, relay_reports, workbook_format
 from gridcls.readers.files.csv_format import CsvSheet
+from gridcls.readers.files.export_mark import is_marked_csv
 from gridcls.readers.files.sheets import Sheet
 from gridcls.readers.files.table_columns import OtherFile
 from gridcls.readers.names import find
@@ -23,6 +24,10 @@ def open_table(path: Path, given: Input) -> Sheet:
         return parquet_format.ParquetSheet(path)
     if suffix in (".zip", ".json", ".jsonl", ".mat", ".h5", ".npz"):
         raise UserError(f"{path} is not CSV, Parquet or COMTRADE. Save it as one of these.")
+    if is_marked_csv(path):
+        sheet = CsvSheet(path, "utf-8", "", (), units=False)
+        sheet.native = True
+        return sheet
     expected = [given.time, given.source, *(name for role in given.channels for name in given.names(role))]
     try:
         if suffix in workbook_format.SUFFIXES:

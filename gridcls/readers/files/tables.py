@@ -32,7 +32,8 @@ class Table:
     """Making one checks the headings, and reads no data."""
 
     def __init__(self, sheet: Sheet, mapping: Mapping, rejected: Counter[str]) -> None:
-        self.sheet, self._mapping, self._rejected = sheet, mapping, rejected
+        mapping = mapping.native if sheet.native else mapping
+        self.sheet, self.mapping, self._rejected = sheet, mapping, rejected
         self.path = sheet.path
         self.keys = table_columns.keys(sheet, mapping)
         self._groups = table_columns.groups(sheet, mapping) if self.keys.tag is None else {}
@@ -59,10 +60,10 @@ class Table:
     def channels(self) -> set[int]:
         """Those that its headings have. With one value a row, it may have any."""
         named = {channel for group in self._groups.values() for channel in group}
-        return named or set(range(len(self._mapping.channels)))
+        return named or set(range(len(self.mapping.channels)))
 
     def blocks(self, progress: Callable[[float], None]) -> Iterator[Block]:
-        roles = [name.rpartition("/")[2] for name in self._mapping.channels]
+        roles = [name.rpartition("/")[2] for name in self.mapping.channels]
         phasors = [at for at, role in enumerate(roles) if role in ROLES["phasor"]]
         mender = FrameTimes(self.path, phasors, cache(self._has_one_device), self._rejected)
         return mender.mend(self._wide(progress) if self.keys.tag is None else self._frames(progress))
@@ -81,21 +82,21 @@ class Table:
     def _frames(self, progress: Callable[[float], None]) -> Iterator[Block]:
         names: dict[str, int] = {}
         values = self._long(names, progress)
-        for codes, times, cells, rows in frames(values, len(self._mapping.channels), self._rejected):
+        for codes, times, cells, rows in frames(values, len(self.mapping.channels), self._rejected):
             yield from self._split(list(names), codes, times, cells, rows)
 
     def _wide(self, progress: Callable[[float], None]) -> Iterator[Block]:
         columns = sorted({at for group in self._groups.values() for at, _ in group.values()})
         self._spellings.note(filter(None, self._groups))
-        numbers = Numbers(self.sheet, columns, self._mapping.input.decimal, self._rejected)
+        numbers = Numbers(self.sheet, columns, self.mapping.input.decimal, self._rejected)
         for piece in self.sheet.pieces([*self.keys.columns, *columns], self._rejected):
             cells = numbers.read(piece)
             times = self._times(piece, blank=np.logical_and.reduce([empty for _, empty in cells.values()]))
             for source, group in self._groups.items():
-                values = np.full((len(times), len(self._mapping.channels)), np.nan, np.float32)
+                values = np.full((len(times), len(self.mapping.channels)), np.nan, np.float32)
                 with np.errstate(over="ignore"):
                     for channel, (at, factor) in group.items():
-                        values[:, channel] = self._mapping.scaled(cells[at][0], factor)
+                        values[:, channel] = self.mapping.scaled(cells[at][0], factor)
                 keep = times != BAD
                 if source is None:
                     names, codes = self._sources(piece)
@@ -111,7 +112,7 @@ class Table:
     def _long(self, names: dict[str, int], progress: Callable[[float], None]) -> Iterator[Values]:
         tag, value, found = self.keys.tag, self.keys.value, False
         assert tag is not None and value is not None
-        numbers = Numbers(self.sheet, [value], self._mapping.input.decimal, self._rejected)
+        numbers = Numbers(self.sheet, [value], self.mapping.input.decimal, self._rejected)
         known: dict[tuple[str, str | None], tuple[int, int, float]] = {}
         for piece in self.sheet.pieces([*self.keys.columns, tag, value], self._rejected):
             tags = piece.columns[tag].cast(pa.string()).fill_null("").to_pylist()
@@ -132,27 +133,27 @@ class Table:
             self._count("bad_source", ours & (times != BAD) & (source < 0))
             keep = ours & (times != BAD) & (source >= 0)
             found |= bool(ours.any())
-            cells = self._mapping.scaled(cells, factor)
+            cells = self.mapping.scaled(cells, factor)
             yield Values(times[keep], source[keep], channel[keep], cells[keep], piece.rows[keep])
             progress(piece.done)
         if known and not found:
-            raise table_columns.no_channels(self.sheet.path, [tag for tag, _ in known], self._mapping)
+            raise table_columns.no_channels(self.sheet.path, [tag for tag, _ in known], self.mapping)
 
     def _read_tag(self, tag: str, source: str | None, names: dict[str, int]) -> tuple[int, int, float]:
         """The source's number, the channel and the factor. -1 stands for none."""
-        source, name = table_columns.split_heading(tag, self._mapping.input) or (source, tag.strip())
-        if not (found := self._mapping.match([name])):
+        source, name = table_columns.split_heading(tag, self.mapping.input) or (source, tag.strip())
+        if not (found := self.mapping.match([name])):
             return -1, -1, 1.0
         # Where one station's first line is another's second, only the further circuit is surely free.
         channel = next(iter(found))
-        if len(self._mapping.input.names(self._mapping.channels[channel])) > 1:
-            channel = next((at for at in found if "/" in self._mapping.channels[at]), channel)
+        if len(self.mapping.input.names(self.mapping.channels[channel])) > 1:
+            channel = next((at for at in found if "/" in self.mapping.channels[at]), channel)
         return -1 if source is None else names.setdefault(source, len(names)), channel, found[channel][1]
 
     def _sources(self, piece: Piece) -> tuple[list[str], Ints]:
         """The names, and for each row its position among them, or -1."""
         if self.keys.source is None:
-            return [table_columns.file_source(self.path, self._mapping.input)], np.zeros_like(piece.rows)
+            return [table_columns.file_source(self.path, self.mapping.input)], np.zeros_like(piece.rows)
         column = piece.columns[self.keys.source]
         if not (is_text(column.type) or is_number(column.type) or pa.types.is_binary(column.type)):
             raise UserError(f"{self.sheet.path}: the sources are {column.type}. Export them as text.")
@@ -178,7 +179,7 @@ class Table:
             )
             self.source_is_the_name = self._blanks == "file"
         if self._blanks == "file":
-            return pc.if_else(blank, table_columns.file_source(self.path, self._mapping.input), sources)
+            return pc.if_else(blank, table_columns.file_source(self.path, self.mapping.input), sources)
         if self._blanks == "above":
             named = pa.concat_arrays([pa.array([self._above]), pc.if_else(blank, None, sources)])
             sources = pc.fill_null_forward(named)[1:]
