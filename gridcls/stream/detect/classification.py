@@ -65,7 +65,7 @@ def as_findings(announcements: list[Announcement], settings: Settings) -> list[F
         if disturbance.model_class and disturbance.guess:
             event.name, event.decided_by = disturbance.model_class, "model"
             event.confidence = disturbance.guess.proba[disturbance.model_class]
-        elif not disturbance.peak_steps:
+        elif not (disturbance.peak_steps or event.conditions):
             event.decided_by = "model"  # it opened this one, though it then had no name for it
         event.rate(settings.metrics.severity)
         finding = Finding(event, _window(disturbance), capture, signal_kind=params.signal_kind)

@@ -87,7 +87,9 @@ class Source(Checkpointed):
         """Ends the rows of the device that it was, before it takes those of `params`."""
         problems = self.finish(hops, params) if self.health.signal_kind else Counter[str]()
         device, health = params.device, self.health
-        self.device, self.cleaner, self.trend = device, _cleaner(device), Trend()
+        if device.signal != self.device.signal:
+            self.trend = Trend()
+        self.device, self.cleaner = device, _cleaner(device)
         health.signal_kind, health.triggered = device.kind, device.triggered
         health.rate_hz, health.nominal_hz = device.rate_hz, device.nominal_hz
         return problems
@@ -159,7 +161,9 @@ class Source(Checkpointed):
         """All that is counted in slots starts afresh. The same phases keep their reference voltages."""
         before, tracker = params.of(self.tracked), self.tracker
         self.tracked, self.tracker = params.device, self._fresh_tracker(params)
-        self.model_trigger, self.blindness, self.slow = ModelTrigger(), Blindness(), SlowScale()
+        self.model_trigger, self.blindness = ModelTrigger(), Blindness()
+        if before.signal != params.signal:  # and not just found to be continuous
+            self.slow = SlowScale()
         self.ended_at = int(params.slots.of(np.array([before.slots.time_ns(self.ended_at)]))[0])
         if tracker and (before.signal.kind, before.meter.phases) == (params.signal.kind, params.meter.phases):
             self.tracker.voltage = tracker.voltage
@@ -220,6 +224,8 @@ class Source(Checkpointed):
     ) -> list[Announcement]:
         """Reads the hop on the slow time scale. Returns what to publish, given what the fast one has."""
         assert self.tracker
+        if reading and reading.fresh and hop.params.device.triggered:
+            self.slow = SlowScale(held=self.slow.held)  # records stand alone
         slow, voltage, params = self.slow, self.tracker.voltage, hop.params
         live = voltage.settled or not (voltage.dead or voltage.range_pu()[1] < NO_FREQUENCY_PU)
         found = slow.hop(reading, live, hop.last, params.trend) if reading else {}

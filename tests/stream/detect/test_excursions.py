@@ -1,5 +1,7 @@
 """Losses of generation and load, and what only looks like one."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -57,6 +59,14 @@ def test_frequency_is_taken_from_the_angle_where_a_pmu_gives_none():
     block.values = block.values[:, :12]
     (event,) = run(recording.settings(signal={"channels": recording.channels[:12]}), block).events
     assert event.measures["change_hz"] == pytest.approx(-0.027, abs=0.003)
+
+
+def test_a_loss_is_followed_while_a_waveform_source_proves_continuous():
+    recording = Recording(90, "waveform", 400, 50)
+    recording.frequency += loss(recording.seconds - 56)
+    block = replace(recording.block(), channels=tuple(recording.channels))
+    (event,) = run(settings_for(50, 50), block).events
+    assert (event.state, event.measures["change_hz"]) == ("closed", pytest.approx(-0.027, abs=0.002))
 
 
 def test_the_limits_follow_the_sources_own_wander():
