@@ -19,6 +19,8 @@ from gridcls.signals.signal import Signal
 DecidedBy = Literal["rule", "detector", "model"]
 # `truncated`: cut off by a gap or the end of the data. `capped`: still going at events.max_length_s.
 State = Literal["open", "closed", "truncated", "capped"]
+# Its line is dead, though VTs on the bus do not show that.
+LOCKOUT_PAGES_AS = "interruption"
 
 
 class Subject(Protocol):
@@ -116,7 +118,7 @@ class Event:
         return self.measures.get("residual_pu") if set(self.conditions) & {*LOW_VOLTAGE} else None
 
     def rate(self, limits: Severity) -> None:
-        classes = [self.name, *self.conditions]
+        classes = [self.name, *self.conditions, *[LOCKOUT_PAGES_AS] * bool(self.measures.get("lockout"))]
         self.severity = severity(classes, self.lowest_pu, limits, self.measures.get("damping_ratio"))
 
     def to_json(self) -> dict[str, Any]:

@@ -54,7 +54,7 @@ groups:
       - alert: BadSamples
         expr: |
           sum by (job, reason) (rate(gridcls_data_problems_total{
-            reason=~"missing|sentinel|all_zero|zero_value|frozen|stat_invalid|sync_lost|gap|dropped_frame|duplicate|late|clock_jump|other"
+            reason=~"missing|sentinel|all_zero|zero_value|angle_jump|frozen|stat_invalid|sync_lost|gap|dropped_frame|duplicate|late|clock_jump|other"
           }[5m]))
           > on (job) group_left 0.01 * sum by (job) (rate(gridcls_samples_total[5m]))
         for: 10m

@@ -102,6 +102,8 @@ class Rules(Section):
     """An interruption has every phase below this."""
     hysteresis_pu: float = Field(0.02, ge=0, lt=0.1)
     """How far inside its limit the voltage must return for the condition to drop out."""
+    transient_pu: float = Field(0.05, gt=0)
+    """The smallest transient in a voltage waveform, as a share of its crest. In a current, six times this."""
     frequency_hz: float = Field(0.5, gt=0)
     """Under- or overfrequency picks up beyond this deviation from nominal."""
     rocof_hz_per_s: float = Field(1.0, gt=0)

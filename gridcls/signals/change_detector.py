@@ -6,7 +6,7 @@ import operator
 from msgspec import field
 
 from gridcls.config.detection import Detector
-from gridcls.signals.readings import HopSummary
+from gridcls.signals.readings import Frame, HopSummary
 from gridcls.wire import Checkpointed
 
 NOISE_TIME_S = 60.0
@@ -15,6 +15,7 @@ HABIT_COUNT = 3
 HABIT_TIME_S = 180.0
 _ALIKE = 1.3
 _REMEMBERED = 32
+_YOUNG_HOPS = 16
 
 
 class Changes(Checkpointed):
@@ -34,6 +35,15 @@ class Changes(Checkpointed):
     def tripped(self, steps: list[float]) -> bool:
         return any(map(operator.gt, steps, self.limits))
 
+    def begin(self, frame: Frame, flowing: bool, settings: Detector) -> None:
+        """Until the noise is known, a waveform is judged against its first cycle by the minimum steps."""
+        if not settings.enabled:
+            return
+        if self.limits[0] == math.inf and any(frame.alternating):
+            self.limits[0] = settings.voltage_step * max(level for level in frame.voltage if level == level)
+        if self.limits[1] == math.inf and frame.current > 0:
+            self.limits[1] = frame.current * (settings.current_step if flowing else settings.noise_factor)
+
     def learn(
         self, hop: HopSummary, settings: Detector, warm_up_hops: list[int], hop_s: float, grid: bool
     ) -> None:
@@ -46,7 +56,9 @@ class Changes(Checkpointed):
                 continue
             hops = self.hops[kind] = self.hops[kind] + 1
             noise, limit = self.noise[kind], self.limits[kind]
-            if step > limit:
+            if grid and hops <= _YOUNG_HOPS and step * factor < noise > floors[kind]:
+                noise, self.hops[kind] = step, warm_up_hops[kind]  # the data began in a disturbance
+            elif step > limit and hops > warm_up_hops[kind]:
                 # One event hardly moves the noise, but a lasting rise is soon learnt.
                 noise += ((limit or step / factor) - noise) * slowest
             else:
@@ -70,14 +82,15 @@ class Changes(Checkpointed):
             settings.frequency_step_hz,
         ]
 
-    def habitual(self, time_s: float, peaks: list[float]) -> bool:
+    def habitual(self, time_s: float, steps: list[float], transient: float) -> bool:
         """Notes a change by its largest steps, and says whether the source keeps making ones like it."""
+        peaks, limits = [*steps, transient], [*self.limits, 0.0]
         self.recent = [past for past in self.recent[-_REMEMBERED:] if abs(time_s - past[0]) <= HABIT_TIME_S]
         # Steps under their limits are noise, and so all alike.
         alike = sum(
             all(
                 max(a, b) <= _ALIKE * max(min(a, b), limit)
-                for a, b, limit in zip(peaks, past, self.limits, strict=True)
+                for a, b, limit in zip(peaks, past, limits, strict=True)
             )
             for _, past in self.recent
         )

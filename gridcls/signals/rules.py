@@ -145,6 +145,16 @@ class Voltage(Checkpointed):
             pickups[_FAST[at]], pickups[_SLOW[at]] = None, slow if abs(phase.creep) >= slow_frames else None
         return not self.references.fixed and pu > IMPOSSIBLE_PU and not before > IMPOSSIBLE_PU * own.sliding
 
+    @property
+    def never_live(self) -> bool:
+        """Its line has been dead since the data began, or its inputs are not connected."""
+        return not self.settled and all(map(math.isnan, self.pus()))
+
+    def pus(self) -> list[float]:
+        """NaN for a phase that has never been live."""
+        pairs = zip(self.phases, self.references.phases, strict=True)
+        return [math.nan if phase.unenergised else phase.level / own.sliding for phase, own in pairs]
+
     def range_pu(self) -> tuple[float, float]:
         """Of the lowest and the highest phase. NaN for a source without voltage."""
         pairs = zip(self.phases, self.references.phases, strict=True)

@@ -7,8 +7,10 @@ from typing import Any
 
 from msgspec import field
 
-from gridcls.records import Capture, DecidedBy, Event, Guess, State
+from gridcls.records import LOCKOUT_PAGES_AS, Capture, DecidedBy, Event, Guess, State
+from gridcls.signals.faults import FaultMeasures
 from gridcls.signals.readings import Frame
+from gridcls.signals.reclosing import LowVoltage
 from gridcls.signals.rules import (
     FREQUENCY_CLASSES,
     LOW_VOLTAGE,
@@ -20,6 +22,7 @@ from gridcls.signals.rules import (
 )
 from gridcls.signals.samples import UNKNOWN, Floats, stable_id
 from gridcls.signals.severity import Level, severity
+from gridcls.signals.transients import Transient
 from gridcls.stream.detect.parameters import Parameters
 from gridcls.wire import Checkpointed
 
@@ -51,6 +54,14 @@ class Gravity(Checkpointed):
         return self.residual_pu < last.residual_pu - _DEEPER_PU or self.off_hz > last.off_hz + _FURTHER_HZ
 
 
+class Withheld(Checkpointed):
+    """Low voltages that count only if no reclose ends them."""
+
+    frames: dict[str, int] = field(default_factory=dict)
+    residual_pu: float = math.inf
+    low_phases: set[int] = field(default_factory=set)
+
+
 class Disturbance(Checkpointed):
     onset: int  # the first sign of it, on which its window is anchored
     start: int  # as reported: where a voltage rule starts it, that rule's own start
@@ -76,6 +87,10 @@ class Disturbance(Checkpointed):
     frequency_hz: float = 0.0  # the furthest from nominal
     rocof_hz_per_s: float = 0.0
     changed: set[int] = field(default_factory=set)
+    transient_pu: float = 0.0
+    transient_size: float = 0.0
+    fault: FaultMeasures | None = None
+    withheld: Withheld | None = None
 
     window: Floats | None = None
     capture: Capture | None = None
@@ -94,13 +109,40 @@ class Disturbance(Checkpointed):
         """To its true end, though it has been cut short."""
         return self.state in ("open", "capped")
 
+    @property
+    def is_step(self) -> bool:
+        """Only the change detector has seen it so far."""
+        return not (self.frames or self.fault or self.withheld)
+
+    def withhold(self, verdict: LowVoltage) -> None:
+        """Says what to do with the low voltages from here on, and with those that were withheld."""
+        if verdict is LowVoltage.WITHHOLD:
+            self.withheld = self.withheld or Withheld()
+            return
+        withheld, self.withheld = self.withheld, None
+        if withheld and verdict is LowVoltage.COUNT:
+            self.residual_pu = min(self.residual_pu, withheld.residual_pu)
+            self.low_phases |= withheld.low_phases
+            for condition, frames in withheld.frames.items():
+                self.frames[condition] = self.frames.get(condition, 0) + frames
+
+    def note_transient(self, transient: Transient, earliest: int) -> None:
+        """It is found a cycle or more after its time, and so may be older than what opened the event."""
+        if self.stage is Stage.PENDING and self.is_step:
+            self.start, self.end = max(earliest, transient.start), max(earliest + 1, transient.end)
+            self.onset = self.waiting_since = min(self.onset, self.start)
+        self.end, self.active_until = max(self.end, transient.end), max(self.active_until, transient.end)
+        self.frames["transient"] = self.frames.get("transient", 0) + 1
+        self.transient_pu = max(self.transient_pu, round(transient.voltage_pu, 4))
+        self.transient_size = max(self.transient_size, transient.size)
+
     def note(
         self, end: int, frame: Frame, pickups: dict[str, Pickup], step_limits: list[float], params: Parameters
     ) -> None:
         """Takes in a frame in which a condition was picked up or a step was seen."""
         self.active_until = end
         by_voltage = any(pickup.is_fast_voltage for pickup in pickups.values())
-        if by_voltage and self.stage is Stage.PENDING and not self.frames:
+        if by_voltage and self.stage is Stage.PENDING and self.is_step:
             self.start = end - params.frame
         # The steps of a recovery keep an event open, but a rule's event ends when its rule does.
         if pickups or not self.frames:
@@ -140,7 +182,8 @@ class Disturbance(Checkpointed):
         conditions = {*self.frames, *(pickup.condition for pickup in more)}
         lowest_pu = min(self.residual_pu, _lowest_pu(more))
         hertz = [self.frequency_hz, *(pickup.value for pickup in more if pickup.condition in OFF_NOMINAL)]
-        level = severity(conditions, lowest_pu, params.settings.metrics.severity)
+        lockout = [LOCKOUT_PAGES_AS] * bool(self.fault and self.fault.lockout)
+        level = severity([*conditions, *lockout], lowest_pu, params.settings.metrics.severity)
         return Gravity(
             len(conditions), level, lowest_pu, max(map(abs, hertz)) * bool(conditions & {*OFF_NOMINAL})
         )
@@ -177,7 +220,7 @@ class Disturbance(Checkpointed):
             if _lowest_pu(pickups) < params.settings.metrics.severity.critical_below_pu + margin:
                 self.deep_until = end
             self.voltage_until = end
-        conditions = set()
+        conditions, low = set(), self.withheld or self
         for condition, value, phase, _ in pickups:
             conditions.add(condition)
             if phase is None:
@@ -186,13 +229,14 @@ class Disturbance(Checkpointed):
                 else:
                     self.frequency_hz = max(self.frequency_hz, value, key=abs)
             elif condition in LOW_VOLTAGE:
-                self.low_phases.add(phase)
-                self.residual_pu = min(self.residual_pu, round(value, 4))
+                low.low_phases.add(phase)
+                low.residual_pu = min(low.residual_pu, round(value, 4))
             else:
                 self.high_phases.add(phase)
                 self.peak_pu = max(self.peak_pu, round(value, 4))
         for condition in sorted(conditions):
-            self.frames[condition] = self.frames.get(condition, 0) + 1
+            frames = low.frames if condition in LOW_VOLTAGE else self.frames
+            frames[condition] = frames.get(condition, 0) + 1
 
     def _measures(self, params: Parameters) -> dict[str, Any]:
         signal = params.signal
@@ -213,6 +257,10 @@ class Disturbance(Checkpointed):
             measures["frequency_hz"] = round(signal.nominal_frequency_hz + self.frequency_hz, 4)
         if by_frequency and self.rocof_hz_per_s:
             measures["rocof_hz_per_s"] = round(self.rocof_hz_per_s, 4)
+        if self.transient_pu:
+            measures["transient_pu"] = self.transient_pu
+        if self.fault:
+            measures |= self.fault.as_fields()
         if self.changed:
             measures["changed"] = [params.meter.step_names[kind] for kind in sorted(self.changed)]
         return measures

@@ -200,8 +200,8 @@ class Engine:
                 source.begin(segment, params)
             tracker = source.tracker
             assert tracker
-            if tracker.hop(hop.end, summary, readings, index, params):
-                _count(Counter(reference_changed=1), source, report)
+            if problems := tracker.hop(hop.end, summary, readings, index, params):
+                _count(Counter(problems), source, report)
             if hop.last:
                 source.ended_at = segment.end
             fast: list[Announcement] = []

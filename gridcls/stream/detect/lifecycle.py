@@ -9,6 +9,7 @@ from msgspec import field
 
 from gridcls.records import State
 from gridcls.signals.readings import Frame
+from gridcls.signals.reclosing import LowVoltage
 from gridcls.signals.rules import LOW_VOLTAGE, OFF_NOMINAL, SLOW_CLASSES, Pickup, Pickups
 from gridcls.stream.detect.disturbance import Disturbance, Stage
 from gridcls.stream.detect.parameters import Parameters
@@ -51,6 +52,7 @@ def advance(event: Disturbance, trigger: str) -> None:
 def end(event: Disturbance, state: State) -> None:
     """The event takes no more pickups, and is published from now on in this state."""
     event.state = state
+    event.withhold(LowVoltage.COUNT)
     advance(event, CUT_SHORT if event.elements else DROPOUT)
 
 
@@ -110,24 +112,35 @@ class Lifecycle(Checkpointed):
             if not by_voltage or (joins and not event.falls_again(slot, fresh, params)):
                 return event
             event.elements = {e: level for e, level in event.elements.items() if not e.isdigit()}
-            if event.stage is PENDING and not event.frames:
+            if event.stage is PENDING and event.is_step:
                 self.discard(event)  # it was only this one's forerunner
             else:
                 end(event, "open" if event.elements else "closed")
                 for element in event.elements.keys() & fresh.keys():
                     del fresh[element]
         held = 0 if by_voltage else max((pickup.held_frames for pickup in fresh.values()), default=0)
-        # After a step of the clock, an earlier event may lie ahead.
-        earlier = (event.end for event in self.events if not event.elements and event.end <= slot)
-        onset = max([slot - min(held * params.frame, params.dated_back), first_slot, *earlier])
+        onset = self.earliest(max(slot - min(held * params.frame, params.dated_back), first_slot), slot)
         event = Disturbance.at(onset, kinds_of_step)
         event.overlaps = any(other.elements for other in self.events)
         self.events.append(event)
         return event
 
+    def earliest(self, slot: int, now: int) -> int:
+        """An onset that is dated back to `slot` still comes after the events that are over."""
+        # After a step of the clock, an earlier event may lie ahead.
+        over = (event for event in self.events if not event.elements and event is not self.active)
+        return max([slot, *(event.end for event in over if event.end <= now)])
+
     def frame_ends(
-        self, frame_end: int, frame: Frame, pickups: Pickups, fresh: dict[str, Pickup], params: Parameters
+        self,
+        frame_end: int,
+        frame: Frame,
+        pickups: Pickups,
+        fresh: dict[str, Pickup],
+        waits: bool,
+        params: Parameters,
     ) -> None:
+        """An event that `waits`, for an overcurrent to end or for a reclose, is not closed."""
         if not (event := self.active):
             return
         for element in (event.elements.keys() & pickups.keys()) - fresh.keys():
@@ -136,7 +149,7 @@ class Lifecycle(Checkpointed):
         event.masked = event.masked + params.frame if masked else 0
         if event.masked > params.max_gap + (3 * params.frame if params.waveform else 0):
             self._cut_off(event, frame_end - event.masked, params)
-        elif frame_end - event.active_until >= params.tail:
+        elif frame_end - event.active_until >= params.tail and not waits:
             self._end(event, "closed")
         elif frame_end - event.onset >= params.max_event:
             self._end(event, "capped")

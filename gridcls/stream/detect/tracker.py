@@ -5,17 +5,24 @@ The model has no say here, so these events have the same spans under every model
 
 import math
 
+import numpy as np
 from msgspec import field
 
+from gridcls.signals.angle_jumps import SMALLEST_STEP_DEGREES, AngleJumps
 from gridcls.signals.change_detector import HABIT_COUNT, Changes
+from gridcls.signals.faults import SLOWEST_RATE_HZ, FaultMeasures, Faults
 from gridcls.signals.readings import FREQUENCY_LAG_S, Frame, HopSummary, Readings
-from gridcls.signals.rules import NO_FREQUENCY_PU, OFF_NOMINAL, Frequency, Voltage
+from gridcls.signals.reclosing import LowVoltage
+from gridcls.signals.rules import LOW_VOLTAGE, NO_FREQUENCY_PU, OFF_NOMINAL, Frequency, Pickups, Voltage
+from gridcls.signals.samples import Floats
+from gridcls.signals.transients import Transients
 from gridcls.stream.detect.disturbance import Disturbance, Stage
 from gridcls.stream.detect.lifecycle import Lifecycle
 from gridcls.stream.detect.parameters import Parameters
 from gridcls.wire import Checkpointed
 
 _AFTERMATH_S = 1.5
+_SUB_CYCLE_FRAMES = 4  # the most readings of the RMS that a transient can move
 
 
 class Tracker(Checkpointed):
@@ -23,6 +30,10 @@ class Tracker(Checkpointed):
     changes: Changes
     frequency: Frequency = field(default_factory=Frequency)
     lifecycle: Lifecycle = field(default_factory=Lifecycle)
+    faults: Faults = field(default_factory=Faults)
+    transients: Transients = field(default_factory=Transients)
+    angle_jumps: AngleJumps = field(default_factory=AngleJumps)
+    off_hz: float = 0.0  # the frequency, when it was last undisturbed
     resumed_at: int = 0
     quiet_since: int = 0
     disturbed_until: int = 0
@@ -38,49 +49,67 @@ class Tracker(Checkpointed):
         """Goes on after a gap."""
         self.resumed_at = self.quiet_since = slot
         self.disturbed_until = self.settling_until = 0
+        self.faults, self.transients, self.angle_jumps = Faults(), Transients(), AngleJumps()
         self.frequency.resume()
         self.voltage.resume(abs(silence) / params.signal.sample_rate_hz)
 
-    def hop(self, end: int, summary: HopSummary, readings: Readings, index: int, params: Parameters) -> bool:
+    def hop(
+        self, end: int, summary: HopSummary, readings: Readings, index: int, params: Parameters
+    ) -> list[str]:
         """Reads the hop that ends before slot `end`, which is number `index` in `readings`.
 
-        Says whether a reference voltage proved wrong in it.
+        Returns the reasons for which it proved some data bad.
         """
         limits, voltage = params.settings.rules, self.voltage
         trusted = not params.waveform or self._waveform_frequency(end, summary, readings, index, params)
-        if not (calm := self._calm(summary, params)):
+        problems = self._prepare_steps(end, summary, readings, index, params)
+        if not (calm := self._calm(end, summary, params)):
             for number, frame in enumerate(readings.frames(index)):
                 seeking = not voltage.settled
-                self._frame(end - params.hop + number * params.frame, frame, trusted, params)
+                slot = end - params.hop + number * params.frame
+                rows = readings.samples[index, : params.meter.length - (end - slot - params.frame)]
+                self._frame(slot, frame, rows, trusted, summary.switched, params)
                 # A new source's first hop is calm as soon as its references are found.
-                if calm := seeking and voltage.settled and self._calm(summary, params):
+                if calm := seeking and voltage.settled and self._calm(end, summary, params):
                     break
         if calm:
+            if summary.frequency == summary.frequency:
+                self.off_hz = summary.frequency
             for at, mean in enumerate(summary.mean):
                 if mean == mean:
                     voltage.phases[at].level = mean
+        if params.waveform:
+            suspect = self.transients.suspects(summary.irregularity, limits.transient_pu)
+            if suspect or self.transients.suspect:
+                self._find_transients(end, readings.samples[index], suspect, params)
         active = self.lifecycle.active if self.lifecycle.events else None
         # A step may be the start of a sag, unless the source makes them all the time.
-        stepped = active and not active.frames and len(self.changes.recent) < HABIT_COUNT
+        stepped = (
+            active and not active.frames.keys() - {"transient"} and len(self.changes.recent) < HABIT_COUNT
+        )
         frozen = bool(stepped or (active and active.voltage_until))
         wrong_s = voltage.follow(summary, limits, params.hop_s, frozen)
         if wrong_s:
+            problems.append("reference_changed")
             self._reference_healed(end, round(wrong_s * params.signal.sample_rate_hz), params)
         elif end > self.settling_until:
             self.changes.learn(
                 summary, params.settings.detector, params.warm_up_hops, params.hop_s, params.grid
             )
-        return bool(wrong_s)
+        return problems
 
     def due(self, end: int, last_slot: int | None, params: Parameters) -> list[Disturbance]:
         """The events to publish after the hop that ends at `end`. `last_slot` is where the samples stop."""
         lifecycle = self.lifecycle
         if last_slot is not None:
+            if (active := lifecycle.active) and active.fault and self.faults.breaker.give_up():
+                active.fault.lockout = True
             lifecycle.samples_stop(last_slot, params)
             end += params.tail
         for event in lifecycle.unannounced(end, params):
             onset_s = event.onset / params.signal.sample_rate_hz
-            if not event.frames and self.changes.habitual(onset_s, list(event.peak_steps)):
+            slight = event.frames.keys() <= {"transient"} and not (event.fault or event.withheld)
+            if slight and self.changes.habitual(onset_s, event.peak_steps, event.transient_size):
                 lifecycle.discard(event)
         return lifecycle.hop_ends(end, params)
 
@@ -105,14 +134,60 @@ class Tracker(Checkpointed):
         summary.worst_frequency, summary.worst_rocof = abs(frequency), abs(rocof)
         return trusted
 
-    def _calm(self, hop: HopSummary, params: Parameters) -> bool:
+    def _prepare_steps(
+        self, end: int, summary: HopSummary, readings: Readings, index: int, params: Parameters
+    ) -> list[str]:
+        """Gives a young waveform its first limits, and takes out the steps that come of bad angles."""
+        changes, jumps = self.changes, self.angle_jumps
+        if params.waveform and max(changes.hops[:2]) < params.warm_up_hops[0] and end > self.settling_until:
+            for frame, flowing in zip(readings.frames(index), readings.flowing[index].tolist(), strict=True):
+                changes.begin(frame, flowing, params.settings.detector)
+        if self.voltage.phases and self.voltage.never_live:
+            readings.steps[index, 1] = readings.current_rise[index]
+            summary.steps[1] = float(np.fmax.reduce(readings.current_rise[index]))
+        elif (
+            (
+                summary.angle_step > SMALLEST_STEP_DEGREES
+                or jumps.suspect
+                or end - params.hop < jumps.echo_until
+            )
+            and not self.voltage.dead
+            and jumps.watch(end, summary, readings, index, params.meter, changes)
+        ):
+            self.quiet_since, event = max(self.quiet_since, jumps.end), self.lifecycle.active
+            if event and event.stage is Stage.PENDING and event.is_step and event.onset >= jumps.first:
+                self.lifecycle.discard(event)
+            return ["angle_jump"]
+        return []
+
+    def _find_transients(self, end: int, samples: Floats, suspect: bool, params: Parameters) -> None:
+        lifecycle, smallest_pu = self.lifecycle, params.settings.rules.transient_pu
+        for transient in self.transients.look(end, samples, suspect, params.meter, smallest_pu):
+            self.quiet_since = max(self.quiet_since, transient.end)
+            event = lifecycle.active
+            # The edges and the arc of a longer fault or sag are part of that.
+            within = event and transient.start <= event.voltage_until + params.frame
+            if event and within and event.voltage_until - event.start > _SUB_CYCLE_FRAMES * params.frame:
+                continue
+            if transient.start >= self.settling_until:
+                earliest = lifecycle.earliest(max(self.resumed_at, end - params.hop - params.dated_back), end)
+                event = lifecycle.pick_up(
+                    max(transient.start, earliest), earliest, {}, len(self.changes.limits), params
+                )
+                event.note_transient(transient, earliest)
+
+    def _calm(self, end: int, hop: HopSummary, params: Parameters) -> bool:
         """Whether the hop's frames hold nothing that its summary does not."""
         if self.lifecycle.events or self.changes.tripped(hop.steps):
+            return False
+        if hop.switched or self.faults.busy(end - params.hop):
             return False
         limits = params.settings.rules
         return self.voltage.calm(hop, limits) and self.frequency.calm(hop, limits)
 
-    def _frame(self, slot: int, frame: Frame, trusted: bool, params: Parameters) -> None:
+    def _frame(
+        self, slot: int, frame: Frame, rows: Floats, trusted: bool, switched: bool, params: Parameters
+    ) -> None:
         limits, end, lifecycle = params.settings.rules, slot + params.frame, self.lifecycle
         pickups, came_alive = self.voltage.read(frame, limits, params.seed_frames, params.long_hold_frames)
         lowest_pu, highest_pu = self.voltage.range_pu()
@@ -124,28 +199,61 @@ class Tracker(Checkpointed):
                 frame, trusted, limits, params.hold_frames, params.long_hold_frames
             )
         fresh, returned = lifecycle.stand(end, pickups, params)
-        if came_alive or returned:
+        if came_alive or returned or self._energising(frame, params):
             self._settle(end, params)
         settling = end <= self.settling_until
         if settling:
             fresh = {element: pickup for element, pickup in fresh.items() if pickup.condition != "swell"}
-        stepped = not (settling or self.voltage.dead) and self.changes.tripped(frame.steps)
+        if self.voltage.dead:  # a current is then news only where the voltage inputs may be unconnected
+            stepped = not settling and self.voltage.never_live and frame.steps[1] > self.changes.limits[1]
+        else:
+            stepped = not settling and self.changes.tripped(frame.steps)
+        faults, news, low_voltage = self.faults, False, LowVoltage.COUNT
+        if stepped or fresh or switched or lifecycle.active or faults.busy(end):
+            news, low_voltage = self._follow_faults(end, rows, pickups, params)
+        if event := lifecycle.active:
+            event.withhold(low_voltage)
+        stepped |= news
         if stepped or any(pickups.values()):
             self.quiet_since = max(self.quiet_since, end)
         if stepped or fresh:
             self.disturbed_until = end
-            event = lifecycle.pick_up(
-                slot, min(slot, self.resumed_at), fresh, len(self.changes.limits), params
-            )
+            if not (event and (event.withheld or faults.is_under_way(event.fault))):
+                event = lifecycle.pick_up(
+                    slot, min(slot, self.resumed_at), fresh, len(self.changes.limits), params
+                )
             event.note(end, frame, fresh, self.changes.limits, params)
-        lifecycle.frame_ends(end, frame, pickups, fresh, params)
+            if news:
+                event.fault = event.fault or FaultMeasures()
+                faults.measure(event.fault, end, params.signal.sample_rate_hz)
+        lifecycle.frame_ends(end, frame, pickups, fresh, faults.busy(end), params)
+
+    def _energising(self, frame: Frame, params: Parameters) -> bool:
+        """Whether a voltage appears for the first time, though it has yet to give a reference."""
+        if not (self.voltage.dead and self.changes.hops[0] >= params.warm_up_hops[0]):
+            return False
+        return frame.steps[0] > self.changes.limits[0] and any(frame.alternating) and self.voltage.never_live
+
+    def _follow_faults(
+        self, end: int, rows: Floats, pickups: Pickups, params: Parameters
+    ) -> tuple[bool, LowVoltage]:
+        if not params.meter.currents or params.signal.sample_rate_hz < SLOWEST_RATE_HZ:
+            return False, LowVoltage.COUNT
+        low = [p.phase for p in pickups.values() if p and p.phase is not None and p.condition in LOW_VOLTAGE]
+        noise = limit if (limit := self.changes.limits[1]) < math.inf else 0.0
+        return self.faults.read(end, rows, self.voltage.pus(), low, self.off_hz, noise, params.meter)
 
     def _settle(self, end: int, params: Parameters) -> None:
         """A line's return is no event, and its noise is no longer that of a dead line."""
         self.settling_until = self.quiet_since = end + params.window
         self.changes = Changes.unknown(len(self.changes.limits))
         event = self.lifecycle.active
-        if event and event.stage is Stage.PENDING and event.frames.keys() <= {"swell"}:
+        if (
+            event
+            and event.stage is Stage.PENDING
+            and event.frames.keys() <= {"swell", "transient"}
+            and not event.fault
+        ):
             self.lifecycle.discard(event)
 
     def _reference_healed(self, end: int, wrong_for: int, params: Parameters) -> None:
