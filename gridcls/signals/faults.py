@@ -83,7 +83,7 @@ class Faults(Checkpointed):
         flow, news = fault_currents.flow(rows, meter), False
         if flow and not self.overcurrent:
             self._watch(end, rows, flow, off_hz, noise, meter)
-        elif flow and self.overcurrent and self.overcurrent.outgrown(flow, meter):
+        elif flow and self.overcurrent and self.overcurrent.outgrown(end, flow, meter):
             self.load_until = 0
             self._watch(end, rows, flow, off_hz, noise, meter)
         if (spell := self.overcurrent) and flow:
@@ -150,7 +150,7 @@ class Faults(Checkpointed):
         if not (flow and self.load):
             return [], []
         fault, sizes = self.fault, list(enumerate(zip(flow.sizes, self.load.sizes, strict=True)))
-        if fault and fault.load == self.load and not fault.loaded:
+        if fault and fault.load == self.load and not self.load.shows_beside(fault.largest):
             flowing = [
                 at for at, (now, _) in sizes if now > max(0.02 * fault.largest, PICKUP * self.load.level)
             ]

@@ -50,6 +50,10 @@ class Load(Checkpointed):
     def level(self) -> float:
         return max(self.sizes)
 
+    def shows_beside(self, current: float) -> bool:
+        """Whether it is a load, and not just the noise of an input that can take so large a current."""
+        return self.sinusoidal and self.level > 0.005 * current
+
     def added(self, end: int, flow: Flow, meter: Meter) -> list[complex]:
         """What has come on top of it, or nothing without the phasors."""
         if not (self.parts and flow.phasors):
@@ -57,7 +61,7 @@ class Load(Checkpointed):
         signal = meter.signal
         hertz = self.off_hz + signal.nominal_frequency_hz * (signal.kind == "waveform")
         load = fault_currents.turned(self.parts, math.tau * hertz * (end - self.slot) / signal.sample_rate_hz)
-        signs = fault_currents.polarities(load) if self.sinusoidal else [1, 1, 1]
+        signs = fault_currents.polarities(load) if self.shows_beside(flow.level) else [1, 1, 1]
         return [sign * (now - then) for sign, now, then in zip(signs, flow.phasors, load, strict=True)]
 
 
@@ -83,11 +87,6 @@ class Overcurrent(Checkpointed):
     chosen_from: list[float] = field(default_factory=list)
     blur: float = math.inf  # of that frame
 
-    @property
-    def loaded(self) -> bool:
-        """Whether a load was flowing before it, and not just noise."""
-        return self.load.sinusoidal and self.load.level > 0.005 * self.largest
-
     def read(self, end: int, rows: Floats, flow: Flow, pus: list[float], tripped: bool, meter: Meter) -> None:
         waveform, frames = meter.signal.kind == "waveform", reach(meter)
         age_s, level = (end - self.inception) / meter.signal.sample_rate_hz, flow.level
@@ -109,18 +108,19 @@ class Overcurrent(Checkpointed):
             self._choose_phases(end, flow, pus * (meter.phases == ["a", "b", "c"]), meter)
             self.clean += flow.second < _INRUSH_SECOND
             if not lowest_pu > self.lowest_pu + 0.05:  # or it is the inrush of a voltage that returns
-                self.sagged += lowest_pu < _SAG_PU and flow.second < _INRUSH_SECOND
+                self.sagged += lowest_pu < _SAG_PU
                 self.deep += lowest_pu < _DEEP_PU
             unbalanced = waveform and self.phases not in ("", "ABC")
-            self.is_fault |= self.deep > 1 + waveform or (unbalanced and self.sagged > 1)
+            self.is_fault |= self.deep > 1 + waveform or (unbalanced and min(self.sagged, self.clean) > 1)
             self.is_fault |= tripped and self.clean > waveform
         self.last, self.lowest_pu = level, lowest_pu
         if age_s > (_LONGEST_S if self.is_fault else _UNPROVEN_S):
             self.ended = end
 
-    def outgrown(self, flow: Flow, meter: Meter) -> bool:
+    def outgrown(self, end: int, flow: Flow, meter: Meter) -> bool:
         """Whether a fault may have come on top of what was only a load."""
-        return not self.is_fault and len(self.levels) > reach(meter) and flow.level > PICKUP * self.levels[1]
+        old = end - self.inception > _BALANCED_S * meter.signal.sample_rate_hz
+        return old and not self.is_fault and flow.level > PICKUP * min(self.levels, default=math.inf)
 
     def _end(self, end: int, rows: Floats, flow: Flow, tripped: bool, meter: Meter) -> None:
         self.ended, plateau = end, max(self.levels)
@@ -134,11 +134,11 @@ class Overcurrent(Checkpointed):
             self.inception + 1, end - fault_currents.since_clearing(rows, meter, span, plateau)
         )
         balanced, unseen = self.phases in ("", "ABC"), self.lowest_pu != self.lowest_pu
-        times = plateau / self.load.level if self.loaded else 0
+        times = plateau / self.load.level if self.load.shows_beside(self.largest) else 0
         brief = not balanced or self.cleared - self.inception <= _BALANCED_S * meter.signal.sample_rate_hz
         large = times >= (4 if unseen else 10) or (self.sagged > 0 and plateau >= 3 * self.load.level)
         broken = tripped or (lost and times >= PICKUP + balanced)
-        self.is_fault |= self.clean > 0 and (broken or (brief and large))
+        self.is_fault |= self.clean + self.sagged > 0 and (broken or (brief and large))
 
     def _choose_phases(self, end: int, flow: Flow, pus: list[float], meter: Meter) -> None:
         """From its first clean frame, since machines soon change the pattern; and again if it spreads."""
@@ -147,10 +147,13 @@ class Overcurrent(Checkpointed):
         sizes = [*map(abs, added), abs(sum(added))]
         self.added = [*self.added[-reach(meter) :], sizes]
         more = 0.35 * max(sizes[:3])
-        earlier = zip(sizes, self.chosen_from, self.added[0], strict=False)
-        if any(now > max(chosen, lately) + more for now, chosen, lately in earlier):
+        earlier = list(zip(sizes, self.chosen_from, self.added[0], strict=False))
+        grown = any(now > max(chosen, lately) + more for now, chosen, lately in earlier)
+        # The poles of a breaker open one after another, which is no new pattern.
+        if grown and not any(now < lately - more / 2 for now, _, lately in earlier[:3]):
             self.blur = math.inf
-        blur = flow.distortion if meter.signal.kind == "waveform" else abs(1 - self.last / flow.level)
+        moved = max(abs(now - last) for now, last in zip(sizes, self.added[-2:][0], strict=True)) / max(sizes)
+        blur = flow.distortion if meter.signal.kind == "waveform" else moved or 1.0
         if self.blur > _CLEAN and blur < self.blur and (blur <= _CLEAN or not self.falling):
             phases = fault_currents.faulted_phases(added, flow.distortion > _CLEAN, pus)
             self.phases, self.chosen_from, self.blur = phases, sizes, blur

@@ -1,21 +1,19 @@
 """Sub-cycle transients: samples unlike the same point on the wave both a cycle before and a cycle after.
 
 Steady harmonics and notches repeat, and a step agrees with one of the two neighbours, so neither counts.
-In the first and last cycle of a record, the two nearest cycles stand in. Shapes: C channels, N samples.
+Shapes: C channels, N samples.
 """
 
 import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gridcls.signals.quality import stalled
 from gridcls.signals.readings import Meter
 from gridcls.signals.samples import Floats
+from gridcls.signals.wave_shape import Reals, WaveShape
 from gridcls.wire import Checkpointed
-
-Reals = NDArray[np.float64]
 
 _CURRENT_FACTOR = 6.0  # loads change their current's shape far more than the voltage's
 _NOISE_FACTOR = 4.0
@@ -77,84 +75,37 @@ class Transients(Checkpointed):
 
 def find(waves: Reals, voltages: int, cycle: float, span: range, smallest_pu: float) -> list[Transient]:
     """Those that peak in `span`, one for each half cycle. `waves` is (C, N), with the voltages first."""
-    is_voltage = np.arange(len(waves)) < voltages
-    crests, period = _crests_and_period(waves, is_voltage, cycle)
-    departure, lasting = (np.nan_to_num(part / crests[:, None]) for part in _departures(waves, period))
-    whole = round(period)
-    by_cycle = departure[:, : waves.shape[1] // whole * whole].reshape(len(waves), -1, whole).max(axis=2)
-    noise = np.quantile(by_cycle, 0.5, axis=1, method="lower")
-    floors = np.where(is_voltage, 1, _CURRENT_FACTOR) * smallest_pu
-    over = departure > np.maximum(floors, _NOISE_FACTOR * noise)[:, None]
-    found = []
-    for first in span[:: whole // 2]:
-        part = slice(first, min(first + whole // 2, span.stop))
-        real = [
-            channel
-            for channel in np.flatnonzero(over[:, part].any(axis=1)).tolist()
-            if _passes(departure, lasting, is_voltage, channel, part, whole)
-        ]
-        if real:
-            when, peaks = np.flatnonzero(over[real, part].any(axis=0)), departure[real, part].max(axis=1)
-            voltage_pu, size = (peaks * is_voltage[real]).max(), (peaks / floors[real]).max()
-            found.append(
-                Transient(first + int(when[0]), first + int(when[-1]) + 1, float(voltage_pu), float(size))
-            )
+    shape, found = WaveShape(waves, voltages, cycle), []
+    floors = np.where(shape.is_voltage, 1, _CURRENT_FACTOR) * smallest_pu
+    over = shape.departure > np.maximum(floors, _NOISE_FACTOR * shape.noise())[:, None]
+    for first in span[:: shape.cycle // 2]:
+        part = slice(first, min(first + shape.cycle // 2, span.stop))
+        peaks, places = shape.departure[:, part].max(axis=1), shape.departure[:, part].argmax(axis=1) + first
+        suspects = np.flatnonzero(over[:, part].any(axis=1)).tolist()
+        if real := [channel for channel in suspects if _is_transient(shape, channel, int(places[channel]))]:
+            when = (first + np.flatnonzero(over[real, part].any(axis=0))).tolist()
+            voltage_pu, size = (peaks * shape.is_voltage)[real].max(), (peaks / floors)[real].max()
+            found.append(Transient(when[0], when[-1] + 1, float(voltage_pu), float(size)))
     return found
 
 
-def _passes(
-    departure: Reals, lasting: Reals, is_voltage: NDArray[np.bool_], channel: int, part: slice, cycle: int
-) -> bool:
-    """Whether it is gone within a cycle, and is more than the edge of a change that lasts."""
-    own = departure[channel]
-    at = part.start + int(own[part].argmax())
-    peak, near = own[at], slice(max(0, at - cycle // 2), at + cycle // 2 + 1)
+def _is_transient(shape: WaveShape, channel: int, at: int) -> bool:
+    """Whether it is gone within a cycle, and is neither the edge of a lasting change nor a steady notch."""
+    own, cycle, is_voltage = shape.departure[channel], shape.cycle, shape.is_voltage
+    peak, kin = own[at], is_voltage == is_voltage[channel]
     if (own[max(0, at - cycle) : at + cycle] > peak / 2).sum() > cycle / 2:
         return False
     # What is there as the data begins or ends may have lasted.
-    edge = math.ceil(cycle / 12) + 1
-    if (at < cycle and own[:edge].max() > peak / 5) or (
-        at >= len(own) - cycle and own[-edge:].max() > peak / 5
-    ):
+    edge = int(np.clip(min(at, len(own) - 1 - at) // 2, 1, cycle // 8 + 1))
+    outer = own[:edge] if at < cycle else own[-edge:] if at >= len(own) - cycle else own[:0]
+    if outer.max(initial=0) > peak / 3:
         return False
-    if not is_voltage[channel] and lasting[is_voltage, near].max(initial=0) > _SAG_PU:
+    lasting = shape.lasting[:, max(0, at - cycle // 2) : at + cycle // 2 + 1].max(axis=1)
+    if not is_voltage[channel] and lasting[is_voltage].max(initial=0) > _SAG_PU:
         return False
-    return bool(peak > 1.3 * lasting[is_voltage == is_voltage[channel], near].max())
-
-
-def _crests_and_period(waves: Reals, is_voltage: NDArray[np.bool_], cycle: float) -> tuple[Reals, float]:
-    """Each channel gets the largest crest of its kind, or infinity if those are only noise."""
-    lag, clean = round(cycle), np.nan_to_num(waves)
-    tones = _sliding_mean(clean * np.exp(-2j * np.pi * np.arange(waves.shape[1]) / cycle), lag)
-    some = slice(None, None, lag // 4)
-    crests = np.median(2 * np.abs(tones[:, some]), axis=1)
-    power = np.median(_sliding_mean(clean**2, lag)[:, some] - _sliding_mean(clean, lag)[:, some] ** 2, axis=1)
-    crests[crests**2 <= power] = 0
-    volts, amperes = crests[is_voltage].max(initial=0), crests[~is_voltage].max(initial=0)
-    clock = tones[is_voltage == bool(volts)]
-    turn = np.median(np.angle((clock[:, lag:] * clock[:, :-lag].conj()).sum(axis=0))) / (2 * np.pi * lag)
-    period = np.clip(1 / (1 / cycle + turn), 0.9 * cycle, 1.1 * cycle)
-    return np.where(is_voltage, volts or math.inf, amperes or math.inf), float(period)
-
-
-def _departures(waves: Reals, period: float) -> tuple[Reals, Reals]:
-    """How far each sample lies outside what its two neighbouring cycles span, and how far apart those are."""
-    count = waves.shape[1]
-    at = np.arange(count)
-    # Without the fundamental's slope, the samples on either side of a point on the wave bracket it closely.
-    carrier = np.exp(2j * np.pi * at / period)
-    rest = waves - (2 * (np.nan_to_num(waves) * carrier.conj()).mean(axis=1)[:, None] * carrier).real
-    jitter = round(period / 200)
-    taps = [rest[:, np.clip(at + shift, 0, count - 1)] for shift in range(-jitter, jitter + 2)]
-    low, high = (np.pad(f(taps, axis=0), ((0, 0), (0, 1)), constant_values=np.nan) for f in (np.min, np.max))
-    before = np.where(at >= period, at - period, at + 2 * period)
-    after = np.where(at + period < count - 1, at + period, at - 2 * period)
-    one, other = (np.where((to >= 0) & (to < count - 1), to, count).astype(int) for to in (before, after))
-    lows, highs = np.stack([low[:, one], low[:, other]]), np.stack([high[:, one], high[:, other]])
-    departure = np.maximum(lows.min(axis=0) - rest, rest - highs.max(axis=0))
-    return departure.clip(0), (lows.max(axis=0) - highs.min(axis=0)).clip(0)
-
-
-def _sliding_mean(values: np.ndarray, length: int) -> np.ndarray:
-    sums = np.cumsum(values, axis=1)
-    return np.asarray((sums[:, length:] - sums[:, :-length]) / length)
+    # A notch that is narrower than a sample is caught in some cycles and missed in others.
+    lone = (own[max(0, at - 1) : at + 2] > peak / 3).sum() == 1
+    if lone and peak < 1.3 * shape.usual_spike(kin):
+        return False
+    # There, a current's decaying offset is seen from one side only.
+    return bool(peak > (4 if outer.size and not is_voltage[channel] else 1.3) * lasting[kin].max())

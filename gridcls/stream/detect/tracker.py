@@ -13,7 +13,7 @@ from gridcls.signals.change_detector import HABIT_COUNT, Changes
 from gridcls.signals.faults import SLOWEST_RATE_HZ, FaultMeasures, Faults
 from gridcls.signals.readings import FREQUENCY_LAG_S, Frame, HopSummary, Readings
 from gridcls.signals.reclosing import LowVoltage
-from gridcls.signals.rules import LOW_VOLTAGE, NO_FREQUENCY_PU, OFF_NOMINAL, Frequency, Pickups, Voltage
+from gridcls.signals.rules import NO_FREQUENCY_PU, OFF_NOMINAL, Frequency, Voltage
 from gridcls.signals.samples import Floats
 from gridcls.signals.transients import Transients
 from gridcls.stream.detect.disturbance import Disturbance, Stage
@@ -210,7 +210,7 @@ class Tracker(Checkpointed):
             stepped = not settling and self.changes.tripped(frame.steps)
         faults, news, low_voltage = self.faults, False, LowVoltage.COUNT
         if stepped or fresh or switched or lifecycle.active or faults.busy(end):
-            news, low_voltage = self._follow_faults(end, rows, pickups, params)
+            news, low_voltage = self._follow_faults(end, rows, params)
         if event := lifecycle.active:
             event.withhold(low_voltage)
         stepped |= news
@@ -234,12 +234,10 @@ class Tracker(Checkpointed):
             return False
         return frame.steps[0] > self.changes.limits[0] and any(frame.alternating) and self.voltage.never_live
 
-    def _follow_faults(
-        self, end: int, rows: Floats, pickups: Pickups, params: Parameters
-    ) -> tuple[bool, LowVoltage]:
+    def _follow_faults(self, end: int, rows: Floats, params: Parameters) -> tuple[bool, LowVoltage]:
         if not params.meter.currents or params.signal.sample_rate_hz < SLOWEST_RATE_HZ:
             return False, LowVoltage.COUNT
-        low = [p.phase for p in pickups.values() if p and p.phase is not None and p.condition in LOW_VOLTAGE]
+        low = [at for at, phase in enumerate(self.voltage.phases) if phase.side < 0]
         noise = limit if (limit := self.changes.limits[1]) < math.inf else 0.0
         return self.faults.read(end, rows, self.voltage.pus(), low, self.off_hz, noise, params.meter)
 

@@ -16,7 +16,8 @@ REASONS = (
     "undecodable", "too_large", "too_deep", "bad_time", "bad_source", "bad_value", "no_channels",
     "wrong_rate", "too_many_sources", "offsets_lost", "missing", "sentinel", "all_zero", "zero_value",
     "frozen", "reference_changed", "stat_invalid", "sync_lost", "gap", "dropped_frame", "duplicate", "late",
-    "clock_jump", "angle_jump", "unknown_schema", "bad_checksum", "no_configuration", "stale_configuration", "other",
+    "clock_jump", "angle_jump", "unknown_schema", "bad_checksum", "no_configuration",
+    "stale_configuration", "other",
 )  # fmt: skip
 _LATENCY_BOUNDS_S = (0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 60.0)
 _CONFIDENCE_BOUNDS = (0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99)
