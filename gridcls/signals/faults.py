@@ -60,6 +60,14 @@ class Faults(Checkpointed):
     def faulted(self) -> bool:
         return bool(self.overcurrent and self.overcurrent.is_fault)
 
+    def is_idle(self, end: int, current: float) -> bool:
+        """Whether a frame with this RMS current, and no change of a contact, needs no reading."""
+        if self.busy(end) or self.breaker.trips or (self.fault and end <= self.load_until):
+            return False
+        return current != current or bool(
+            self.load and end <= self.load_until and current <= PICKUP * self.load.level
+        )
+
     def is_under_way(self, measures: FaultMeasures | None) -> bool:
         """Whether those are of a fault that is still on, so that any sag is part of it."""
         return self.faulted and measures is not None and measures.under_way

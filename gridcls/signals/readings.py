@@ -126,7 +126,7 @@ class Meter:
         nothing = np.full((len(rows), self._frames), np.nan, np.float32)
         irregularity, angle_step = np.zeros((len(rows), 2), np.float32), nothing[:, :0]
         flowing = np.zeros(nothing.shape, bool)
-        switched = (np.abs(np.diff(rows[:, self.contacts, -self.hop - 1 :])) > 0).any(axis=(1, 2))
+        switched = np.asarray((np.abs(np.diff(rows[:, self.contacts, -self.hop - 1 :])) > 0).any(axis=(1, 2)))
         if self.signal.kind == "generic":
             none, steps = nothing[:, None][:, :0], np.abs(self._change(rows, self._lag))
             rest = (pieces, nothing, flowing, irregularity, angle_step, switched)

@@ -209,7 +209,8 @@ class Tracker(Checkpointed):
         else:
             stepped = not settling and self.changes.tripped(frame.steps)
         faults, news, low_voltage = self.faults, False, LowVoltage.COUNT
-        if stepped or fresh or switched or lifecycle.active or faults.busy(end):
+        disturbed = stepped or fresh or lifecycle.active or faults.busy(end)
+        if switched or (disturbed and not faults.is_idle(end, frame.current)):
             news, low_voltage = self._follow_faults(end, rows, params)
         if event := lifecycle.active:
             event.withhold(low_voltage)
