@@ -25,7 +25,7 @@ EVENT_COLUMNS = (
     *("model", "label", "backlog", "residual_pu", "peak_pu", "phases", "duration_s", "category"),
     *("frequency_hz", "rocof_hz_per_s", "changed", "conditions", "severity"),
     *("change_hz", "settled_hz", "mode_hz", "damping_ratio", "amplitude", "oscillating"),
-    *("fault_phases", "fault_current", "clearing_s", "trips", "recloses", "lockout"),
+    *("fault_phases", "fault_current", "clearing_s", "trips", "recloses", "lockout", "transient_pu"),
 )
 INCIDENT_COLUMNS = (
     *("id", "area", "start", "end", "state", "class", "confidence", "conditions", "severity", "sources"),

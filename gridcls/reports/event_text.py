@@ -14,6 +14,7 @@ _MEASURES = {
     "residual_pu": "down to {:.2f} pu",
     "peak_pu": "up to {:.2f} pu",
     "phases": "on {}",
+    "transient_pu": "transient of {:.2f} pu",
     "frequency_hz": "{:.3f} Hz",
     "rocof_hz_per_s": "{:+.2f} Hz/s",
     "change_hz": "moved {:+.3f} Hz",

@@ -91,6 +91,7 @@ class Overcurrent(Checkpointed):
         waveform, frames = meter.signal.kind == "waveform", reach(meter)
         age_s, level = (end - self.inception) / meter.signal.sample_rate_hz, flow.level
         plateau = max(self.levels, default=level)
+        by_phase = pus if meter.phases == ["a", "b", "c"] and len(flow.sizes) == 3 else []
         lowest_pu = min((pu for pu in pus if pu == pu), default=math.nan)
         # Saturation makes a current seem to fall, but leaves it distorted.
         low = level < _DROPOUT * self.load.level or (level < 0.3 * plateau and flow.distortion < 2 * _CLEAN)
@@ -105,11 +106,14 @@ class Overcurrent(Checkpointed):
                 span = 2 * frames
                 self.inception = end - fault_currents.since_inception(rows, meter, span, self.load.level)
             self.levels = [*self.levels[-frames:], level]
-            self._choose_phases(end, flow, pus * (meter.phases == ["a", "b", "c"]), meter)
+            self._choose_phases(end, flow, by_phase, meter)
             self.clean += flow.second < _INRUSH_SECOND
             if not lowest_pu > self.lowest_pu + 0.05:  # or it is the inrush of a voltage that returns
-                self.sagged += lowest_pu < _SAG_PU
-                self.deep += lowest_pu < _DEEP_PU
+                # Motors feed a fault upstream too, but not most on the phase that is lowest.
+                pairs = zip(by_phase, flow.sizes, strict=False)
+                fed = [pu for pu, size in pairs if size > PICKUP * self.load.level] if by_phase else pus
+                self.sagged += any(pu < _SAG_PU for pu in fed)
+                self.deep += any(pu < _DEEP_PU for pu in fed)
             unbalanced = waveform and self.phases not in ("", "ABC")
             self.is_fault |= self.deep > 1 + waveform or (unbalanced and min(self.sagged, self.clean) > 1)
             self.is_fault |= tripped and self.clean > waveform

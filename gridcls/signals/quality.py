@@ -9,6 +9,7 @@ from operator import or_
 import numpy as np
 from numpy.typing import NDArray
 
+from gridcls.config.roles import CONTACTS
 from gridcls.signals.samples import Floats
 from gridcls.signals.signal import Signal
 from gridcls.wire import Checkpointed
@@ -76,17 +77,24 @@ def stalled(rows: Floats, before: Floats, signal: Signal) -> NDArray[np.bool_]:
     return suspect
 
 
+def _is_tripped_dead(row: Floats, signal: Signal, already: bool) -> bool:
+    measured = np.delete(row, signal.columns(*CONTACTS))
+    return not np.nan_to_num(measured).any() and (already or bool((row[signal.columns("trip")] > 0).any()))
+
+
 class Freeze(Checkpointed):
     """Masks runs of stalled rows in one unbroken stream.
 
     A short run is chance, so rows are held back until their run has either ended or grown too long.
-    Phasors that never varied are a noise-free source, not a frozen one.
+    Phasors that never varied are a noise-free source, not a frozen one. Zeros that begin while a
+    relay trips are a dead line.
     """
 
     last: bytes = b""
     varied: int = 0  # changing rows just before the run
     run: int = 0
     held: bytes = b""
+    dead: bool = False
 
     def passes(self, rows: Floats) -> bool:
         """Takes rows with no stall among them, unless the first goes on with one."""
@@ -111,8 +119,10 @@ class Freeze(Checkpointed):
                 self.run = 0
                 parts.append(self.release(signal))
                 continue
+            if waveform and not self.run:
+                self.dead = _is_tripped_dead(rows[first], signal, self.dead and self.varied <= longest)
             self.run += end - first
-            if not waveform and self.varied < 4:
+            if self.dead or (not waveform and self.varied < 4):
                 parts.append(self.release(signal))
             elif self.run > longest:
                 frozen = self.release(signal)

@@ -47,9 +47,10 @@ class Gravity(Checkpointed):
     severity: Level
     residual_pu: float
     off_hz: float
+    lockout: bool
 
     def exceeds(self, last: "Gravity") -> bool:
-        if self.conditions > last.conditions or self.severity != last.severity:
+        if self.conditions > last.conditions or self.severity != last.severity or self.lockout > last.lockout:
             return True
         return self.residual_pu < last.residual_pu - _DEEPER_PU or self.off_hz > last.off_hz + _FURTHER_HZ
 
@@ -185,7 +186,11 @@ class Disturbance(Checkpointed):
         lockout = [LOCKOUT_PAGES_AS] * bool(self.fault and self.fault.lockout)
         level = severity([*conditions, *lockout], lowest_pu, params.settings.metrics.severity)
         return Gravity(
-            len(conditions), level, lowest_pu, max(map(abs, hertz)) * bool(conditions & {*OFF_NOMINAL})
+            len(conditions),
+            level,
+            lowest_pu,
+            max(map(abs, hertz)) * bool(conditions & {*OFF_NOMINAL}),
+            bool(lockout),
         )
 
     def publish(self, source: str, params: Parameters) -> Event:

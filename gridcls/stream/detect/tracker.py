@@ -8,7 +8,7 @@ import math
 import numpy as np
 from msgspec import field
 
-from gridcls.signals.angle_jumps import SMALLEST_STEP_DEGREES, AngleJumps
+from gridcls.signals.angle_jumps import AngleJumps
 from gridcls.signals.change_detector import HABIT_COUNT, Changes
 from gridcls.signals.faults import SLOWEST_RATE_HZ, FaultMeasures, Faults
 from gridcls.signals.readings import FREQUENCY_LAG_S, Frame, HopSummary, Readings
@@ -145,19 +145,12 @@ class Tracker(Checkpointed):
         if self.voltage.phases and self.voltage.never_live:
             readings.steps[index, 1] = readings.current_rise[index]
             summary.steps[1] = float(np.fmax.reduce(readings.current_rise[index]))
-        elif (
-            (
-                summary.angle_step > SMALLEST_STEP_DEGREES
-                or jumps.suspect
-                or end - params.hop < jumps.echo_until
-            )
-            and not self.voltage.dead
-            and jumps.watch(end, summary, readings, index, params.meter, changes)
-        ):
-            self.quiet_since, event = max(self.quiet_since, jumps.end), self.lifecycle.active
-            if event and event.stage is Stage.PENDING and event.is_step and event.onset >= jumps.first:
-                self.lifecycle.discard(event)
-            return ["angle_jump"]
+        elif jumps.may_matter(end - params.hop, summary) and not self.voltage.dead:
+            if found := jumps.watch(end, summary, readings, index, params.meter, changes):
+                self.quiet_since, event = max(self.quiet_since, jumps.judged_until), self.lifecycle.active
+                if event and event.stage is Stage.PENDING and event.is_step and event.onset >= found[0]:
+                    self.lifecycle.discard(event)
+            return ["angle_jump"] * len(found)
         return []
 
     def _find_transients(self, end: int, samples: Floats, suspect: bool, params: Parameters) -> None:

@@ -34,6 +34,16 @@ def test_a_jump_that_moves_anything_else_is_an_event(quantity, after):
     assert (len(result.events), result.problems) == (1, {})
 
 
+@pytest.mark.parametrize("frames", [1, 6, 10, 18, 40])
+def test_a_jump_that_comes_back_is_no_event_either(frames):
+    recording = Recording(20)
+    block = recording.block()
+    block.values[322 : 322 + frames, ALL_ANGLES] += 6
+    block.values[[322, 322 + frames], FREQUENCY] += [0.5, -0.5]
+    result = run(recording.settings(), block)
+    assert (result.events, set(result.problems)) == ([], {"angle_jump"})
+
+
 def test_a_jump_hides_no_step_just_after_it():
     recording = Recording(20)
     recording.current[recording.at(10.5, 20)] = 1.4

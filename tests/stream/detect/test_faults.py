@@ -123,7 +123,7 @@ def test_a_line_that_is_lost_pages_within_five_seconds(kind, story):
     assert at_s <= lost_s + 5
     assert ("interruption" in event.conditions) == ("bus" not in story)
     if story.startswith("lockout"):
-        assert sequence(messages[-1][1]) == (2, 1, True) or "bus" not in story
+        assert sequence(messages[-1][1]) == (2, 1, True)
 
 
 def test_a_record_that_ends_on_a_dead_line_is_an_interruption():
@@ -131,6 +131,18 @@ def test_a_record_that_ends_on_a_dead_line_is_an_interruption():
     feeder.open(feeder.fault("AG", 0.1, 0.18, times=12), line_side=True)
     (event,) = feeder.events()
     assert (event.name, event.severity, event.measures["fault_phases"]) == ("interruption", "critical", "AG")
+
+
+@pytest.mark.parametrize(("closed_s", "name"), [(0.4, "sag"), (np.inf, "interruption")])
+def test_exact_zeros_that_begin_with_a_trip_are_a_dead_line(closed_s, name):
+    feeder = Feeder()
+    cleared_s = feeder.fault("AG", 0.1, 0.18, times=12)
+    feeder.open(cleared_s, closed_s)
+    settings, block = feeder.record(contacts=True)
+    block.values[feeder.between(cleared_s, closed_s), :6] = 0
+    result = run(settings, block)
+    assert (result.names, result.problems) == ([name], {})
+    assert by_source(in_random_chunks(settings, [block], np.random.default_rng(2))) == by_source(result)
 
 
 def test_a_deep_sag_on_the_closed_poles_is_not_excused_by_a_reclose():
