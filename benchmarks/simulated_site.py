@@ -16,14 +16,15 @@ from gridcls.config.load import validate
 from gridcls.model.version import ModelVersion
 from gridcls.records import Capture, Event, Finding, Guess, QuietWindow
 from gridcls.signals.samples import SECOND, stable_id
-from gridcls.signals.simulator.disturbances import LIFETIME_S
 from gridcls.signals.simulator.fleet import Fleet, default_signal
+from gridcls.signals.simulator.scene import FADE_S, HOLD_S
 from gridcls.signals.windows import anchored
 from gridcls.store import captures, events, labels, quiet_windows
 from gridcls.store.database import Store
 
 SIGNAL = default_signal()
 QUIET_EVERY_S = 30
+SETTLING_NS = round((HOLD_S + FADE_S) * SECOND)
 
 
 def settings_values(folder: Path, **learning: Any) -> dict[str, Any]:
@@ -47,8 +48,8 @@ class Site:
         findings, quiet = [], []
         for block in list(self.fleet.blocks(duration_s, duration_s)):
             source, times = block.source, block.time_ns
-            since_ns = times[0] - LIFETIME_S * SECOND
-            spans = [span for span in self.fleet.truth if span.source == source and span.start_ns > since_ns]
+            since_ns = times[0] - SETTLING_NS
+            spans = [span for span in self.fleet.truth if span.source == source and span.end_ns > since_ns]
             for span in spans:
                 if times[0] + window_ns < span.start_ns < times[-1] - window_ns:
                     item = stable_id("e", source, span.start_ns)
@@ -59,7 +60,9 @@ class Site:
                     self.truth[item] = span.label
             for first in range(0, len(times) - length, round(QUIET_EVERY_S * rate)):
                 start_ns = int(times[first])
-                if not any(-window_ns < start_ns - span.start_ns < LIFETIME_S * SECOND for span in spans):
+                if not any(
+                    span.start_ns - window_ns < start_ns < span.end_ns + SETTLING_NS for span in spans
+                ):
                     item, window = stable_id("s", source, start_ns), block.values[first : first + length]
                     quiet.append(
                         QuietWindow(item, source, start_ns, start_ns + window_ns, window.copy(), "quiet")

@@ -3,7 +3,8 @@
 from confluent_kafka import Producer
 
 from gridcls.readers.messages.encoder import encode
-from gridcls.signals.simulator.fleet import Fleet
+from gridcls.signals.simulator.disturbances import GRID_WIDE
+from gridcls.signals.simulator.fleet import Fleet, classes, default_signal
 
 PARTITIONS = 4
 # Read before the clock starts: imports, the group join and each source's first windows.
@@ -13,7 +14,8 @@ MESSAGES_A_SECOND = {"sample": 30, "block": 1, "arrow": 1}
 
 def fleet(sources, **options):
     """Each source is disturbed about once an hour, far more often than a real one."""
-    return Fleet(sources=sources, **{"interval_s": 3600 / sources} | options)
+    local = {name: 1 for name in classes(default_signal()) if name not in GRID_WIDE}
+    return Fleet(sources=sources, **{"interval_s": 3600 / sources, "weights": local} | options)
 
 
 def producer(address):

@@ -1,6 +1,7 @@
 from collections import Counter
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 from sklearn.ensemble import ExtraTreesClassifier
 
@@ -8,9 +9,11 @@ from gridcls.config.roles import ROLES
 from gridcls.errors import UserError
 from gridcls.signals.samples import SECOND
 from gridcls.signals.signal import Signal
-from gridcls.signals.simulator.fleet import START_NS, Fleet, classes, default_signal, examples
+from gridcls.signals.simulator.disturbances import GRID_WIDE
+from gridcls.signals.simulator.fleet import LARGE_GRID, START_NS, Fleet, classes, default_signal, examples
 
 PHASOR, WAVEFORM = default_signal("phasor"), default_signal("waveform")
+SLOW = Signal("phasor", 10, 50, ["v1_mag", "i1_mag", "freq"])
 A = np.exp(2j * np.pi / 3)
 TO_SEQUENCES = np.array([[1, 1, 1], [1, A, A**2], [1, A**2, A]]).T / 3
 
@@ -51,14 +54,17 @@ def summary(windows):
 @pytest.mark.parametrize(("signal", "duration_s"), [(PHASOR, 60), (WAVEFORM, 6)])
 def test_samples_do_not_depend_on_how_they_are_asked_for(signal, duration_s):
     def fleet():
-        return Fleet(signal, sources=3, seed=4, interval_s=duration_s / 5, independent=True, drift=2)
+        made = Fleet(signal, sources=3, seed=4, interval_s=duration_s / 5, independent=True, drift=2)
+        for label in classes(signal, long=True):
+            made.inject(label, START_NS + SECOND // 2, 2)
+        return made
 
     whole, pieces = fleet(), fleet()
     expected = record(whole, duration_s)
     got = np.concatenate([record(pieces, 1, 0.013), record(pieces, duration_s - 1, 0.7)], axis=1)
     np.testing.assert_array_equal(got, expected)
     assert pieces.truth == whole.truth
-    assert len(whole.truth) >= 9
+    assert len(whole.truth) >= 9 + 2 * len(classes(signal, long=True))
 
 
 def test_seeds_differ():
@@ -86,8 +92,8 @@ def test_a_quiet_fleet_never_steps():
     assert fleet.truth == []
 
 
-@pytest.mark.parametrize("label", classes(PHASOR))
-def test_a_disturbance_is_abrupt_once_and_then_fades(label):
+@pytest.mark.parametrize("label", [label for label in classes(PHASOR) if label not in GRID_WIDE])
+def test_a_local_disturbance_is_abrupt_once_and_then_fades(label):
     disturbed, quiet = (Fleet(sources=40, seed=1, interval_s=None) for _ in range(2))
     for source in disturbed.sources:
         disturbed.inject(label, START_NS + 2 * SECOND, [source])
@@ -95,7 +101,7 @@ def test_a_disturbance_is_abrupt_once_and_then_fades(label):
     steps, since_s = abrupt(values), np.arange(15, 750) / 30 - 2
     assert not steps[:, since_s <= 0].any()
     assert steps[:, since_s < 0.7].any(axis=1).mean() >= 0.95
-    assert not steps[:, since_s > (9 if label == "oscillation" else 4)].any()
+    assert not steps[:, since_s > 4].any()
     np.testing.assert_allclose(values[:, -30:, 0:13:2], record(quiet, 25)[:, -30:, 0:13:2], rtol=1e-6)
 
 
@@ -143,6 +149,117 @@ def test_one_fault_reaches_many_sources_and_weakens_on_the_way():
     assert len({(span.start_ns, span.end_ns) for span in fleet.truth}) == 1
     assert [span.source for span in fleet.truth] == fleet.sources
     assert residual[0] < residual[5] < residual[-1] < 0.95
+
+
+def injected(label, seed, duration_s, severity=None):
+    """The true spans and measures, the samples, and the samples without the disturbance; nearest first."""
+    fleet, quiet = (Fleet(SLOW, 6, seed, interval_s=None, reach=3) for _ in range(2))
+    fleet.inject(label, START_NS, severity=severity)
+    values, undisturbed = record(fleet, duration_s).astype(float), record(quiet, duration_s)
+    order = np.roll(np.arange(6), -fleet.sources.index(fleet.truth[0].source))
+    return fleet.truth, fleet.measures[fleet.truth[0]], values[order], undisturbed[order]
+
+
+def changes_mhz(hertz):
+    """The spread of the changes in 1, 4, 16 and 64 s, at 10 frames a second."""
+    return [1000 * np.std(np.concatenate([x[k:] - x[:-k] for x in hertz])) for k in (10, 40, 160, 640)]
+
+
+def test_frequency_wanders_as_a_real_grids_does(data):
+    table = pq.read_table(data / "streams/wide-area/ambient.parquet").drop_null()
+    source, hertz = np.array(table["source"].to_pylist()), table["freq"].to_numpy().astype(float)
+    real = [hertz[(source == name) & np.isfinite(hertz)] for name in np.unique(source)]
+    simulated = record(Fleet(SLOW, 2, interval_s=None), 7200)[..., 2].astype(float)
+    np.testing.assert_allclose(changes_mhz(simulated), changes_mhz(real), rtol=0.2)
+
+
+@pytest.mark.parametrize(("wander", "most_mhz"), [(1, 20), (LARGE_GRID, 6)])
+def test_all_sources_share_one_wandering_frequency(wander, most_mhz):
+    hertz = record(Fleet(SLOW, 10, interval_s=None, wander=wander), 3600)[..., 2].astype(float)
+    shared = hertz.mean(axis=0)
+    assert 1000 * np.abs(shared[40:] - shared[:-40]).max() == pytest.approx(most_mhz, rel=0.25)
+    assert (hertz - shared).std() < 0.001
+
+
+def test_the_wander_does_not_depend_on_the_blocks_across_its_segments():
+    whole, pieces = (record(Fleet(SLOW, 1, interval_s=None), 900, block_s) for block_s in (900, 40.96))
+    np.testing.assert_array_equal(whole, pieces)
+    assert np.abs(np.diff(whole[0, :, 2])).max() < 0.008
+
+
+@pytest.mark.parametrize(
+    ("label", "severity", "change_hz"), [("generation_loss", 0, -0.027), ("load_loss", 1, 0.134)]
+)
+def test_an_imbalance_moves_the_whole_grid_slowly_and_is_made_up_in_minutes(label, severity, change_hz):
+    truth, measures, values, quiet = injected(label, 1, 500, severity)
+    share = (values - quiet)[..., 2] / change_hz
+    assert measures == {"change_hz": pytest.approx(change_hz)}
+    np.testing.assert_allclose(share.max(axis=1), 1, atol=0.03)
+    assert (share[:, 5] < 0.45).all()
+    assert ((share.argmax(axis=1) >= 40) & (share.argmax(axis=1) <= 150)).all()
+    assert (share[:, 400] > 0.55).all()
+    assert not share[:, -1].any()
+    delays_s = np.array([span.start_ns - START_NS for span in truth]) / SECOND
+    assert (np.diff(delays_s) > 0).all()
+    assert len(delays_s) == 6
+    assert delays_s.max() < 2
+
+
+@pytest.mark.parametrize("label", ["oscillation", "forced_oscillation", "growing_oscillation"])
+@pytest.mark.parametrize("seed", range(3))
+def test_an_oscillation_has_its_stated_mode_and_damping_and_weakens_on_the_way(label, seed):
+    truth, measures, values, quiet = injected(label, seed, 300)
+    swing = (values - quiet)[:, : (truth[0].end_ns - START_NS) * 10 // SECOND, 2]
+    # A damped sinusoid obeys a recurrence of the second order. A forced one does once it has built up.
+    x = swing[0, len(swing[0]) // 2 if label != "oscillation" else 2 :]
+    pole = np.log(np.roots([1, *-np.linalg.lstsq(np.c_[x[1:-1], x[:-2]], x[2:])[0]])[0])
+    assert abs(pole.imag) * 10 / (2 * np.pi) == pytest.approx(measures["mode_hz"], rel=0.02)
+    assert -pole.real / abs(pole) == pytest.approx(measures["damping_ratio"], rel=0.05, abs=0.001)
+    assert (np.diff(swing.std(axis=1)) < 0).all()
+    assert swing[-1].any()
+
+
+def test_an_island_keeps_another_frequency_than_the_rest():
+    truth, measures, values, quiet = injected("island", 0, 60)
+    apart_hz = (values - quiet)[:, -1, 2]
+    np.testing.assert_allclose(apart_hz, [measures["change_hz"]] * 3 + [0] * 3, atol=1e-4)
+    assert abs(measures["change_hz"]) >= 0.2
+    assert len(truth) == 3
+
+
+@pytest.mark.parametrize(("label", "direction"), [("voltage_decline", -1), ("voltage_rise", 1)])
+def test_a_voltage_creeps_past_its_limit_without_a_step(label, direction):
+    _, _, values, quiet = injected(label, 0, 3800)
+    moved = direction * (values[..., 0] / quiet[..., 0] - 1)
+    assert (moved[:3].max(axis=1) > 0.11).all()
+    assert not moved[3:].any()
+    assert np.abs(moved[:, 10:] - moved[:, :-10]).max() < 0.002
+
+
+@pytest.mark.parametrize("label", ["reclosing", "lockout"])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_recloser_opens_its_own_line_and_its_neighbours_see_a_dip_for_each_shot(label, seed):
+    truth, measures, values, quiet = injected(label, seed, 400, severity=1)
+    pu = values[..., 0] / quiet[..., 0]
+
+    def times_below(levels, limit):
+        return np.count_nonzero(np.diff(levels < limit, prepend=False)) // 2
+
+    assert measures["trips"] == measures["recloses"] + (label == "lockout")
+    assert times_below(pu[1], 0.99) == measures["trips"]
+    assert pu[1].min() > 0.2
+    assert pu[0].min() < 0.02
+    assert pu[0, -1] == 1
+    assert (truth[0].end_ns - truth[0].start_ns > 120 * SECOND) == (label == "lockout")
+
+
+def test_a_relays_contacts_follow_its_breaker():
+    fleet = Fleet(Signal("waveform", 960, 60, ["ia", "trip", "breaker"]), 1, interval_s=None)
+    fleet.inject("reclosing", START_NS + SECOND // 10, severity=1)
+    current, trip, breaker = record(fleet, 0.5)[0].T
+    assert (breaker[0], breaker[-1]) == (1, 0)
+    np.testing.assert_array_equal(trip, 1 - breaker)
+    assert np.abs(current[-100:]).max() < 0.1 * np.abs(current[:90]).max()
 
 
 def test_schedules_keep_their_interval_and_weights():

@@ -11,10 +11,11 @@ import numpy as np
 from gridcls.errors import UserError
 from gridcls.signals.samples import NORMAL, SECOND, Block, Floats, Span
 from gridcls.signals.signal import Signal
-from gridcls.signals.simulator.disturbances import classes
+from gridcls.signals.simulator.disturbances import GRID_WIDE, classes
 from gridcls.signals.simulator.grid import Grid
+from gridcls.signals.simulator.wander import LARGE_GRID
 
-__all__ = ["START_NS", "Fleet", "classes", "default_signal", "examples"]
+__all__ = ["LARGE_GRID", "START_NS", "Fleet", "classes", "default_signal", "examples"]
 
 START_NS = 1_772_352_000 * SECOND  # 2026-03-01T08:00:00Z
 _PHASES = ("va", "vb", "vc", "ia", "ib", "ic")
@@ -47,8 +48,10 @@ class Fleet:
 
     `interval_s` is the mean time between disturbances, give or take a fifth: in the whole fleet, or at
     each source if `independent`. None leaves the fleet quiet. `reach` sources see each disturbance, with
-    falling severity. `weights` are the classes' relative frequencies; a class left out never happens.
-    `drift` is the sites' change in an hour, in the units of `shift`.
+    falling severity. All see an oscillation or a loss of generation or load, unless they are `independent`.
+    `weights` are the classes' relative frequencies; a class left out never happens. They may name any of
+    `classes(signal, long=True)`. `drift` is the sites' change in an hour, in the units of `shift`.
+    `wander` scales the undisturbed frequency's movement: 1 is up to 20 mHz in 4 s, and `LARGE_GRID` is 6.
     """
 
     def __init__(
@@ -62,6 +65,7 @@ class Fleet:
         weights: Mapping[str, float] | None = None,
         drift: float = 0.0,
         independent: bool = False,
+        wander: float = 1.0,
     ) -> None:
         self.signal = signal or default_signal()
         if self.signal.kind == "generic":
@@ -72,12 +76,14 @@ class Fleet:
         self.sources = [f"{prefix}-{number:02}" for number in range(1, sources + 1)]
         self.classes = classes(self.signal)
         self.truth: list[Span] = []
+        self.measures: dict[Span, dict[str, float]] = {}  # of the truth, such as an oscillation's `mode_hz`
         self.start_ns = self.now_ns = start_ns
 
         # Samples are counted from a whole second, which puts them where a real device's clock would.
         self._zero_ns = start_ns // SECOND * SECOND
         self._seed, self._reach, self._independent = seed, min(reach, sources), independent
-        self._grid = Grid(self.signal, sources, seed, drift)
+        self._grid = Grid(self.signal, sources, seed, drift, wander)
+        self._possible = classes(self.signal, long=True)
         self._shares = self._class_shares(weights)
         self._planned: list[_Planned] = []
         self._interval_s = interval_s or 0.0
@@ -111,17 +117,17 @@ class Fleet:
         sources: int | Sequence[str] | None = None,
         severity: float | None = None,
     ) -> None:
-        """Plans a disturbance at the named sources, nearest first, or at that many; by default at `reach`.
+        """Plans a disturbance at the named sources, nearest first, or at that many.
 
-        Severity runs from 0 to 1, and is random by default.
+        By default it reaches as many as a scheduled one. Severity runs from 0 to 1, and is random by default.
         """
         self._check_classes([label])
         self._check_ahead(at_ns)
         rng = np.random.default_rng([self._seed, 2, at_ns - self._zero_ns, len(self._planned)])
         if sources is None or isinstance(sources, int):
-            seen_by = self._around(int(rng.integers(len(self.sources))), sources or self._reach)
+            seen_by = self._around(int(rng.integers(len(self.sources))), sources or self._reach_of(label))
         else:
-            seen_by = tuple(self.sources.index(name) for name in sources)
+            seen_by = tuple(self.sources.index(name) for name in dict.fromkeys(sources))
         severity = rng.random() if severity is None else severity
         if not 0 <= severity <= 1:
             raise ValueError(f"severity is {severity}: it runs from 0 to 1")
@@ -145,6 +151,9 @@ class Fleet:
         """Of the first sample at or after a time. A time rounded to the nanosecond counts as its sample's."""
         return math.ceil(Fraction(self.signal.sample_rate_hz) * (time_ns - self._zero_ns - 1) / SECOND)
 
+    def _reach_of(self, label: str) -> int:
+        return len(self.sources) if label in GRID_WIDE and not self._independent else self._reach
+
     def _around(self, nearest: int, count: int) -> tuple[int, ...]:
         total = len(self.sources)
         return tuple((nearest + step) % total for step in range(min(count, total)))
@@ -153,18 +162,21 @@ class Fleet:
         rng = self._schedules[schedule]
         at_ns = after_ns + math.ceil(intervals * self._interval_s * SECOND)
         nearest = schedule if self._independent else int(rng.integers(len(self.sources)))
-        label = self.classes[rng.choice(len(self.classes), p=self._shares)]
-        seen_by = self._around(nearest, self._reach)
+        label = self._possible[rng.choice(len(self._possible), p=self._shares)]
+        seen_by = self._around(nearest, self._reach_of(label))
         heapq.heappush(self._planned, _Planned(at_ns, seen_by, label, rng.random(), schedule))
 
     def _begin(self, planned: _Planned) -> None:
         since_ns = planned.at_ns - self._zero_ns
         seed = [self._seed, 3, since_ns, planned.sources[0]]
-        for rank, source in enumerate(planned.sources):
-            severity = planned.severity / math.sqrt(1 + rank / 2)
-            length_s = self._grid.disturb(source, since_ns / SECOND, planned.label, severity, seed)
-            end_ns = planned.at_ns + round(length_s * SECOND)
-            self.truth.append(Span(self.sources[source], planned.at_ns, end_ns, planned.label))
+        seen = self._grid.disturb(planned.sources, since_ns / SECOND, planned.label, planned.severity, seed)
+        for source, own in zip(planned.sources, seen, strict=True):
+            start_ns = planned.at_ns + round(own.delay_s * SECOND)
+            span = Span(
+                self.sources[source], start_ns, start_ns + round(own.length_s * SECOND), planned.label
+            )
+            self.truth.append(span)
+            self.measures[span] = own.measures
         if planned.schedule >= 0:
             self._plan(planned.schedule, planned.at_ns, self._schedules[planned.schedule].uniform(0.8, 1.2))
 
@@ -174,11 +186,11 @@ class Fleet:
         total = sum(weights.values())
         if total <= 0 or min(weights.values()) < 0:
             raise ValueError("weights must not be negative, and one must be above 0")
-        return [weights.get(name, 0.0) / total for name in self.classes]
+        return [weights.get(name, 0.0) / total for name in self._possible]
 
     def _check_classes(self, labels: Sequence[str]) -> None:
-        if strange := [label for label in labels if label not in self.classes]:
-            raise ValueError(f"a {self.signal.kind} fleet has no {strange}: use {', '.join(self.classes)}")
+        if strange := [label for label in labels if label not in self._possible]:
+            raise ValueError(f"a {self.signal.kind} fleet has no {strange}: use {', '.join(self._possible)}")
 
     def _check_ahead(self, at_ns: int) -> None:
         if at_ns < self.now_ns:

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gridcls.config.roles import CONTACTS
 from gridcls.signals.signal import Signal
-from gridcls.signals.simulator.disturbances import TURN
-from gridcls.signals.simulator.sites import Complexes, Reals, Sites
+from gridcls.signals.simulator.sites import TURN, Complexes, Reals, Sites
 
 # Standard deviations at a middling instrument: per unit of voltage and current, hertz, hertz a second.
 _NOISE = {"v": 0.0006, "i": 0.003, "freq": 0.0005, "rocof": 0.008}
@@ -21,6 +21,7 @@ class GridState:
     hertz: Reals  # (S, T) off nominal
     rocof: Reals
     angle: Reals  # (S, T) radians: the phasors' reference, or for waveforms the running phase
+    opened: Reals  # (S, T) 1 while the breaker is open
 
 
 def read_phasors(signal: Signal, sites: Sites, state: GridState, noise: Reals) -> Reals:
@@ -57,7 +58,9 @@ def read_waveforms(signal: Signal, sites: Sites, state: GridState, noise: Reals)
         )
         voltage, current = _phasor(state, "v", phase), _phasor(state, "i", phase)
         waves["v" + phase] = (voltage * carrier).real + distortion * np.abs(voltage)
-        waves["i" + phase] = (current * carrier).real - 2 * distortion * sites.load[:, None]
+        waves["i" + phase] = (current * carrier).real - 2 * distortion * sites.load[:, None] * (
+            1 - state.opened
+        )
     for first, second in ("ab", "bc", "ca"):
         waves[f"v{first}{second}"] = waves["v" + first] - waves["v" + second]
     waves["vn"] = (waves["va"] + waves["vb"] + waves["vc"]) / 3
@@ -65,6 +68,9 @@ def read_waveforms(signal: Signal, sites: Sites, state: GridState, noise: Reals)
 
     values = np.empty(noise.shape)
     for column, channel in enumerate(signal.channels):
+        if channel in CONTACTS:
+            values[..., column] = (state.opened > 0.5) == (channel == "trip")
+            continue
         error = noise[..., column] * (sites.noise[:, None] * _NOISE[channel[0]] * _WAVEFORM_NOISE_FACTOR)
         values[..., column] = (np.sqrt(2) * waves[channel] + error) * _base(sites, channel[0])
     return values

@@ -15,6 +15,8 @@ from numpy.typing import NDArray
 Reals = NDArray[np.float64]
 Complexes = NDArray[np.complex128]
 
+TURN = np.exp(2j * np.pi / 3)
+
 _LINE_VOLTS = (13.8e3, 69e3, 138e3, 230e3, 500e3)
 _MAX_CHANGE = 2.5
 

@@ -169,7 +169,7 @@ def test_an_incident_is_held_out_whole_and_counts_at_few_sources(tmp_path):
     findings = site.run(1200)[0]
     for finding in findings[:15]:
         site.store.execute("UPDATE events SET incident = 'wide' WHERE id = ?", [finding.event.id])
-    site.label(findings[:12], ["generation_loss"] * 12)
+    site.label(findings[:12], ["line_trip"] * 12)
     site.label(findings[15:])
 
     data = dataset.gather(site.store)
