@@ -19,10 +19,12 @@ from gridcls.cli.evaluate import evaluate
 from gridcls.cli.init import init
 from gridcls.cli.produce import produce
 from gridcls.cli.replay import replay
+from gridcls.cli.report import report
 from gridcls.cli.retire import retire
 from gridcls.cli.run import run
 from gridcls.cli.status import status
 from gridcls.cli.train import train
+from gridcls.cli.web import web
 from gridcls.errors import UserError
 from gridcls.text import print_any_text
 
@@ -32,6 +34,8 @@ app = typer.Typer(
 )
 for command in (demo, init, run, replay, produce, bridge, train, evaluate, status, retire, backup, restore):
     app.command()(command)
+app.command()(report)
+app.command()(web)
 for name, group in (
     ("events", events),
     ("incidents", incidents),

@@ -1,0 +1,101 @@
+"""What a period's page shows."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gridcls.records import Incident
+from gridcls.reports import status
+from gridcls.reports.pages import period_plots
+from gridcls.reports.pages.period import Period, PeriodFilter
+from gridcls.reports.power_quality import SARFI_PERCENTS
+from gridcls.store import availability, incidents, label_summaries, review, sources, versions
+from gridcls.store.availability import Availability
+from gridcls.store.database import Store
+from gridcls.store.incident_index import incident_ids
+
+MOST_ROWS = 1000
+_MOST_VERSIONS = 10
+_NAMED, _NAMED_EVENTS = 5, 2000  # critical incidents at the top of the page
+
+
+def read_incidents(store: Store, period: Period, rows: np.ndarray, most_events: int) -> list[Incident]:
+    """Each is read from all its events, so the list ends once they have `most_events` between them."""
+    rows = rows[np.cumsum(period.sizes[rows]) - period.sizes[rows] < most_events]
+    numbers = period.incidents.incident[rows].tolist()
+    ids = incident_ids(store, numbers)
+    return [one for number in numbers if number in ids and (one := incidents.get(store, ids[number]))]
+
+
+def gather(
+    store: Store, period: Period, wanted: PeriodFilter, address: Callable[[str], str | None]
+) -> dict[str, Any]:
+    def addresses(numbers: np.ndarray) -> list[str | None]:
+        ids = incident_ids(store, numbers.tolist())
+        return [address(ids[number]) if number in ids else None for number in numbers.tolist()]
+
+    zone, starts = store.settings.display.time_zone, period.incidents.first_ns
+    by_source, available = period.by_source(), _availability(store, wanted)
+    # A source that had no sag counts in SARFI's mean too.
+    monitored = {one.source for one in available if one.good_s and one.learned.kind != "generic"}
+    monitored |= {one.source for one in by_source if any(one.sarfi)}
+    page = {
+        "wanted": wanted,
+        "count": len(starts),
+        "event_count": len(period.events.source),
+        "first_ns": wanted.since_ns or (int(starts[0]) if len(starts) else None),
+        "by_severity": period.by_severity(),
+        "critical": read_incidents(store, period, period.newest("critical")[:_NAMED], _NAMED_EVENTS),
+        "by_class": period.by_class(),
+        "by_source": by_source,
+        "by_region": period.by_region(),
+        "sarfi": dict(zip(SARFI_PERCENTS, period.sarfi.sum(axis=0).tolist(), strict=True)),
+        "monitored": len(monitored),
+        "availability": available,
+        "most_rows": MOST_ROWS,
+        "models": [_learning(own, wanted) for own in store.kinds_in_use()],
+        "accuracy": review.running_accuracy(store),
+        "timeline": None,
+        "itic": None,
+    }
+    if len(starts):
+        page["timeline"] = period_plots.timeline(period.incidents, period.classes, zone, addresses)
+    if len(period.regions):
+        page["itic"] = period_plots.itic(period.variations, period.regions, period.sources, addresses)
+    return page
+
+
+def _availability(store: Store, wanted: PeriodFilter) -> list[Availability]:
+    """The worst first."""
+    live = sources.live(store, time.time_ns())
+    silent_s = {own.source: own.silent_s for own in live if status.is_stale(store, own) and not own.retired}
+    found = [
+        one
+        for one in availability.of_sources(store, *wanted.span, silent_s)
+        if wanted.source in (None, one.source)
+        and wanted.area in (None, store.settings.source(one.source).area)
+    ]
+    return sorted(found, key=lambda one: 2 if one.share is None else round(one.share, 4))
+
+
+def _learning(store: Store, wanted: PeriodFilter) -> dict[str, Any]:
+    since_at, until_at = wanted.span
+    made = [
+        version
+        for version in versions.every(store)
+        if version.signal_kind == store.kind and since_at <= version.created_at <= until_at
+    ]
+    active = versions.active(store)
+    confusion = versions.get(store, active.trained).report.get("confusion", {}) if active else {}
+    trained = [version for version in made if version.kind != "prototypes"]
+    return {
+        "kind": store.kind,
+        "active": active,
+        "recall": {name: (said.get(name, 0), round(sum(said.values()))) for name, said in confusion.items()},
+        "labels": label_summaries.counts(store, since_at, until_at),
+        "trained": trained[-_MOST_VERSIONS:][::-1],
+        "prototype_updates": len(made) - len(trained),
+        "drift": store.fact("drift"),
+    }

@@ -1,0 +1,23 @@
+"""Labels as the pages show them: by incident, and counted over a period."""
+
+from gridcls.store.database import Store, from_row
+from gridcls.store.labels import Label
+
+
+def of_incident(store: Store, incident: str) -> list[tuple[Label, int]]:
+    """Oldest first. What one person said of several events at one time is given once, with their number."""
+    rows = store.rows(
+        """SELECT labels.*, min(labels.seq) AS first, count(DISTINCT item) AS events
+           FROM events INDEXED BY events_by_incident CROSS JOIN labels ON item = events.id WHERE incident = ?
+           GROUP BY verdict, labels.class, note, who, how, given_at / 60000000000 ORDER BY first""",
+        [incident],
+    )
+    return [(from_row(Label, row), row["events"]) for row in rows]
+
+
+def counts(store: Store, since_at: int, until_at: int) -> dict[str, int]:
+    """By class, of the labels of the store's kind that were given in that time and still hold."""
+    sql = """SELECT class, count(*) FROM current_labels
+             WHERE signal_kind = ? AND verdict = 'class' AND given_at BETWEEN ? AND ?
+             GROUP BY class ORDER BY 2 DESC, 1"""
+    return dict(map(tuple, store.rows(sql, [store.kind_key, since_at, until_at])))
