@@ -31,6 +31,7 @@ def _off_nominal(frequency_hz: float) -> float:
 _WORST: dict[str, tuple[Callable[[Event, Any], Any], tuple[str, ...]]] = {
     "residual_pu": (lambda _, pu: (pu < 1, abs(pu - 1)), ("phases", "category")),
     "peak_pu": (lambda _, pu: pu, ()),
+    "transient_pu": (lambda _, pu: pu, ()),
     "duration_s": (lambda _, seconds: seconds, ()),
     "frequency_hz": (lambda _, hertz: _off_nominal(hertz), ()),
     "rocof_hz_per_s": (lambda _, rate: abs(rate), ()),
@@ -122,6 +123,8 @@ def _strength(event: Event) -> float:
         size = _off_nominal(measures.get("frequency_hz", 60))
     elif event.rule_class == "rocof":
         size = abs(measures.get("rocof_hz_per_s", 0))
+    elif event.rule_class == "transient":
+        size = measures.get("transient_pu")
     elif event.rule_class == "oscillation":
         size = measures.get("amplitude")
     else:

@@ -54,6 +54,13 @@ def test_an_oscillation_is_measured_where_it_is_largest_in_frequency(hub):
     assert ([one.source for one in incident.ranked], incident.measures["mode_hz"]) == (["b", "c", "a"], 1.13)
 
 
+def test_the_largest_transient_is_the_worst(hub):
+    (incident,) = take(
+        hub, event("a", "transient", 0, transient_pu=0.2), event("b", "transient", 0, transient_pu=0.6)
+    )
+    assert (incident.ranked[0].source, incident.measures["transient_pu"]) == ("b", 0.6)
+
+
 def distant(count, called):
     return [dip(f"far-{number}", 0, 0.86, called=called) for number in range(count)]
 
