@@ -56,8 +56,8 @@ class Changes(Checkpointed):
                 continue
             hops = self.hops[kind] = self.hops[kind] + 1
             noise, limit = self.noise[kind], self.limits[kind]
-            if grid and hops <= _YOUNG_HOPS and step * factor < noise > floors[kind]:
-                noise, self.hops[kind] = step, warm_up_hops[kind]  # the data began in a disturbance
+            if grid and hops <= _YOUNG_HOPS and noise > max(step * factor, floors[kind] / factor):
+                noise = step  # the data began in a disturbance
             elif step > limit and hops > warm_up_hops[kind]:
                 # One event hardly moves the noise, but a lasting rise is soon learnt.
                 noise += ((limit or step / factor) - noise) * slowest

@@ -19,6 +19,7 @@ _LOAD_S = 0.5  # how long a reading of the load serves
 _OPENING_S = 0.2  # after the fault's current is broken, contacts and the load's current may take this long
 _LOST, _FLOWING = 0.15, 0.3  # of the load
 _MOST_SHOTS = 5
+_ABOVE_NOISE = 10.0
 
 
 class FaultMeasures(Checkpointed):
@@ -139,7 +140,10 @@ class Faults(Checkpointed):
         if self.load is None or (end > self.load_until and not (self.breaker.tripped or self.dead_time)):
             self.load = Load.before(end, rows, off_hz, meter)
             self.load_until = end + round(_LOAD_S * meter.signal.sample_rate_hz)
-        if (load := self.load) and flow.level > max(PICKUP * load.level, load.level + noise):
+        if not (load := self.load):
+            return
+        # The noise of an idle input doubles by chance.
+        if flow.level > max((PICKUP if load.sinusoidal else _ABOVE_NOISE) * load.level, load.level + noise):
             span = reach(meter) * meter.frame
             self.overcurrent = Overcurrent(
                 load, end - fault_currents.since_inception(rows, meter, span, load.level)

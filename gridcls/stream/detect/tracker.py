@@ -109,7 +109,15 @@ class Tracker(Checkpointed):
         for event in lifecycle.unannounced(end, params):
             onset_s = event.onset / params.signal.sample_rate_hz
             slight = event.frames.keys() <= {"transient"} and not (event.fault or event.withheld)
-            if slight and self.changes.habitual(onset_s, event.peak_steps, event.transient_size):
+            # Its first limit was a guess, which the noise of a weak voltage can pass.
+            early = event.onset < self.resumed_at + (params.warm_up_hops[0] + 1) * params.hop
+            noise = (
+                early
+                and event.is_step
+                and event.changed == {0}
+                and not self.changes.tripped(event.peak_steps)
+            )
+            if noise or (slight and self.changes.habitual(onset_s, event.peak_steps, event.transient_size)):
                 lifecycle.discard(event)
         return lifecycle.hop_ends(end, params)
 
@@ -202,7 +210,7 @@ class Tracker(Checkpointed):
         else:
             stepped = not settling and self.changes.tripped(frame.steps)
         faults, news, low_voltage = self.faults, False, LowVoltage.COUNT
-        disturbed = stepped or fresh or lifecycle.active or faults.busy(end)
+        disturbed = stepped or fresh or settling or lifecycle.active or faults.busy(end)
         if switched or (disturbed and not faults.is_idle(end, frame.current)):
             news, low_voltage = self._follow_faults(end, rows, params)
         if event := lifecycle.active:

@@ -165,6 +165,20 @@ def test_each_shot_is_an_event_and_the_last_tells_of_the_lockout(contacts):
     ]
 
 
+def test_a_line_that_is_closed_onto_a_fault_shows_it():
+    feeder = Feeder(1, per_cycle=16)
+    feeder.open(0, 0.3, line_side=True)
+    cleared_s = feeder.fault("AG", 0.3, 0.38)
+    feeder.open(cleared_s, line_side=True)
+    (event,) = feeder.events()
+    assert (event.name, event.measures["fault_phases"], sequence(event)) == (
+        "interruption",
+        "AG",
+        (1, 0, False),
+    )
+    assert event.measures["clearing_s"] == pytest.approx(cleared_s - 0.3, abs=HALF_CYCLE_S)
+
+
 def test_a_trip_without_a_fault_is_an_event_with_no_phases():
     feeder = Feeder(load=0)
     feeder.open(0.3)
