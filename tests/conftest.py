@@ -10,6 +10,8 @@ from hypothesis import HealthCheck, settings
 # torch and the BLAS libraries read these when they load, here and in every child process.
 for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
     os.environ[variable] = "1"
+# Most tests are of the rules, or of what a site teaches. Those of the base models turn them on again.
+os.environ["GRIDCLS_MODEL__BASE"] = "false"
 # Without cached bytecode, every child process would compile torch afresh.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 

@@ -13,6 +13,8 @@ EPOCH_NS = 1_772_352_000 * SECOND
 PHASES = ("va", "vb", "vc", "ia", "ib", "ic")
 PHASOR_CHANNELS = [f"{name}_{part}" for name in PHASES for part in ("mag", "ang")] + ["freq", "stat"]
 
+RULES_ALONE = {"model": {"base": False}}
+
 
 class Recording:
     """A steady three-phase source. Tests change `voltage`, `current` (per unit) and `frequency` over time."""
@@ -34,7 +36,9 @@ class Recording:
     def settings(self, **sections):
         signal = {"kind": self.kind, "sample_rate_hz": self.rate, "nominal_frequency_hz": self.nominal}
         return validate(
-            sections | {"signal": signal | {"channels": self.channels} | sections.get("signal", {})}
+            RULES_ALONE
+            | sections
+            | {"signal": signal | {"channels": self.channels} | sections.get("signal", {})}
         )
 
     def block(self):

@@ -41,7 +41,8 @@ def frequency_only(hertz, rate, source="elm"):
 
 def settings_for(rate, nominal=60, channels=("freq",), kind="phasor"):
     signal = {"kind": kind, "sample_rate_hz": rate, "nominal_frequency_hz": nominal, "channels": [*channels]}
-    return validate({"signal": signal, "window": {"length_s": max(4, 8 / rate)} if kind == "phasor" else {}})
+    window = {"length_s": max(4, 8 / rate)} if kind == "phasor" else {}
+    return validate({"signal": signal, "window": window, "model": {"base": False}})
 
 
 def recorded(path):

@@ -41,11 +41,12 @@ def demo(
 
     fleet = Fleet(sources=_SOURCES, seed=seed, interval_s=_INTERVAL_S, independent=True)
     with Store(load(_prepare(folder, fleet))) as store:
-        _step(f"1. {_SOURCES} simulated PMUs, {_MINUTES} minutes, no model: rules and the change detector")
+        _step(f"1. {_SOURCES} simulated PMUs, {_MINUTES} minutes, no label: rules find, the base model names")
         spans, events = _stream(store, fleet)
         matched = match(spans, events, _TOLERANCE_NS)
         _show(spans, matched)
-        out.print(f"They found {len(matched)} of {len(spans)} disturbances, but cannot say what caused them.")
+        right = sum(event.name == spans[index].label for index, event in matched.items())
+        out.print(f"Found {len(matched)} of {len(spans)} disturbances, and named {right} as this site does.")
 
         _step(f"2. {_LABELS_A_CLASS} labels a class, taken from the simulator's truth")
         given = Counter[str]()

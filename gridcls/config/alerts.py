@@ -15,7 +15,7 @@ class Severity(Section):
     warning: list[str] = Field(
         default_factory=lambda: [
             *("swell", "*voltage", "rocof", "frequency_*", "oscillation"),
-            *("fault*", "line_trip", "*_loss"),
+            *("fault*", "open_phase", "line_trip", "*_loss"),
         ]
     )
     """Classes that raise a ticket, not a page."""

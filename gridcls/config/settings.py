@@ -23,6 +23,7 @@ from gridcls.config.display import Display
 from gridcls.config.kafka import Kafka
 from gridcls.config.learning import Learning
 from gridcls.config.mapping import Input
+from gridcls.config.model import Model
 from gridcls.config.review import Review
 from gridcls.config.roles import CONTACTS, ROLES, USUAL_CHANNELS, Kind
 from gridcls.config.section import Section
@@ -64,6 +65,7 @@ class Settings(Section):
     detector: Detector = Detector()
     events: Events = Events()
     incidents: Incidents = Incidents()
+    model: Model = Model()
     review: Review = Review()
     learning: Learning = Learning()
     kafka: Kafka = Kafka()

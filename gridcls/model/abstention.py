@@ -2,9 +2,16 @@
 
 from collections.abc import Iterable
 
+import numpy as np
+from numpy.typing import NDArray
+
 from gridcls.config.settings import Settings
 from gridcls.model.assessment import Assessment
 from gridcls.signals.samples import NORMAL
+
+
+def is_sure(assessment: Assessment, settings: Settings) -> NDArray[np.bool_]:
+    return np.asarray((assessment.proba.max(1) >= settings.events.name_confidence) & ~assessment.unknown)
 
 
 def confident_classes(
@@ -12,8 +19,7 @@ def confident_classes(
 ) -> list[str | None]:
     """The class that it gives each window; None where it says `normal`, is unsure, or finds it novel."""
     names = [str(name) for name in classes]
-    sure = (assessment.proba.max(1) >= settings.events.name_confidence) & ~assessment.unknown
     return [
         names[best] if speaks and names[best] != NORMAL else None
-        for best, speaks in zip(assessment.proba.argmax(1), sure, strict=True)
+        for best, speaks in zip(assessment.proba.argmax(1), is_sure(assessment, settings), strict=True)
     ]

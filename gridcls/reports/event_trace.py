@@ -71,10 +71,11 @@ def _facts(event: Event, found: dict[str, Any], zone: str) -> dict[str, list[str
     when = partial(times.moment, zone=zone)
     origin, guess, capture = event.trace, event.guess, found["capture"]
     version, others = found["model_version"], found["incident_events"]
+    decider = "base model" if "named_by" in origin else event.decided_by
     return {
         "start": [when(event.start_ns)],
         "end": [f"{when(event.end_ns)} ({event.state})" if found["end"] else "still open"],
-        "class": [f"{event.name}, decided by the {event.decided_by}, confidence {event.confidence:.2f}"],
+        "class": [f"{event.name}, decided by the {decider}, confidence {event.confidence:.2f}"],
         "rule": [", ".join(event.conditions) or "none passed its limit"],
         "severity": [event.severity],
         "measures": [event_text.measures(event.measures)],

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from gridcls.config.model import Model
 from gridcls.config.roles import Kind
 from gridcls.config.settings import Settings
 from gridcls.readers.files.recordings import read_files
@@ -22,7 +23,7 @@ def cut_spans(
     paths: Sequence[Path], spans: Sequence[Span], settings: Settings, tolerance_ns: int
 ) -> list[Cut | None]:
     """One for each span: on the onset of the event at its start, or else on its start itself."""
-    engine = Engine(settings)
+    engine = Engine(settings.model_copy(update={"model": Model(base=False)}))  # names are not needed
     around: dict[int, list[Block]] = defaultdict(list)
     blocks = _noting(read_files(paths, settings, Counter()), spans, engine.params, around)
     starts = np.sort([span.start_ns for span in spans])

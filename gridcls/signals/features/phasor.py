@@ -24,7 +24,10 @@ def phasor_tracks(series: Floats, signal: Signal) -> Floats:
     """(N, C, T) frames to (N, F, T) tracks."""
     lead = max(1, series.shape[2] // 8)
     series = hold(series)
-    voltage, current = _phasors(series, signal, "v", lead), _phasors(series, signal, "i", lead)
+    voltage, current = (
+        per_unit_phasors(series, signal, "v", lead),
+        per_unit_phasors(series, signal, "i", lead),
+    )
     tracks, turn = three_phase(voltage, current, lead)
 
     reported = pick(series, signal, ["freq"]) - np.float32(signal.nominal_frequency_hz)
@@ -39,7 +42,7 @@ def phasor_tracks(series: Floats, signal: Signal) -> Floats:
     return np.concatenate(tracks, axis=1)
 
 
-def _phasors(series: Floats, signal: Signal, quantity: str, lead: int) -> Phasors:
+def per_unit_phasors(series: Floats, signal: Signal, quantity: str, lead: int) -> Phasors:
     """Three per-unit phasors from whatever each window has of them."""
     magnitude = pick(series, signal, [f"{quantity}{phase}_mag" for phase in "abc1"])
     angle = pick(series, signal, [f"{quantity}{phase}_ang" for phase in "abc1"]) * np.float32(np.pi / 180)

@@ -25,13 +25,13 @@ MAX_STEPS = 64
 def waveform_tracks(series: Floats, signal: Signal) -> Floats:
     """(N, C, T) samples to (N, F, L) tracks."""
     period = signal.samples_per_cycle
-    series = _fill(series, period)
+    series = filled(series, period)
     voltage = pick(series, signal, ["va", "vb", "vc"])
     no_phase = np.isnan(voltage[:, :, :1]).all(1, keepdims=True)
     if no_phase.any():
         voltage = np.where(no_phase, pick(series, signal, ["vab", "vbc", "vca"]), voltage)
     current = pick(series, signal, ["ia", "ib", "ic"])
-    fit, mean = _fit(series.shape[2], period)
+    fit, mean = cycle_fit(series.shape[2], period)
     lead = max(1, mean.shape[1] // 16)
 
     phasors, tracks = [], []
@@ -52,7 +52,7 @@ def waveform_tracks(series: Floats, signal: Signal) -> Floats:
 
 def _transients(samples: Floats, period: float, knee: float) -> list[Floats]:
     """What the fundamental leaves out of three per-unit phases."""
-    mean = _fit(samples.shape[2], period)[1]
+    mean = cycle_fit(samples.shape[2], period)[1]
     _, distortion, difference = _cycles(samples, period)
     # Curvature stresses arcs and ringing; the cycle before takes out the steady harmonics.
     curvature = np.zeros_like(samples)
@@ -72,14 +72,14 @@ def _unrepeated(samples: Floats, period: float) -> Floats:
 
 def _cycles(samples: Floats, period: float) -> tuple[Phasors, Floats, Floats]:
     """For each cycle: its phasor, the RMS of the rest, and the RMS difference from the cycle before."""
-    fit, mean = _fit(samples.shape[2], period)
+    fit, mean = cycle_fit(samples.shape[2], period)
     phasor = (samples @ fit).view(np.complex64)
     rest = samples**2 @ mean - 0.5 * np.abs(phasor) ** 2
     return phasor, np.sqrt(np.maximum(rest, 0)), np.sqrt(_unrepeated(samples, period) ** 2 @ mean)
 
 
 @lru_cache(maxsize=16)
-def _fit(length: int, period: float) -> tuple[Floats, Floats]:
+def cycle_fit(length: int, period: float) -> tuple[Floats, Floats]:
     """Matrices that give each cycle's least-squares phasor (T, 2L) and its mean (T, L)."""
     width = min(length, round(period))
     steps = min(MAX_STEPS, int((length - width) / (period / 4)) + 1)
@@ -105,7 +105,7 @@ def _shifted(samples: Floats, period: float) -> Floats:
     return shifted
 
 
-def _fill(series: Floats, period: float) -> Floats:
+def filled(series: Floats, period: float) -> Floats:
     """Fills gaps from the nearest cycle that has the sample. Empty rows stay NaN."""
     missing = np.isnan(series)
     if not missing.any():

@@ -6,11 +6,12 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from gridcls.config.settings import Settings
-from gridcls.model.abstention import confident_classes
+from gridcls.model.abstention import confident_classes, is_sure
 from gridcls.model.version import ModelVersion
 from gridcls.records import Finding, Guess
 from gridcls.signals.samples import NORMAL, Floats
 from gridcls.stream.detect.announcement import Announcement
+from gridcls.stream.detect.base_naming import name_by_base
 from gridcls.stream.detect.disturbance import Disturbance
 from gridcls.stream.detect.model_trigger import WindowScore
 from gridcls.stream.detect.segment import is_whole
@@ -67,6 +68,8 @@ def as_findings(announcements: list[Announcement], settings: Settings) -> list[F
             event.confidence = disturbance.guess.proba[disturbance.model_class]
         elif not (disturbance.peak_steps or event.conditions):
             event.decided_by = "model"  # it opened this one, though it then had no name for it
+        if not (disturbance.model_class or disturbance.called_normal):
+            name_by_base(event, disturbance, params, settings)
         event.rate(settings.metrics.severity)
         finding = Finding(event, _window(disturbance), capture, signal_kind=params.signal_kind)
         if first_announcement and event.state != "open":
@@ -79,8 +82,10 @@ def _judge(disturbances: list[Disturbance], model: ModelVersion, settings: Setti
     classifier = model.classifier
     assessment = classifier.assess(np.array([_window(disturbance) for disturbance in disturbances]))
     classes = [str(name) for name in classifier.classes_]
+    sure = is_sure(assessment, settings).tolist()
     for index, name in enumerate(confident_classes(assessment, classes, settings)):
         disturbances[index].model_class = name
+        disturbances[index].called_normal = sure[index] and name is None
         disturbances[index].guess = Guess.of(assessment, index, classes, classifier.expert_names)
 
 

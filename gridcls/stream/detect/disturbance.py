@@ -100,6 +100,10 @@ class Disturbance(Checkpointed):
     model: str | None = None
     guess: Guess | None = None
     model_class: str | None = None  # the model's class, where it was sure of one
+    called_normal: bool = False  # the site's model was sure that it is nothing
+    base_guess: Guess | None = None  # the base model's, of its window
+    trend_judged: bool = False
+    trend_guess: Guess | None = None  # the base model's, of the slow event that it became
 
     @classmethod
     def at(cls, onset: int, kinds_of_step: int = 0) -> "Disturbance":

@@ -21,6 +21,7 @@ from gridcls.records import Finding, Health, QuietWindow
 from gridcls.signals.readings import HopSummary, Readings
 from gridcls.signals.samples import SECOND, Block
 from gridcls.stream.detect.announcement import Announcement
+from gridcls.stream.detect.base_naming import ask_base_models
 from gridcls.stream.detect.classification import Scores, as_findings, name_events, score_windows
 from gridcls.stream.detect.cleaning import mask_blocks
 from gridcls.stream.detect.device_learner import Sorted
@@ -187,6 +188,8 @@ class Engine:
         for kind, model in self.models.items():
             if of_kind := [one for one in chain(*announcements) if one.params.device.kind == kind]:
                 name_events(of_kind, model, settings, _batch(of_kind[0].params))
+        if settings.model.base:
+            ask_base_models(list(chain(*announcements)))
         for (_, _, report), own in zip(shares, announcements, strict=True):
             report.findings += as_findings(own, settings)
 

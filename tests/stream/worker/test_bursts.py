@@ -21,7 +21,7 @@ from gridcls.stream.worker.partition import Partition
 from tests.grids import Result, rows, run
 from tests.sites import Site, comparable
 
-CONFIG = validate({"signal": asdict(default_signal())})
+CONFIG = validate({"signal": asdict(default_signal()), "model": {"base": False}})
 Record = namedtuple("Record", "topic key value offset timestamp")
 
 
