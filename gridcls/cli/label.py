@@ -13,10 +13,11 @@ from gridcls.cli.common import ConfigPath, JsonFlag, counted, err, out, plain, p
 from gridcls.cli.options import Dates, Encoding, EventId, Force, Output, Zone, settings_for
 from gridcls.config.load import DEFAULT_PATH
 from gridcls.errors import UserError
-from gridcls.labeling import exporting, importing, labels
+from gridcls.labeling import exporting, importing, labels, renaming
 from gridcls.records import Subject
 from gridcls.reports import times
 from gridcls.signals.samples import SECOND, iso
+from gridcls.signals.windows import is_whole
 from gridcls.store import captures, events, incidents
 from gridcls.store.database import Store
 from gridcls.text import one_line
@@ -76,6 +77,10 @@ def set_label(
                 err.print(
                     "Its samples are gone, so the model cannot learn from it. `label import --data` can."
                 )
+            elif (
+                window := captures.window(captures.store_of(store, label.item), label.item)
+            ) is None or not is_whole(window):
+                err.print("It has too few samples for the model, which will not learn from it.")
 
 
 @app.command()
@@ -94,10 +99,39 @@ def withdraw(
     out.print(f"Labels withdrawn: {len(labelled)}.")
 
 
+@app.command()
+def rename(
+    context: typer.Context,
+    old: Annotated[str, typer.Argument(help="A class of labels or of a model.")],
+    new: Annotated[str, typer.Argument(help="Its new name.")],
+    who: Who = None,
+    config: ConfigPath = DEFAULT_PATH,
+) -> None:
+    """Rename a class in labels, stored events and the models' answers."""
+    with Store(settings_for(context, config)) as store:
+        _print_renamed(*renaming.rename(store, [old], new, False, _who(context, who)))
+
+
+@app.command()
+def merge(
+    context: typer.Context,
+    names: Annotated[list[str], typer.Argument(metavar="CLASS...", help="The classes to merge.")],
+    into: Annotated[str, typer.Argument(help="The class that they become, which may be a new one.")],
+    who: Who = None,
+    config: ConfigPath = DEFAULT_PATH,
+) -> None:
+    """Make one class of several. Each label's history keeps the class that it had."""
+    with Store(settings_for(context, config)) as store:
+        _print_renamed(*renaming.rename(store, names, into, True, _who(context, who)))
+
+
 @app.command("import")
 def import_labels(
     context: typer.Context,
-    file: Annotated[Path, typer.Argument(help="A table with the columns source, start, end and label.")],
+    file: Annotated[
+        Path,
+        typer.Argument(help="A table of source, start, end and label, or a file from `export --samples`."),
+    ],
     data: Annotated[
         list[Path] | None, typer.Option(help="A recording to cut the spans from. May be repeated.")
     ] = None,
@@ -115,6 +149,7 @@ def import_labels(
     config: ConfigPath = DEFAULT_PATH,
 ) -> None:
     """Take labels from a file or an outage log. Repeating it changes nothing."""
+    from gridcls.labeling import label_exchange
     from gridcls.readers.files.label_files import read_spans  # the readers are slow to import
 
     if tolerance is not None and not (math.isfinite(tolerance) and 0 <= tolerance <= MAX_TOLERANCE_S):
@@ -124,6 +159,13 @@ def import_labels(
     if absent := [str(path) for path in data or [] if not path.exists()]:
         raise UserError(f"No such recording: {', '.join(absent)}. Check the path given to --data.")
     settings = settings_for(context, config)
+    if label_exchange.is_sealed(file):
+        with Store(settings) as store:
+            outcome, count = label_exchange.import_labels(store, file, _who(context, who))
+        _print_outcome(outcome, settings.display.time_zone, as_json)
+        if count and len(outcome.unmatched) == count:
+            raise UserError("No label fits this site. Compare [signal] and [window] at both sites.")
+        return
     spans = read_spans(file, zone, date_order, encoding)
     tolerance_ns = None if tolerance is None else round(tolerance * SECOND)
     cut = None
@@ -133,10 +175,7 @@ def import_labels(
         cut = partial(cut_spans, data)
     with Store(settings) as store:
         outcome = importing.import_spans(store, spans, tolerance_ns, _who(context, who), cut)
-    if as_json:
-        _print_outcome_json(outcome)
-    else:
-        _print_outcome(outcome, settings.display.time_zone)
+    _print_outcome(outcome, settings.display.time_zone, as_json)
     if spans and len(outcome.unmatched) == len(spans):
         raise UserError(
             "No row matched anything. Check the source names and --time-zone, widen --tolerance, "
@@ -154,10 +193,24 @@ def export(
     history: Annotated[
         bool, typer.Option("--history", help="Every record, corrections too, with who, when, how and notes.")
     ] = False,
+    samples: Annotated[
+        bool, typer.Option("--samples", help="With their samples, as one file that another site can import.")
+    ] = False,
     force: Force = False,
     config: ConfigPath = DEFAULT_PATH,
 ) -> None:
-    """Write the labels as CSV, in the columns that `label import` reads."""
+    """Write the labels as CSV, in the columns that `label import` reads, or with their samples."""
+    if samples:
+        if history or (path := file or output) is None or str(path) == "-":
+            raise UserError("--samples needs a file to write, such as site.labels, and has no --history.")
+        from gridcls.labeling.label_exchange import export_labels
+
+        with Store(settings_for(context, config)) as store:
+            content, count = export_labels(store)
+        with exporting.created(path, force) as written:
+            written.write(content)
+        err.print(plain(f"Wrote {counted(count, 'label')} with samples to {path}."), soft_wrap=True)
+        return
     with Store(settings_for(context, config)) as store:
         rows = exporting.label_rows(store, history)
     with exporting.text_output(file or output, force) as text:
@@ -186,6 +239,12 @@ def accuracy(context: typer.Context, as_json: JsonFlag = False, config: ConfigPa
         out.print(f"macro-F1: {score['macro_f1']:.2f}")
 
 
+def _print_renamed(name: str, count: int) -> None:
+    out.print(
+        f"The class is now {name}, in {counted(count, 'label')} and in the models' answers.", soft_wrap=True
+    )
+
+
 def _who(context: typer.Context, own: str | None) -> str | None:
     return own or (context.parent.params.get("who") if context.parent else None)
 
@@ -199,7 +258,10 @@ def _subjects(store: Store, start_of_id: str, whole_incident: bool) -> list[Subj
     return list(events.select(store, events.Filter(incident=event.incident))) if whole_incident else [event]
 
 
-def _print_outcome(outcome: importing.ImportResult, zone: str) -> None:
+def _print_outcome(outcome: importing.ImportResult, zone: str, as_json: bool) -> None:
+    if as_json:
+        _print_outcome_json(outcome)
+        return
     out.print(
         f"Labels added: {outcome.added}. Already there: {outcome.unchanged}. "
         f"Matched nothing: {len(outcome.unmatched)}."

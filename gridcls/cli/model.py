@@ -1,22 +1,29 @@
 """`gridcls model`: the versions, their reports, and the choice among them."""
 
+from dataclasses import asdict
 from functools import partial
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from rich.table import Table
 
-from gridcls.cli.common import ConfigPath, JsonFlag, KindOption, out, plain, print_json
+from gridcls.cli.common import ConfigPath, JsonFlag, KindOption, out, plain, print_json, progress_bar
+from gridcls.cli.options import Force
+from gridcls.cli.train import print_result
 from gridcls.config.load import DEFAULT_PATH, load
 from gridcls.config.roles import Kind
 from gridcls.errors import UserError
+from gridcls.labeling.exporting import created
 from gridcls.labeling.labels import operator
 from gridcls.labeling.learning.model_report import describe, summary
 from gridcls.reports import times
 from gridcls.store import activations, versions
 from gridcls.store.database import Store
 
-app = typer.Typer(help="List, inspect, promote and roll back model versions.", no_args_is_help=True)
+app = typer.Typer(
+    help="List, inspect, promote, roll back, export and import model versions.", no_args_is_help=True
+)
 
 _NONE_YET = "No model has been trained. Give some labels with `gridcls label`, then run `gridcls train`."
 _KINDS = {"first": "first model", "fine_tune": "fine-tune", "prototypes": "prototype update"}
@@ -45,7 +52,7 @@ def list_versions(
         table = Table(*headings, box=None, pad_edge=False)
         for row in rows:
             when = times.moment(row["created"], store.settings.display.time_zone, "seconds")
-            names = row["id"], *[row["signal_kind"]] * mixed, _KINDS[row["kind"]]
+            names = row["id"], *[row["signal_kind"]] * mixed, _kind(row)
             table.add_row(*names, _status(row), when, row["parent"] or "", str(len(row["classes"])))
         out.print(table)
     else:
@@ -78,11 +85,9 @@ def show(
 
 def _print_report(report: dict[str, Any], name_the_kind: bool, zone: str) -> None:
     when = partial(times.moment, zone=zone, to="seconds")
-    origin = f" of {report['parent']}" if report["parent"] else ""
+    origin = f" of {report['parent']}" if report["parent"] and not report["imported"] else ""
     origin += f" for {report['signal_kind']} sources" * name_the_kind
-    out.print(
-        f"{report['id']}: {_KINDS[report['kind']]}{origin}, {_status(report)}, {when(report['created'])}"
-    )
+    out.print(f"{report['id']}: {_kind(report)}{origin}, {_status(report)}, {when(report['created'])}")
     out.print(plain(report["reason"]))
     _section("What changed", report["changes"])
     _section(
@@ -120,7 +125,7 @@ def rollback(
 ) -> None:
     """Restore an earlier version's weights and prototypes, and reject those that followed it."""
     with Store(load(config)) as store:
-        own = store.of_kind(kind or _kind_to_roll_back(store, version))
+        own = store.of_kind(kind or _kind_meant(store, version, "roll back"))
         left = versions.active_id(own)
         now = activations.rollback(own, operator(), version)
         which = f"{own.kind} " * (len(store.kinds_in_use()) > 1)
@@ -128,13 +133,57 @@ def rollback(
     out.print(f"Model {left} is rejected. {state}")
 
 
-def _kind_to_roll_back(store: Store, to: str | None) -> Kind | None:
+@app.command()
+def export(
+    file: Annotated[Path, typer.Argument(help="Where to write, such as site.model.")],
+    version: Annotated[str | None, typer.Argument(help="By default the active one.")] = None,
+    config: ConfigPath = DEFAULT_PATH,
+    kind: KindOption = None,
+    force: Force = False,
+) -> None:
+    """Write a version as one file, for another site or for Python. It holds a few labelled windows."""
+    from gridcls.labeling.learning.model_exchange import export_version
+
+    with Store(load(config)) as store:
+        chosen = version or versions.active_id(store.of_kind(kind or _kind_meant(store, None, "export")))
+        if not chosen:
+            raise UserError("No model is active. Train one, or name a version from `gridcls model list`.")
+        content = export_version(store, chosen)
+    with created(file, force) as written:
+        written.write(content)
+    out.print(plain(f"Wrote model {chosen} to {file}."), soft_wrap=True)
+
+
+@app.command("import")
+def import_model(
+    file: Annotated[Path, typer.Argument(help="From `model export`, or `ExTPACLClassifier.save`.")],
+    config: ConfigPath = DEFAULT_PATH,
+    as_json: JsonFlag = False,
+) -> None:
+    """Take another site's model as a new version, and promote it if it passes the gate here."""
+    from gridcls.labeling.learning.model_exchange import import_version
+
+    if not file.is_file():
+        raise UserError(f"{file} is no file. Name one that `gridcls model export` wrote.")
+    with Store(load(config)) as store, progress_bar() as progress:
+        outcome = import_version(store, file, progress)
+    if as_json:
+        print_json(asdict(outcome))
+    else:
+        print_result(outcome)
+
+
+def _kind_meant(store: Store, to: str | None, verb: str) -> Kind | None:
     if to:
         return versions.get(store, to).signal_kind
     if len(active := versions.active_ids(store)) > 1:
         choices = " or ".join(f"--kind {kind} for {version}" for kind, version in active.items())
-        raise UserError(f"Each kind of signal has an active model. Say which to roll back: {choices}.")
+        raise UserError(f"Each kind of signal has an active model. Say which to {verb}: {choices}.")
     return next(iter(active), None)
+
+
+def _kind(row: dict[str, Any]) -> str:
+    return "imported" if row["imported"] else _KINDS[row["kind"]]
 
 
 def _status(row: dict[str, Any]) -> str:

@@ -30,12 +30,12 @@ def train(config: ConfigPath = DEFAULT_PATH, kind: KindOption = None, as_json: J
                 outcome = fine_tune.train(own, progress)
             outcomes[own.kind] = asdict(outcome)
             if not as_json:
-                _print(outcome, f"{own.kind.capitalize()} sources: " * (len(in_use) > 1))
+                print_result(outcome, f"{own.kind.capitalize()} sources: " * (len(in_use) > 1))
     if as_json:
         print_json(next(iter(outcomes.values())) | ({"kinds": outcomes} if len(in_use) > 1 else {}))
 
 
-def _print(outcome: TrainingResult, opening: str) -> None:
+def print_result(outcome: TrainingResult, opening: str = "") -> None:
     headline = _HEADLINES[outcome.result] if outcome.version else "Nothing was trained."
     out.print(opening + headline.format(outcome.version))
     out.print(plain(outcome.reason))

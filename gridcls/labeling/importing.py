@@ -4,21 +4,20 @@ A row goes to the first of these that it finds: what it went to before, the near
 recording, a stored capture that covers it. No two rows go to the same event.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-
-import numpy as np
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from gridcls.config.settings import MIN_WINDOW_SAMPLES, Settings
 from gridcls.errors import UserError
-from gridcls.labeling.labels import classes, give, holding, interpret
-from gridcls.records import Cut, ItemSpan
+from gridcls.labeling.labels import classes, give, holding, interpret, tidy
+from gridcls.records import Capture, Cut, ItemSpan
 from gridcls.signals.common_form import CommonForm
-from gridcls.signals.samples import NORMAL, SECOND, Span, iso, stable_id
+from gridcls.signals.samples import NORMAL, SECOND, Floats, Span, iso, stable_id
 from gridcls.signals.signal import Signal
-from gridcls.signals.windows import anchored, lead
+from gridcls.signals.windows import anchored, is_whole, lead
 from gridcls.store import captures, events, labels, onsets
 from gridcls.store.database import Store
+from gridcls.store.renames import Renames
 
 HOW = "import"
 NEAREST = 8  # candidates kept for each row, in case nearer rows take some
@@ -50,7 +49,8 @@ def import_spans(
 ) -> ImportResult:
     """All or nothing. `cut` takes spans out of a recording. By default each kind has its own tolerance."""
     outcome = ImportResult()
-    rows = _distinct(spans, classes(store), outcome)
+    renamed = Renames.of(store)
+    rows = _distinct([_renamed(span, renamed) for span in spans], classes(store), outcome)
     targets, refusals = _match(store, rows, tolerance_ns)
 
     # Cutting can take minutes, so it is done before the store is locked.
@@ -78,6 +78,27 @@ def import_spans(
             else:
                 outcome.unmatched.append((row, refusals[row]))
     return outcome
+
+
+def import_cuts(store: Store, cuts: Mapping[Span, Cut | str], who: str | None) -> ImportResult:
+    """All or nothing, of rows that bring their samples, or else the reason why those are of no use here."""
+    outcome, renamed = ImportResult(), Renames.of(store)
+    pieces = {_renamed(row, renamed): piece for row, piece in cuts.items()}
+    with store.transaction():
+        known = classes(store)
+        for row in _distinct(list(pieces), list(known), outcome):
+            if isinstance(piece := pieces[row], str):
+                outcome.unmatched.append((row, piece))
+            else:
+                own = ItemSpan(piece.item, piece.source, row.start_ns, row.end_ns)
+                _apply(store, row, events.item_span(store, piece.item) or own, piece, who, known, outcome)
+    outcome.without_event = 0  # none was cut here
+    return outcome
+
+
+def _renamed(row: Span, renamed: Renames) -> Span:
+    """A log may be older than a class's name."""
+    return replace(row, label=renamed(tidy(row.label))) if renamed.names else row
 
 
 def _distinct(spans: Sequence[Span], known: list[str], outcome: ImportResult) -> list[Span]:
@@ -178,16 +199,21 @@ def _from_capture(store: Store, row: Span) -> Cut | None:
     for near in onsets.either_side(store, row.source, row.start_ns):
         if near.source != row.source or not (capture := captures.load(store, near.id)):
             continue
-        own, common = capture.signal, store.of_kind(capture.signal.kind).settings
-        length = max(MIN_WINDOW_SAMPLES, captures.window_samples(store, own))
-        onset = round((row.start_ns - capture.start_ns) / SECOND * own.sample_rate_hz)
-        if not 0 <= onset <= len(capture.values) - lead(length):
-            continue
-        window = anchored(capture.values, onset, length)
-        if np.isfinite(window).any(axis=1).mean() > 0.5:
-            window = CommonForm(own, length, Signal.of(common), common.window_samples)(window[None])[0]
-            return Cut(_own_id(row), row.source, window, capture, own.kind)
+        if (window := window_at(store, capture, capture.signal, row.start_ns)) is not None:
+            return Cut(_own_id(row), row.source, window, capture, capture.signal.kind)
     return None
+
+
+def window_at(store: Store, capture: Capture, own: Signal, onset_ns: int) -> Floats | None:
+    """The model's window on that onset, if the capture has enough of it."""
+    common = store.of_kind(own.kind).settings
+    length = max(MIN_WINDOW_SAMPLES, captures.window_samples(store, own))
+    onset = round((onset_ns - capture.start_ns) / SECOND * own.sample_rate_hz)
+    if not 0 <= onset <= len(capture.values) - lead(length) or length > 2 * len(capture.values):
+        return None
+    form = CommonForm(own, length, Signal.of(common), common.window_samples)
+    window: Floats = form(anchored(capture.values, onset, length)[None])[0]
+    return window if is_whole(window) else None
 
 
 def _why_not(store: Store, row: Span, tried_recording: bool) -> str:
@@ -215,9 +241,10 @@ def _apply(
     meaning = interpret(row.label, known)
     now = holding(store, target.id)
     imported = [label for label in labels.history(store, target.id) if label.how == HOW]
+    renamed = Renames.of(store) if imported else Renames()
     if now and (now.verdict, now.name) == meaning:
         outcome.unchanged += 1
-    elif imported and (imported[-1].verdict, imported[-1].name) == meaning:
+    elif imported and (imported[-1].verdict, (name := imported[-1].name) and renamed(name)) == meaning:
         outcome.corrected += 1
     else:
         give(store, target, row.label, HOW, who, known=known)

@@ -11,6 +11,7 @@ from gridcls.signals.samples import NORMAL
 from gridcls.store import captures, events, labels, review
 from gridcls.store.database import Store
 from gridcls.store.labels import Label, Verdict
+from gridcls.store.renames import Renames
 
 UNSURE = "unsure"
 BAD_DATA = "bad data"
@@ -23,7 +24,7 @@ def classes(store: Store) -> list[str]:
     """In the order of their keys: `normal`, the config's, then the rest by first use."""
     in_use = {name.casefold(): name for name in labels.classes_in_use(store)}
     names = {NORMAL: NORMAL}
-    for name in [*map(_tidy, store.settings.review.classes), *in_use.values()]:
+    for name in [*map(Renames.of(store), map(tidy, store.settings.review.classes)), *in_use.values()]:
         # A spelling that labels already have outranks the config's, or one class would become two.
         names.setdefault(name.casefold(), in_use.get(name.casefold(), name))
     return list(names.values())
@@ -31,7 +32,7 @@ def classes(store: Store) -> list[str]:
 
 def interpret(word: str, known: list[str]) -> tuple[Verdict, str | None]:
     """What an operator means by a word. A new class is appended to `known`."""
-    name = _tidy(word)
+    name = tidy(word)
     if verdict := _VERDICTS.get(name.casefold()):
         return verdict, None
     for spelling in known:
@@ -74,6 +75,11 @@ def withdraw(store: Store, event: Subject, how: str, who: str | None = None) -> 
     _record(store, event, "withdrawn", None, how, who, "")
 
 
+def restate(store: Store, label: Label, name: str, who: str | None) -> None:
+    """Under its class's new name."""
+    _record(store, label.span, "class", name, "rename", who, label.note)
+
+
 def holding(store: Store, item: str) -> Label | None:
     """The label that holds for an item."""
     return next((label for label in labels.history(store, item)[-1:] if label.verdict != "withdrawn"), None)
@@ -105,5 +111,5 @@ def _storable(text: str) -> str:
     return text.encode(errors="replace").decode()
 
 
-def _tidy(name: str) -> str:
+def tidy(name: str) -> str:
     return " ".join(unicodedata.normalize("NFC", name).split())

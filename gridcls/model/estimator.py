@@ -3,7 +3,6 @@
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
@@ -140,7 +139,7 @@ class ExTPACLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise ValueError("y has no labelled window to score")
         return float(super().score(known.windows, known.labels, known.weights))
 
-    def save(self, path: str | PathLike[str]) -> None:
+    def save(self, path: str | Path) -> None:
         """As one file with a checksum, and no pickle. It holds a few of the labelled windows."""
         from gridcls.model.saved import to_bytes  # which imports this module
 
@@ -148,7 +147,7 @@ class ExTPACLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         Path(path).write_bytes(model_file.ModelFile(to_bytes(self)).to_bytes())
 
     @staticmethod
-    def load(path: str | PathLike[str], device: str = "cpu") -> "ExTPACLClassifier":
+    def load(path: str | Path, device: str = "cpu") -> "ExTPACLClassifier":
         """From `save` or `gridcls model export`. Raises ValueError for any other file, or a damaged one."""
         return model_file.read(Path(path), device)[1]
 

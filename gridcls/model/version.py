@@ -48,9 +48,9 @@ class ModelVersion:
         if hashlib.sha256(weights).hexdigest() != manifest.sha256:
             raise UserError(damaged % "its checksum differs")
 
-        from gridcls.model.saved import from_bytes  # imports torch, which rules alone do not need
+        from gridcls.model.converting import for_site  # imports torch, which rules alone do not need
 
         try:
-            return cls(manifest.id, from_bytes(weights))
+            return cls(manifest.id, for_site(weights, settings))
         except ValueError as error:
             raise UserError(damaged % error) from None

@@ -4,6 +4,13 @@ import numpy as np
 
 from gridcls.signals.samples import Floats
 
+MAX_MISSING_SHARE = 0.25
+
+
+def is_whole(window: Floats) -> bool:
+    """With more of its rows missing, a window is neither classified nor learned from."""
+    return bool(np.isnan(window).all(axis=1).mean() <= MAX_MISSING_SHARE)
+
 
 def lead(window_samples: int) -> int:
     """How many of a window's samples come before the onset."""

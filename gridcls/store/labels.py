@@ -53,6 +53,11 @@ class Example:
     window: Floats
     group: str  # its incident: examples of one group are never on both sides of a split
 
+    @property
+    def is_event(self) -> bool:
+        """Whether gridcls found an event there, be that stored or only cut from a recording."""
+        return self.label.item.startswith("e")
+
 
 def add(store: Store, label: Label) -> None:
     store.execute(
@@ -116,6 +121,13 @@ def examples(store: Store) -> list[Example]:
 
 def newest_seq(store: Store) -> int:
     return int(store.value("SELECT max(seq) FROM labels WHERE signal_kind = ?", [store.kind_key]) or 0)
+
+
+def classes_at(store: Store, seq: int) -> dict[str, str]:
+    """The class that each item had when that label was the newest."""
+    sql = "SELECT item, class FROM labels WHERE signal_kind = ? AND seq <= ? ORDER BY seq"
+    newest = {row[0]: row[1] for row in store.rows(sql, [store.kind_key, seq])}
+    return {item: name for item, name in newest.items() if name}
 
 
 def any_taken_back(store: Store, seq: int) -> bool:

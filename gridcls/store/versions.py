@@ -62,6 +62,11 @@ class Version:
     report: dict[str, Any]
     signal_kind: roles.Kind
 
+    @property
+    def is_imported(self) -> bool:
+        """It is then a `first` one: it descends from no version here."""
+        return "imported" in self.report
+
 
 def active_id(store: Store) -> str | None:
     sql = "SELECT version FROM activations WHERE signal_kind = ? ORDER BY seq DESC LIMIT 1"
@@ -89,6 +94,11 @@ def get(store: Store, version_id: str) -> Version:
 def trained_id(store: Store, version_id: str) -> str:
     """The version whose training made this one's weights; itself, if it is not stored."""
     return str(store.value("SELECT trained FROM versions WHERE id = ?", [version_id]) or version_id)
+
+
+def imported_ancestor(store: Store, version: Version) -> Version | None:
+    """The imported version that this one is, or descends from."""
+    return _imported(every(store), version.id)
 
 
 def every(store: Store) -> list[Version]:
@@ -164,6 +174,9 @@ def prune(store: Store) -> None:
         whole = [version for version in every(store) if not version.pruned]
         kept = {version.id for version in whole if version.signal_kind != store.kind}
         kept |= _needed([version for version in whole if version.id not in kept], active_id(store))
+        # Training starts from it again when a label is taken back.
+        known = every(store)
+        kept |= {origin.id for one in kept if (origin := _imported(known, one))}
         for version in whole:
             if version.id not in kept:
                 store.execute("UPDATE versions SET pruned = 1, examples = '[]' WHERE id = ?", [version.id])
@@ -179,6 +192,15 @@ def prune(store: Store) -> None:
     for file in _folder(store).glob("v[0-9]*"):
         if file.suffix == ".part" or (file.suffix in (".safetensors", ".json") and file.stem not in kept):
             file.unlink(missing_ok=True)
+
+
+def _imported(known: list[Version], version_id: str | None) -> Version | None:
+    by_id = {version.id: version for version in known}
+    while (version := by_id.get(version_id or "")) and version.kind != "first":
+        # Old prototype updates lose their rows, so a fine-tune's report names the training before it.
+        parent = version.report.get("parent_trained", version.manifest.parent)
+        version_id = version.trained if version.kind == "prototypes" else parent
+    return version if version and version.is_imported else None
 
 
 def _needed(whole: list[Version], active_version: str | None) -> set[str]:

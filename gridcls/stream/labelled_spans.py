@@ -13,9 +13,9 @@ from gridcls.readers.files.recordings import read_files
 from gridcls.records import Capture, Cut, Event
 from gridcls.reports.evaluation import match
 from gridcls.signals.samples import SECOND, Block, Floats, Span, stable_id
+from gridcls.signals.windows import is_whole
 from gridcls.stream.detect.engine import Engine
 from gridcls.stream.detect.parameters import Parameters
-from gridcls.stream.detect.segment import is_whole
 from gridcls.stream.replay import reports
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from gridcls.config.load import load
 from gridcls.errors import UserError
-from gridcls.store import labels
+from gridcls.store import captures, labels
 from gridcls.store.database import Store
 from tests.cli.operator_commands import objects, run
 from tests.labeling.stocked import add_event, add_events, open_store, said
@@ -106,3 +106,21 @@ def test_the_screen_and_the_event_list_load_neither_torch_nor_river():
     code = "import sys, gridcls.cli.main, gridcls.labeling.screen.app; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert not {"torch", "river", "sklearn", "scipy", "pyarrow", "kafka"} & set(loaded.split())
+
+
+def test_labels_go_to_another_site_with_their_samples(store, monkeypatch):
+    event = add_event(store, 0)
+    run(f"label set {event.id} fault_lg --note private")
+    with pytest.raises(UserError, match="needs a file"):
+        run("label export --samples")
+    run("label export site.labels --samples")
+    assert b"private" not in Path("site.labels").read_bytes()
+
+    # Its window is longer, so it is cut again from the capture.
+    monkeypatch.setenv("GRIDCLS_STORE__PATH", "elsewhere")
+    monkeypatch.setenv("GRIDCLS_WINDOW__LENGTH_S", "6")
+    assert objects("label import site.labels")[0]["added"] == 1
+    with Store(load(Path("gridcls.toml"))) as other:
+        [example] = labels.examples(other)
+    assert example.name == "fault_lg"
+    np.testing.assert_array_equal(example.window, captures.load(store, event.id).values[15:195])

@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
@@ -17,6 +18,8 @@ from gridcls.store.database import Store
 
 if TYPE_CHECKING:
     from gridcls.model.estimator import ExTPACLClassifier
+
+log = logging.getLogger(__name__)
 
 Result = Literal["promoted", "held", "refused", "insufficient"]
 
@@ -44,6 +47,15 @@ def training_lock(store: Store) -> Iterator[None]:
                 "Wait for it; `gridcls model list` will show its result."
             ) from None
         yield
+
+
+def usable(store: Store, version_id: str) -> "ExTPACLClassifier | None":
+    """A version that cannot be loaded names no events, so it is no rival: training starts over."""
+    try:
+        return versions.load(store, version_id).classifier
+    except UserError as error:
+        log.warning("%s Going on without it.", error)
+        return None
 
 
 def answers(

@@ -5,13 +5,14 @@ import itertools
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gridcls.signals.samples import NORMAL, Floats
+from gridcls.signals.samples import NORMAL, SECOND, Floats
+from gridcls.signals.windows import is_whole
 from gridcls.store import events, labels, pool, quiet_windows
 from gridcls.store.database import Store
 from gridcls.store.labels import Example
@@ -72,12 +73,35 @@ def labelled(store: Store) -> list[Example]:
     """Oldest first. Over the bound, each class keeps its newest in turn, so that rare ones stay whole."""
     views: Counter[tuple[str, str]] = Counter()
     by_class = defaultdict(list)
-    for example in reversed(labels.examples(store)):
+    for example in reversed(
+        by_incident([one for one in labels.examples(store) if is_whole(one.window)], store)
+    ):
         views[example.group, example.name] += 1
-        if views[example.group, example.name] <= MAX_PER_INCIDENT and np.isfinite(example.window).any():
+        if views[example.group, example.name] <= MAX_PER_INCIDENT:
             by_class[example.name].append(example)
     turns = (example for turn in itertools.zip_longest(*by_class.values()) for example in turn if example)
     return sorted(itertools.islice(turns, MAX_LABELS), key=lambda example: example.label.seq)
+
+
+def by_incident(examples: list[Example], store: Store) -> list[Example]:
+    """An imported label may have no stored event, and so no incident. It joins what began with it nearby."""
+    settings = store.settings
+    reach_ns = round(max(settings.window_s, settings.incidents.clock_tolerance_s) * SECOND)
+    together: list[list[Example]] = []
+    newest: dict[str, list[Example]] = {}  # of each area
+    for example in sorted(examples, key=lambda one: (one.label.start_ns, one.label.item)):
+        area = settings.source(example.label.source).area
+        if area not in newest or example.label.start_ns - newest[area][0].label.start_ns > reach_ns:
+            together.append([])
+            newest[area] = together[-1]
+        newest[area].append(example)
+    groups: dict[str, str] = {}
+    for members in together:
+        # What one source alone has are disturbances one after the other.
+        if len({one.label.source for one in members}) > 1:
+            first = next((one for one in members if one.group != one.label.item), members[0])
+            groups |= {one.group: first.group for one in members if one.group == one.label.item}
+    return [replace(example, group=groups.get(example.group, example.group)) for example in examples]
 
 
 def held_out_quiet(store: Store) -> list[Floats]:
@@ -108,7 +132,8 @@ def _unlabelled(store: Store) -> list[Row]:
         if entry.name != NORMAL and entry.item not in rows:
             incident = events.incident_of(store, entry.item)
             rows[entry.item] = Row(entry.item, entry.window, UNLABELLED, 1.0, incident)
-    return _spread(sorted(rows.values(), key=lambda row: row.item), MAX_UNLABELLED)
+    whole = [row for row in rows.values() if is_whole(row.window)]
+    return _spread(sorted(whole, key=lambda row: row.item), MAX_UNLABELLED)
 
 
 def _spread(items: Sequence[Any], most: int) -> list[Any]:

@@ -1,36 +1,30 @@
 """One fine-tune, then the gate.
 
-The new labels are cross-validated by incident, so that each is scored by a model that never saw it
-and none is lost to the candidate, which is fitted on all of them. No transaction is open meanwhile.
+Every label is scored by a model that never saw its incident, and none is lost to the candidate, which is
+fitted on all of them. No transaction is open meanwhile.
 """
 
-import copy
-import logging
 import time
-from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING
 
-import numpy as np
-
-from gridcls.config.settings import Settings
-from gridcls.errors import UserError
 from gridcls.labeling.learning import dataset, promotion, scores
-from gridcls.labeling.learning.candidates import TrainingResult, answers, submit, training_lock
-from gridcls.labeling.learning.dataset import Dataset, Row
+from gridcls.labeling.learning.candidates import TrainingResult, answers, submit, training_lock, usable
+from gridcls.labeling.learning.cross_validation import Fitter, Progress, score
+from gridcls.labeling.learning.dataset import Dataset
+from gridcls.labeling.learning.promotion import Check
 from gridcls.labeling.learning.scores import JudgedIncident
-from gridcls.signals.signal import Signal
+from gridcls.signals.samples import NORMAL
 from gridcls.store import labels, versions
 from gridcls.store.database import Store
 from gridcls.store.labels import Example
+from gridcls.store.renames import Renames
 
 if TYPE_CHECKING:
     from gridcls.model.estimator import ExTPACLClassifier
 
-log = logging.getLogger(__name__)
-
-Progress = Callable[[str, float], None]
-_OPENING = {"passed": "Passed", "refused": "Refused", "insufficient": "Not enough evidence"}
+# Earlier labels are fitted with the new ones and without, so each of their folds costs two fits.
+EARLIER_FOLDS = 2
 
 
 def train(store: Store, progress: Progress | None = None) -> TrainingResult:
@@ -45,62 +39,96 @@ def train(store: Store, progress: Progress | None = None) -> TrainingResult:
     return outcome
 
 
-def _train(store: Store, data: Dataset, progress: Progress) -> TrainingResult:
-    settings, limits = store.settings, store.settings.learning.gate
-    parent = versions.active(store)
-    active = _usable(store, parent.id) if parent else None
-    learned = parent.labels_seq if parent and active else 0
-    new = [example for example in data.examples if example.label.seq > learned]
-    earlier = [example for example in data.examples if example.label.seq <= learned]
-    labelled = scores.incidents_by_class(data.examples)
-    if lack := promotion.lacking(new, labelled, limits):
-        return TrainingResult(
-            "insufficient", None, f"{_OPENING['insufficient']}: {lack}. {promotion.advice(labelled)}"
-        )
+@dataclass(frozen=True)
+class _Lesson:
+    """What has changed since the active version was trained."""
 
-    from gridcls.model.saved import from_bytes, to_bytes  # imports torch
+    active: "ExTPACLClassifier | None"
+    origin: "ExTPACLClassifier | None"  # an imported ancestor, which has learned none of this site's labels
+    start: "ExTPACLClassifier | None"
+    new: list[Example]
+    earlier: list[Example]
+    taken_back: bool
 
-    folds = split(new, limits.folds, data.seed)
+
+def _lesson(store: Store, parent: versions.Version | None, data: Dataset, renamed: Renames) -> _Lesson:
+    active = usable(store, parent.id) if parent else None
+    if not (parent and active):
+        return _Lesson(None, None, None, data.examples, [], False)
+    learned = {item: renamed(name) for item, name in labels.classes_at(store, parent.labels_seq).items()}
+    taken_back = labels.any_taken_back(store, parent.labels_seq)
+    origin = None
+    if imported := versions.imported_ancestor(store, parent):
+        seen = set(versions.examples_of(store, imported.id))
+        if shared := [one for one in data.examples if one.label.item in seen]:
+            learned = {one.label.item: one.name for one in shared} | learned
+        elif not any(label.item in seen for label in labels.every(store)):
+            origin = usable(store, imported.id)
     # A model remembers what it was taught, so only a fresh start is rid of a label that was taken back.
-    start = None if labels.any_taken_back(store, learned) else active
-    fitter = _Fitter(settings, start, data.seed, progress, len(folds) + 1)
-    held_out = _cross_validate(fitter, data, new, folds)
-    rows = data.rows()
-    weights = to_bytes(fitter.fit(rows, "Fitting on all labels"))
-    candidate = from_bytes(weights)  # what is judged is what will be served
+    start = origin if taken_back else active
+    new = [one for one in data.examples if learned.get(one.label.item) != one.name]
+    earlier = [one for one in data.examples if learned.get(one.label.item) == one.name]
+    return _Lesson(active, origin, start, new, earlier, taken_back)
 
-    quiet = answers(candidate, data.quiet, settings)
-    checks = [promotion.beats_guessing(held_out, labelled, limits)]
-    before: list[JudgedIncident] = []
-    if active is None:
-        checks.append(promotion.quiet_windows(quiet, None, limits))
-    else:
-        before = score(active, new, settings)
-        checks += [
-            promotion.new_labels(held_out, before, limits),
-            promotion.earlier_labels(
-                score(candidate, earlier, settings), score(active, earlier, settings), limits
-            ),
-            promotion.quiet_windows(quiet, answers(active, data.quiet, settings), limits),
-        ]
+
+def _train(store: Store, data: Dataset, progress: Progress) -> TrainingResult:
+    settings, limits, renamed = store.settings, store.settings.learning.gate, Renames.of(store)
+    parent = versions.active(store)
+    lesson = _lesson(store, parent, data, renamed)
+    active, new = lesson.active, lesson.new
+    labelled = scores.incidents_by_class(data.examples)
+    lack = promotion.lacking(new, labelled, limits)
+    if lack and not (_is_correction(store, lesson) and (len(labelled) > 1 or lesson.origin)):
+        advice = promotion.advice(labelled)
+        if lesson.taken_back:
+            lack = "the labels that are left have fewer than two classes"
+            advice += " `gridcls model rollback` retires the version that learned the others."
+        return TrainingResult("insufficient", None, f"{promotion.OPENING['insufficient']}: {lack}. {advice}")
+
+    from gridcls.model.saved import to_bytes  # imports torch
+
+    further = 0 if not lesson.earlier else 2 * EARLIER_FOLDS if new else limits.folds
+    fitter = Fitter(settings, renamed, data.seed, progress, limits.folds * bool(new) + 1 + further)
+    held_out = fitter.held_out(lesson.start, data, new, limits.folds, "Cross-validating")
+    rows = data.rows()
+    candidate = fitter.fit(lesson.start, rows, "Fitting on all labels")
+
+    before = score(active, new, settings, renamed) if active else []
+    checks = [] if lack else [promotion.beats_guessing(held_out, labelled, limits)]
+    checks += [promotion.new_labels(held_out, before, limits)] if before else []
+    quiet = promotion.quiet_windows(
+        answers(candidate, data.quiet, settings), active and answers(active, data.quiet, settings), limits
+    )
+    recalled: list[JudgedIncident] = []
+    if active and promotion.verdict([*checks, quiet])[0] == "passed":
+        recalled, check = _earlier_labels(fitter, data, lesson)
+        checks.append(check)
+        # A correction adds nothing that guessing could not get right, so all labels vouch for the candidate.
+        if lack and not lesson.origin:
+            checks.insert(0, promotion.beats_guessing(held_out + recalled, labelled, limits))
+    checks.append(quiet)
+    progress("Saving", 1.0)
+
     state, detail = promotion.verdict(checks)
-    reason = f"{_OPENING[state]}: {detail}."
+    reason = f"{promotion.OPENING[state]}: {detail}."
     if state == "refused":
         reason += " Check the new labels with `gridcls label export`."
     if state != "passed":
-        reason += f" {promotion.advice(labelled, held_out)}"
+        reason += f" {promotion.advice(labelled, held_out or recalled)}"
     report = {
         "checks": [asdict(check) for check in checks],
-        "confusion": scores.confusion(held_out),
+        "confusion": scores.confusion(held_out or recalled),
         "parent_confusion": scores.confusion(before),
+        "parent_trained": parent and parent.trained,
         "parent_classes": parent.manifest.classes if parent else [],
         "new_incidents": dict(scores.incidents_by_class(new)),
+        "taken_back": lesson.taken_back,
         "labelled_windows": len(data.examples),
         "presumed_normal_windows": sum(row.target != dataset.UNLABELLED for row in data.rest),
         "unlabelled_windows": sum(row.target == dataset.UNLABELLED for row in data.rest),
     }
     draft = versions.Draft(
-        weights=weights,
+        weights=to_bytes(candidate),
         classes=[str(name) for name in candidate.classes_],
         kind="fine_tune" if active else "first",
         parent=parent.id if parent else None,
@@ -113,73 +141,23 @@ def _train(store: Store, data: Dataset, progress: Progress) -> TrainingResult:
     return submit(store, draft)
 
 
-def _usable(store: Store, version_id: str) -> "ExTPACLClassifier | None":
-    """A version that cannot be loaded names no events, so it is no rival: training starts over."""
-    try:
-        return versions.load(store, version_id).classifier
-    except UserError as error:
-        log.warning("%s Training a first model in its place.", error)
-        return None
+def _is_correction(store: Store, lesson: _Lesson) -> bool:
+    """Whether the active version learned a label that no longer holds, or has false alarms to learn."""
+    if lesson.active is None or lesson.taken_back:
+        return lesson.taken_back
+    normal = [one for one in lesson.new if one.name == NORMAL]
+    said = answers(lesson.active, [one.window for one in normal], store.settings)
+    alarms = {one.group for one, name in zip(normal, said, strict=True) if name or one.is_event}
+    return len(alarms) >= promotion.MIN_EVENT_INCIDENTS
 
 
-def score(
-    classifier: "ExTPACLClassifier", examples: list[Example], settings: Settings
-) -> list[JudgedIncident]:
-    return scores.cases(examples, answers(classifier, [example.window for example in examples], settings))
-
-
-def split(examples: list[Example], folds: int, seed: int) -> list[set[str]]:
-    """Deals incidents into folds class by class, so that every fit sees as much of each class as it can."""
-    sizes = scores.incidents_by_class(examples)
-    rarest: dict[str, tuple[int, str]] = {}
-    for example in examples:
-        own = sizes[example.name], example.name
-        rarest[example.group] = min(own, rarest.get(example.group, own))
-    groups = sorted(rarest)
-    np.random.default_rng(seed).shuffle(groups)
-    groups.sort(key=rarest.__getitem__)
-    return [set(groups[first::folds]) for first in range(min(folds, len(groups)))]
-
-
-@dataclass
-class _Fitter:
-    settings: Settings
-    start: "ExTPACLClassifier | None"
-    seed: int
-    progress: Progress
-    fits: int
-    done: int = 0
-
-    def fit(self, rows: list[Row], stage: str) -> "ExTPACLClassifier":
-        from gridcls.model.estimator import ExTPACLClassifier
-
-        def report(share: float) -> None:
-            self.progress(stage, (self.done + share) / self.fits)
-
-        report(0.0)
-        if self.start is None:
-            learn = ExTPACLClassifier(signal=Signal.of(self.settings), random_state=self.seed).fit
-        else:
-            start = copy.copy(self.start)
-            start.random_state = self.seed
-            learn = start.fine_tune
-        fitted = learn(*dataset.arrays(rows), progress=report)
-        self.done += 1
-        return fitted
-
-
-def _cross_validate(
-    fitter: _Fitter, data: Dataset, new: list[Example], folds: list[set[str]]
-) -> list[JudgedIncident]:
-    held_out = []
-    for number, fold in enumerate(folds, 1):
-        examples = [example for example in new if example.group in fold]
-        rows = data.rows(without=fold)
-        if len({row.target for row in rows} - {dataset.UNLABELLED}) < 2:
-            # Nothing can be fitted on one class, and silence is what serving would give.
-            held_out += scores.cases(examples, [None] * len(examples))
-            fitter.done += 1
-        else:
-            classifier = fitter.fit(rows, f"Cross-validating, part {number} of {len(folds)}")
-            held_out += score(classifier, examples, fitter.settings)
-    return held_out
+def _earlier_labels(fitter: Fitter, data: Dataset, lesson: _Lesson) -> tuple[list[JudgedIncident], Check]:
+    """The active version has learned them, so both sides are fitted afresh: with new labels and without."""
+    limits, earlier = fitter.settings.learning.gate, lesson.earlier
+    folds = EARLIER_FOLDS if lesson.new else limits.folds
+    recalled = fitter.held_out(lesson.origin, data, earlier, folds, "Checking earlier labels")
+    if earlier and not lesson.new:
+        return recalled, Check("earlier labels", "not measured", "no new label could have harmed them")
+    without = replace(data, examples=earlier)
+    rival = fitter.held_out(lesson.origin, without, earlier, folds, "Checking them without the new ones")
+    return recalled, promotion.earlier_labels(recalled, rival, limits, refitted=True)

@@ -17,6 +17,7 @@ def summary(version: Version, active_ids: Collection[str]) -> dict[str, Any]:
         "signal_kind": version.signal_kind,
         "status": version.status,
         "active": version.id in active_ids,
+        "imported": version.is_imported,
         "pruned": version.pruned,
         "created": iso(version.created_at),
         "parent": version.manifest.parent,
@@ -63,11 +64,17 @@ def _changes(version: Version) -> list[str]:
             f"the prototype of {name} moved by {report['moved'][name]:.3g}, with {count} pooled windows"
             for name, count in report["pool"].items()
         ]
+    if imported := report.get("imported"):
+        return [
+            f"imported from {imported['file']}"
+            + f", where it was {imported['version']}" * bool(imported["version"])
+        ]
     if "new_incidents" not in report:
         return []
     new = ", ".join(f"{count} {name}" for name, count in report["new_incidents"].items())
     changes = [
-        f"newly labelled incidents: {new}",
+        f"newly labelled incidents: {new or 'none'}",
+        *["started afresh, since labels were corrected, renamed or withdrawn"] * report.get("taken_back", 0),
         f"fitted on {report['labelled_windows']} labelled windows, {report['presumed_normal_windows']} "
         f"presumed normal and {report['unlabelled_windows']} unlabelled",
     ]

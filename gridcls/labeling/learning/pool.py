@@ -10,12 +10,13 @@ import numpy as np
 
 from gridcls.labeling.learning import dataset, promotion
 from gridcls.labeling.learning.candidates import TrainingResult, answers, submit, training_lock
-from gridcls.labeling.learning.fine_tune import score
+from gridcls.labeling.learning.cross_validation import score
 from gridcls.model.version import ModelVersion
 from gridcls.records import Event, Finding, QuietWindow
 from gridcls.signals.samples import NORMAL
 from gridcls.store import pool, versions
 from gridcls.store.database import Store
+from gridcls.store.renames import Renames
 
 
 def admit(store: Store, model: ModelVersion, findings: list[Finding], samples: list[QuietWindow]) -> int:
@@ -31,9 +32,9 @@ def admit(store: Store, model: ModelVersion, findings: list[Finding], samples: l
         return 0
     classifier = model.classifier
     assessment = classifier.assess(np.stack([holder.window for _, holder in offered]))
-    sure = []
+    sure, renamed = [], Renames.of(store)
     for (item, holder), proba, unknown in zip(offered, assessment.proba, assessment.unknown, strict=True):
-        name, confidence = str(classifier.classes_[proba.argmax()]), float(proba.max())
+        name, confidence = renamed(str(classifier.classes_[proba.argmax()])), float(proba.max())
         fits = (name == NORMAL) == isinstance(item, QuietWindow)
         if fits and not unknown and confidence >= store.settings.learning.pool.confidence:
             where = item.source, item.start_ns, item.end_ns
@@ -57,7 +58,8 @@ def update_prototypes(store: Store) -> TrainingResult:
         if not entries or entries[-1].seq <= parent.pool_seq:
             return TrainingResult("insufficient", None, "The pool holds nothing new.")
 
-        from gridcls.model.saved import from_bytes, to_bytes  # imports torch
+        from gridcls.model.converting import for_site  # imports torch
+        from gridcls.model.saved import to_bytes
 
         active = versions.load(store, parent.id).classifier
         windows = np.stack([entry.window for entry in entries])
@@ -65,13 +67,13 @@ def update_prototypes(store: Store) -> TrainingResult:
         # A fine-tune may have overruled the version that admitted a window. Labels outrank that version.
         trust = np.array([entry.confidence for entry in entries]) * (active.predict(windows) == names)
         weights = to_bytes(active.with_pool(windows, names, trust, settings.learning.pool.max_shift))
-        candidate = from_bytes(weights)
+        candidate = for_site(weights, settings)
 
         # Against the version as it was trained, or small losses would add up hour by hour.
         trained = active if parent.trained == parent.id else versions.load(store, parent.trained).classifier
         anchors, quiet = dataset.labelled(store), dataset.held_out_quiet(store)
-        limits = settings.learning.gate
-        recalled = score(candidate, anchors, settings), score(trained, anchors, settings)
+        limits, renamed = settings.learning.gate, Renames.of(store)
+        recalled = score(candidate, anchors, settings, renamed), score(trained, anchors, settings, renamed)
         checks = [
             replace(promotion.earlier_labels(*recalled, limits), name="anchors"),
             promotion.quiet_windows(

@@ -17,12 +17,15 @@ from gridcls.store.labels import Example
 
 State = Literal["passed", "refused", "insufficient", "not measured"]
 
+OPENING = {"passed": "Passed", "refused": "Refused", "insufficient": "Not enough evidence"}
+
 MIN_EVENT_INCIDENTS = 2
 # On fewer incidents than this, failing to beat guessing says more about the count than the candidate.
 ENOUGH_TO_REFUSE = 12
 # The first model has no rival, so its quiet check has a limit of its own.
 FIRST_QUIET_SHARE = 0.1
 _ROUNDING = 1e-9
+_ONE_SIDED_95 = 1.645
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,14 @@ def beats_guessing(held_out: Sequence[JudgedIncident], labelled: Counter[str], l
     )
 
 
+def trusted(judged: Sequence[JudgedIncident], passed_at_home: bool) -> Check:
+    """For an imported model, where the labels are too few to tell it from guessing."""
+    here = f"names {_count(judged)} labelled incidents here rightly" if judged else "meets no label here"
+    home = "passed its own site's gate" if passed_at_home else "has passed no site's gate"
+    passes = passed_at_home and 2 * scores.right(judged) >= len(judged)
+    return Check("own site", "passed" if passes else "insufficient", f"it {home}, and {here}")
+
+
 def new_labels(candidate: Sequence[JudgedIncident], active: Sequence[JudgedIncident], limits: Gate) -> Check:
     lost = (scores.right(active) - scores.right(candidate)) / len(candidate)
     return Check(
@@ -72,16 +83,19 @@ def new_labels(candidate: Sequence[JudgedIncident], active: Sequence[JudgedIncid
 
 
 def earlier_labels(
-    candidate: Sequence[JudgedIncident], rival: Sequence[JudgedIncident], limits: Gate
+    candidate: Sequence[JudgedIncident], rival: Sequence[JudgedIncident], limits: Gate, refitted: bool = False
 ) -> Check:
+    """Two fits differ by chance, so between `refitted` models a loss must also be more than that."""
     if not candidate:
         return Check("earlier labels", "not measured", "none of the earlier labels still holds")
     own, other = scores.mean_recall(candidate), scores.mean_recall(rival)
+    allowed = max(limits.earlier_tolerance, refitted * _ONE_SIDED_95 * scores.recall_error(candidate, rival))
     return Check(
         "earlier labels",
-        "passed" if other - own <= limits.earlier_tolerance + _ROUNDING else "refused",
-        f"its mean recall on {len(candidate)} earlier incidents is {own:.0%}, against {other:.0%} "
-        f"(it may lose {limits.earlier_tolerance:.0%})",
+        "passed" if other - own <= allowed + _ROUNDING else "refused",
+        f"its mean recall on {len(candidate)} earlier incidents{', held out,' * refitted} is "
+        f"{own:.0%}, against {other:.0%} "
+        f"(it may lose {allowed:.0%})",
     )
 
 
@@ -106,7 +120,7 @@ def verdict(checks: Sequence[Check]) -> tuple[Literal["passed", "refused", "insu
     for state in ("refused", "insufficient"):
         if details := [check.detail for check in checks if check.state == state]:
             return state, "; ".join(details)
-    return "passed", checks[0].detail
+    return "passed", next((check for check in checks if check.state == "passed"), checks[0]).detail
 
 
 def advice(labelled: Counter[str], held_out: Sequence[JudgedIncident] = ()) -> str:

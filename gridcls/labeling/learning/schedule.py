@@ -54,6 +54,9 @@ class Schedule:
         last = store.fact("last_training") or {"labels_seq": 0, "done_at": labels.given_at(store, 0)}
         if labels.has_new(store, last["labels_seq"], settings.min_new_labels):
             return True
+        # What the active version learned from a wrong label should not wait for further ones.
+        if active and all(labels.any_taken_back(store, at) for at in (last["labels_seq"], active.labels_seq)):
+            return True
         spent = last["labels_seq"] == seq and (last["tries"] >= MAX_TRIES or last["result"] == "held")
         return not spent and now - last["done_at"] / SECOND >= settings.interval_s
 

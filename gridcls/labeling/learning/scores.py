@@ -54,6 +54,14 @@ def mean_recall(scored: Sequence[JudgedIncident]) -> float:
     return float(np.mean([np.mean(rights) for rights in by_class.values()]))
 
 
+def recall_error(first: Sequence[JudgedIncident], second: Sequence[JudgedIncident]) -> float:
+    """The standard error of the difference in mean recall, between two models' answers to the same."""
+    by_class = defaultdict(list)
+    for one, other in zip(first, second, strict=True):
+        by_class[one.name].append(one.right - other.right)
+    return math.sqrt(sum(float(np.var(gaps)) / len(gaps) for gaps in by_class.values())) / len(by_class)
+
+
 def confusion(scored: Sequence[JudgedIncident]) -> dict[str, dict[str, float]]:
     """Incidents by label, then by answer."""
     table: dict[str, dict[str, float]] = {}

@@ -14,6 +14,7 @@ from gridcls.model.version import ModelVersion
 from gridcls.records import Guess
 from gridcls.store import captures, review, versions
 from gridcls.store.database import Store
+from gridcls.store.renames import Renames
 from gridcls.store.review import LatestGuess
 
 BATCH = 128
@@ -25,6 +26,7 @@ def rescore(store: Store, version: ModelVersion, examples: list[str]) -> None:
     """`examples` names the item of each row that the version was fitted on."""
     classifier = version.classifier
     names = [str(name) for name in classifier.classes_]
+    renamed = Renames.of(store)
     items = review.unscored(store, version.id)
     for first in range(0, len(items), BATCH):
         loaded = {item: captures.window(store, item) for item in items[first : first + BATCH]}
@@ -36,7 +38,7 @@ def rescore(store: Store, version: ModelVersion, examples: list[str]) -> None:
         seen, nearest = classifier.assess(batch), classifier.nearest(batch, k=4 * NEAREST)
         with store.transaction():
             for row, item in enumerate(windows):
-                guess = Guess.of(seen, row, names, classifier.expert_names)
+                guess = renamed.guess(Guess.of(seen, row, names, classifier.expert_names))
                 alike = [examples[at] for at in nearest[row] if at < len(examples)]
                 review.rescore(store, item, LatestGuess(version.id, guess, alike))
 

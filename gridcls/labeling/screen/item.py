@@ -1,6 +1,6 @@
 """Everything that the screen shows of one item, read from the store in one go."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gridcls.labeling import labels
 from gridcls.labeling.review import ranking
@@ -13,6 +13,7 @@ from gridcls.store import captures, events, review
 from gridcls.store.captures import StoredCapture
 from gridcls.store.database import Store
 from gridcls.store.labels import Label
+from gridcls.store.renames import Renames
 from gridcls.store.review import LatestGuess
 
 MOST_SOURCES = 200  # of one incident, to step through
@@ -39,6 +40,7 @@ class ReviewItem:
     latest: LatestGuess | None
     alike: list[NearestExample]
     alike_by_model: bool  # else by their signatures
+    renamed: Renames
     zone: str
 
     @property
@@ -49,8 +51,8 @@ class ReviewItem:
         if self.latest:
             # A limit was crossed, so calling that a false alarm takes the key of `normal` itself.
             overruled = self.latest.guess.best == NORMAL and self.event and self.event.rule_class
-            return overruled or self.latest.guess.best
-        return self.event.name if self.event and self.event.decided_by != "detector" else None
+            return self.renamed(overruled or self.latest.guess.best)
+        return self.renamed(self.event.name) if self.event and self.event.decided_by != "detector" else None
 
 
 def load(store: Store, pick: Pick, item: str | None = None) -> ReviewItem | None:
@@ -61,11 +63,12 @@ def load(store: Store, pick: Pick, item: str | None = None) -> ReviewItem | None
     if subject is None:
         return None
     capture, store = captures.load(store, item), captures.store_of(store, item)
-    latest, by_model, alike = None, [], []
+    latest, by_model, alike, renamed = None, [], [], Renames.of(store)
     if not pick.blind:
         latest = review.latest(store, item) or (
             LatestGuess(event.model, event.guess) if event and event.guess else None
         )
+        latest = latest and replace(latest, guess=renamed.guess(latest.guess))
         by_model = _examples(store, latest.nearest or []) if latest else []
         alike = by_model or _examples(store, _nearest_signatures(store, item))
     return ReviewItem(
@@ -79,6 +82,7 @@ def load(store: Store, pick: Pick, item: str | None = None) -> ReviewItem | None
         latest,
         alike,
         bool(by_model),
+        renamed,
         store.settings.display.time_zone,
     )
 

@@ -10,11 +10,11 @@ from gridcls.model.abstention import confident_classes, is_sure
 from gridcls.model.version import ModelVersion
 from gridcls.records import Finding, Guess
 from gridcls.signals.samples import NORMAL, Floats
+from gridcls.signals.windows import is_whole
 from gridcls.stream.detect.announcement import Announcement
 from gridcls.stream.detect.base_naming import name_by_base
 from gridcls.stream.detect.disturbance import Disturbance
 from gridcls.stream.detect.model_trigger import WindowScore
-from gridcls.stream.detect.segment import is_whole
 
 
 @dataclass

@@ -3,11 +3,8 @@
 import numpy as np
 
 from gridcls.signals.samples import Floats
-from gridcls.signals.windows import anchored, padded
+from gridcls.signals.windows import anchored, is_whole, padded
 from gridcls.wire import Checkpointed
-
-# With more of its rows missing, a window is not classified.
-MAX_MISSING_SHARE = 0.25
 
 
 class Segment(Checkpointed):
@@ -50,7 +47,3 @@ class Segment(Checkpointed):
     def forget_before(self, slot: int) -> None:
         if slot > self.base:
             self.buffer, self.base = self.buffer[slot - self.base :], slot
-
-
-def is_whole(window: Floats) -> bool:
-    return bool(np.isnan(window).all(axis=1).mean() <= MAX_MISSING_SHARE)

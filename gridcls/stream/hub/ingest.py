@@ -14,6 +14,7 @@ from gridcls.signals.samples import SECOND, UNKNOWN
 from gridcls.signals.severity import is_graver
 from gridcls.store import captures, events, incident_updates, joining, outbox, paging, quiet_windows, sources
 from gridcls.store.database import Store
+from gridcls.store.renames import Renames
 
 
 class Hub:
@@ -23,6 +24,7 @@ class Hub:
         self.learner = Learner(store)
         self.events_opened: Counter[str] = Counter()
         self.incidents_opened: Counter[str] = Counter()
+        self._renamed, self._severity = Renames(), store.settings.metrics.severity
         self.changes = 0  # to stored events
         self._unseen_findings: list[Finding] = []
         self._unseen_samples: list[QuietWindow] = []
@@ -32,6 +34,9 @@ class Hub:
         findings = [finding for delivery in deliveries for finding in delivery.findings]
         opened: list[tuple[Event, bool]] = []
         with store.transaction():
+            if findings:
+                self._renamed = Renames.of(store)
+                self._severity = self._renamed.severity(store.settings.metrics.severity)
             closed = [kept for finding in findings if (kept := self._keep(finding, opened))]
             queue.offer(store, closed)
             new_samples = quiet_windows.add(
@@ -70,15 +75,15 @@ class Hub:
 
     def _keep(self, finding: Finding, opened: list[tuple[Event, bool]]) -> Finding | None:
         """Returns the finding as stored, if this is the first time that its event has closed."""
-        store, event = self.store, replace(finding.event, incident=None)
-        event.rate(store.settings.metrics.severity)
+        store, event = self.store, replace(self._renamed.event(finding.event), incident=None)
+        event.rate(self._severity)
         stored = events.get(store, event.id) or events.same_disturbance(store, event)
         if stored:
             event = replace(event, id=stored.id, incident=stored.incident, label=stored.label)
             if self._live:
                 event.backlog &= stored.backlog
                 event = _under_its_first_model(event, stored)
-                event.rate(store.settings.metrics.severity)
+                event.rate(self._severity)
             # An oscillation that dies away has still grown.
             goes_on = event.end_ns > stored.end_ns or (stored.state == "open" and event.state != "open")
             if goes_on and "oscillation" in stored.conditions and is_graver(stored.severity, event.severity):

@@ -1,13 +1,21 @@
+import time
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from gridcls.labeling.learning import dataset
-from gridcls.labeling.learning.candidates import BusyError, training_lock
-from gridcls.labeling.learning.fine_tune import split, train
+from gridcls.labeling.importing import import_spans
+from gridcls.labeling.learning import cross_validation, dataset
+from gridcls.labeling.learning.candidates import BusyError, answers, training_lock
+from gridcls.labeling.learning.cross_validation import split
+from gridcls.labeling.learning.fine_tune import train
 from gridcls.labeling.learning.model_report import describe
-from gridcls.store import activations, labels, pool, quiet_windows, versions
+from gridcls.labeling.learning.schedule import Schedule
+from gridcls.records import Cut
+from gridcls.signals.samples import Span
+from gridcls.signals.simulator.fleet import Fleet
+from gridcls.store import activations, captures, labels, pool, quiet_windows, versions
 from tests.labeling.learning.trained import CLASSES, active, fill_pool, first_training, new_site, trained_site
 
 
@@ -177,3 +185,93 @@ def test_an_incident_is_held_out_whole_and_counts_at_few_sources(tmp_path):
     assert sum(example.group == "wide" for example in data.examples) == dataset.MAX_PER_INCIDENT
     assert sum("wide" in fold for fold in folds) == 1
     assert not {row.item for row in data.rows(without={"wide"})} & {f.event.id for f in findings[:15]}
+
+
+def checks_of(site, outcome):
+    report = versions.get(site.store, outcome.version).report
+    return {check["name"]: check["state"] for check in report["checks"]}
+
+
+def share_named(site, findings):
+    said = answers(active(site).classifier, [finding.window for finding in findings], site.store.settings)
+    return np.mean([name is not None for name in said])
+
+
+def test_twenty_false_alarms_labelled_normal_stop_that_false_alarm(tmp_path, monkeypatch):
+    site = trained_site(tmp_path)
+    real = site.balanced(3, CLASSES)
+    site.fleet = Fleet(sources=4, seed=1, weights={"line_trip": 1}, start_ns=site.fleet.now_ns)
+    alarms = site.balanced(30, ["line_trip"])
+    assert share_named(site, alarms[20:]) > 0.4
+    site.label(alarms[:20], ["normal"] * 20)
+
+    fits, fit = [], cross_validation.Fitter.fit
+    scored, score = [], cross_validation.score
+    monkeypatch.setattr(cross_validation.Fitter, "fit", lambda *given: fits.append(given[1:3]) or fit(*given))
+    monkeypatch.setattr(
+        cross_validation, "score", lambda *given: scored.append((*fits[-1], given[1])) or score(*given)
+    )
+    outcome = train(site.store)
+    assert outcome.result == "promoted", outcome.reason
+    assert share_named(site, alarms[20:]) <= 0.1
+    assert share_named(site, real) > 0.6
+
+    # No earlier label was scored by a fit that had it, or that began from the version which had learned it.
+    earlier = [one for one in scored if one[2][0].name != "normal"]
+    assert sum(len(examples) for *_, examples in earlier) == 2 * 20
+    for start, rows, examples in earlier:
+        assert start is None and not {row.group for row in rows} & {example.group for example in examples}
+
+
+def test_real_events_that_are_all_called_normal_are_refused(tmp_path):
+    site = trained_site(tmp_path)
+    site.label(site.balanced(8, CLASSES), ["normal"] * 32)
+    outcome = train(site.store)
+    assert (outcome.result, versions.active_id(site.store)) == ("refused", "v1")
+
+
+def test_a_withdrawn_label_is_unlearned_at_once(tmp_path):
+    site = trained_site(tmp_path)
+    assert Schedule(site.store).due(time.time()) is None
+    wrong = labels.examples(site.store)[0]
+    labels.add(site.store, replace(wrong.label, verdict="withdrawn", name=None))
+    assert Schedule(site.store).due(time.time()) == "fine_tune"
+
+    outcome = train(site.store)
+    assert outcome.result == "promoted", outcome.reason
+    assert checks_of(site, outcome)["guessing"] == "passed"
+    remembered = active(site).classifier.fitted_.memory.windows
+    assert not any(np.array_equal(window, wrong.window, equal_nan=True) for window in remembered)
+    assert Schedule(site.store).due(time.time()) is None
+
+
+def test_six_trips_imported_at_five_pmus_each_are_six_incidents(tmp_path):
+    site = new_site(tmp_path)
+    [finding] = site.balanced(1, ["generation_loss"])
+    rows = [
+        Span(f"pmu-{pmu}", at_ns := (trip * 60_000 + pmu * 300) * 10**6, at_ns + 10**9, "generation_loss")
+        for trip in range(6)
+        for pmu in range(5)
+    ]
+
+    def cut(spans, *_):
+        return [Cut(f"e{span.start_ns}", span.source, finding.window, finding.capture) for span in spans]
+
+    assert import_spans(site.store, rows, cut=cut).added == 30
+    examples = dataset.gather(site.store).examples
+    assert len({example.group for example in examples}) == 6
+    for fold in split(examples, 3, 0):
+        trips = Counter(one.label.start_ns // (60 * 10**9) for one in examples if one.group in fold)
+        assert list(trips.values()) == [5, 5]
+
+
+@pytest.mark.parametrize(("missing", "learned"), [(0.2, True), (0.6, False)])
+def test_a_window_that_serving_would_refuse_is_not_trained_on(tmp_path, missing, learned):
+    site = new_site(tmp_path)
+    findings = site.balanced(2, ["fault_lg"])
+    for finding in findings:
+        finding.window[-round(missing * len(finding.window)) :] = np.nan
+        captures.save(site.store, finding.event.id, finding.window, finding.capture)
+    site.label(findings[:1])
+    items = {row.item for row in dataset.gather(site.store).rows()}
+    assert [finding.event.id in items for finding in findings] == [learned, learned]

@@ -92,6 +92,16 @@ def test_the_tolerance_on_new_and_on_earlier_labels(lost, state):
     assert promotion.earlier_labels(candidate, active, LIMITS).state == state
 
 
+@pytest.mark.parametrize(
+    ("answers", "state"),
+    [("--cd" + "abcd" * 4, "passed"), ("----" + "abcd" * 4, "refused"), ("-bcd" * 3 + "abcd" * 2, "refused")],
+)
+def test_between_two_fits_a_loss_must_be_more_than_chance(answers, state):
+    names = "abcd" * 5
+    check = promotion.earlier_labels(scored(names, answers), scored(names, names), LIMITS, refitted=True)
+    assert check.state == state
+
+
 def test_forgetting_a_rare_class_is_refused():
     names = "a" * 98 + "bb"
     assert promotion.earlier_labels(scored(names, "a" * 100), scored(names, names), LIMITS).state == "refused"
