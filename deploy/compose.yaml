@@ -63,6 +63,21 @@ services:
       - ./gridcls.toml:/etc/gridcls/gridcls.toml:ro
       - state:/var/lib/gridcls
 
+  web:
+    <<: *gridcls
+    command: [web]
+    environment:
+      GRIDCLS_WEB__HOST: 0.0.0.0 # a container's own loopback cannot be published
+    ports: ["127.0.0.1:9480:9480"]
+    volumes:
+      - ./gridcls.toml:/etc/gridcls/gridcls.toml:ro
+      - state:/var/lib/gridcls:ro
+    healthcheck:
+      test: [CMD, python, -c, "import urllib.request as u; u.urlopen('http://127.0.0.1:9480/static/page.css')"]
+    depends_on:
+      gridcls:
+        condition: service_healthy
+
   # Started by compose.workers.yaml.
   worker:
     <<: *gridcls

@@ -46,6 +46,13 @@ def test_compose_publishes_on_loopback_and_mounts_files_that_exist(program):
     assert all(Path(mount["source"]).exists() and mount["read_only"] for mount in mounts)
 
 
+def test_the_pages_cannot_write_to_the_state_and_are_where_alerts_link_to(program):
+    web = services(program, "compose.yaml")["web"]
+    assert all(mount["read_only"] for mount in web["volumes"])
+    (port,), settings = web["ports"], load(DEPLOY / "gridcls.toml").web
+    assert (f"http://{port['host_ip']}:{port['published']}", port["target"]) == (settings.url, settings.port)
+
+
 def test_compose_has_no_default_password(program):
     done = run(program("docker-compose"), "config", password="")
     assert done.returncode
@@ -61,7 +68,7 @@ def test_workers_come_only_together_with_a_hub(program):
     assert (split["gridcls"]["command"], split["worker"]["scale"]) == (["run", "--role", "hub"], 2)
 
 
-@pytest.mark.parametrize("unit", ["gridcls.service", "gridcls-worker@.service", "gridcls-bridge@.service"])
+@pytest.mark.parametrize("unit", sorted(path.name for path in (DEPLOY / "systemd").iterdir()))
 def test_systemd_accepts_the_unit_and_finds_it_confined(program, unit):
     path, analyze = DEPLOY / "systemd" / unit, program("systemd-analyze")
     # A misspelt setting is only a warning, so any line that names the unit counts.

@@ -76,7 +76,7 @@ def panels(titled: dict[str, list[Json]], x_axis: Json, panel_px: int = _PANEL_P
         traces += [trace | {"yaxis": f"y{number}"} for trace in own]
         layout[f"yaxis{number}"] = axis(domain=[max(0, top - panel_px / whole), top])
         place = {"xref": "paper", "yref": "paper", "x": 0, "y": top, "xanchor": "left", "yanchor": "bottom"}
-        titles.append({"text": f"<b>{text(title, 60)}</b>", "showarrow": False, **place})
+        titles.append({"text": f"<b>{text(title, 60)}</b>", "showarrow": False, "bgcolor": "#fff", **place})
         x_axis = x_axis | {"anchor": f"y{number}"}
     return figure(traces, whole + 120, xaxis=x_axis, annotations=titles, **layout)
 
