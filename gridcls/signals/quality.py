@@ -20,6 +20,8 @@ LARGEST = 1e9
 STAT_INVALID = 0xC000
 STAT_SYNC_LOST = 0x3000  # no synchronisation, or sorted by arrival for want of a good timestamp
 STAT_TIME_UNKNOWN = 0x01C0  # all three bits of the time quality: its error is over 10 ms, or not known
+# 0 Hz as C37.118's 16-bit millihertz from nominal, which overflow: it is the same at 50 and at 60 Hz.
+WRAPPED_ZERO_HZ = 65.536
 
 
 def is_sentinel(values: Floats, sentinels: Sequence[float]) -> NDArray[np.bool_]:
@@ -48,6 +50,9 @@ def mask(values: Floats, signal: Signal, sentinels: Sequence[float]) -> NDArray[
     if phasor:
         measured = np.array([name != "stat" for name in signal.channels])
         zeros = (values == 0) & measured
+        if "freq" in signal.channels:
+            column = signal.channels.index("freq")
+            zeros[:, column] |= values[:, column] == np.float32(WRAPPED_ZERO_HZ)
         zeroed = (
             zeros.any(axis=1) & (zeros | np.isnan(values) | ~measured).all(axis=1) if zeros.any() else False
         )

@@ -22,6 +22,7 @@ _PHASOR_LAG_S = 0.1
 # Further from nominal than this, a PMU is reporting that it has no frequency to measure.
 _PLAUSIBLE_SHARE = 0.25
 _TONE_SHARE = 0.8
+_BALANCED_SHARE = 0.02
 _CONTEXT_CYCLES, _CONTEXT_FRAMES = 8, 8
 
 
@@ -49,6 +50,8 @@ class Frame(msgspec.Struct, gc=False):
     current: float  # of the most loaded phase
     frequency: float  # distance from nominal
     rocof: float
+    # Its currents are balanced, and its angles masked: nothing would bear out an unbalance of its voltages.
+    denies_unbalance: bool
 
 
 @dataclass
@@ -65,6 +68,7 @@ class Readings:
     irregularity: Floats  # (B, 2)
     angle_step: Floats  # (B, F)
     switched: NDArray[np.bool_]  # (B,)
+    denies_unbalance: NDArray[np.bool_]  # (B, F)
 
     def summaries(self) -> list[HopSummary]:
         # With the frames first, each step of a reduction takes all the hops at once.
@@ -89,7 +93,7 @@ class Readings:
 
     def frames(self, hop: int) -> list[Frame]:
         columns = (self.voltage, self.alternating, self.steps, self.current, self.frequency, self.rocof)
-        return list(map(Frame, *(column[hop].T.tolist() for column in columns)))
+        return list(map(Frame, *(column[hop].T.tolist() for column in (*columns, self.denies_unbalance))))
 
 
 class Meter:
@@ -129,7 +133,7 @@ class Meter:
         switched = np.asarray((np.abs(np.diff(rows[:, self.contacts, -self.hop - 1 :])) > 0).any(axis=(1, 2)))
         if self.signal.kind == "generic":
             none, steps = nothing[:, None][:, :0], np.abs(self._change(rows, self._lag))
-            rest = (pieces, nothing, flowing, irregularity, angle_step, switched)
+            rest = (pieces, nothing, flowing, irregularity, angle_step, switched, flowing)
             return Readings(none, none > 0, steps, nothing, nothing, nothing, *rest)
         if self.signal.kind == "waveform":
             volts, amperes = rows[:, self.voltages], rows[:, self.currents]
@@ -167,7 +171,14 @@ class Meter:
             irregularity,
             angle_step,
             switched,
+            self._denies_unbalance(current[..., own], angles[..., own]),
         )
+
+    def _denies_unbalance(self, current: Floats, angles: Floats) -> NDArray[np.bool_]:
+        if self.signal.kind != "phasor" or len(self.current_angles) < 3 or not np.isnan(angles).any():
+            return np.zeros((len(current), self._frames), bool)
+        balanced = current.min(axis=1) > (1 - _BALANCED_SHARE) * current.max(axis=1)
+        return np.asarray(balanced & np.isnan(angles).all(axis=1))
 
     def _angles(self, magnitudes: list[int]) -> list[int]:
         """Their angles' columns; or none, unless all are there."""

@@ -112,6 +112,8 @@ class References(Checkpointed):
         for at, own in enumerate(self.phases):
             if (
                 is_wired(at, frame, live)
+                # A fault unbalances the currents too. Without that, a VT is miswired or has blown its fuse.
+                and not (frame.denies_unbalance and own.sliding == own.sliding and live[at])
                 and not own.sliding >= (limits.sag_pu - limits.hysteresis_pu) * highest
             ):
                 own.adopt(highest)
