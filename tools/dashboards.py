@@ -82,6 +82,13 @@ def _dashboard(name: str, panels: list[stat.Panel | table.Panel | timeseries.Pan
         .query("label_values(gridcls_build_info, job)")
         .refresh(models.VariableRefresh.ON_TIME_RANGE_CHANGED)
     )
+    pages = (
+        dashboard.QueryVariable("pages")
+        .datasource(_PROMETHEUS)
+        .query(f"label_values({_metric('web_info')}, url)")
+        .refresh(models.VariableRefresh.ON_TIME_RANGE_CHANGED)
+        .hide(models.VariableHide.HIDE_VARIABLE)
+    )
     board = (
         dashboard.Dashboard(f"gridcls: {name}")
         .uid(f"gridcls-{name}")
@@ -92,6 +99,13 @@ def _dashboard(name: str, panels: list[stat.Panel | table.Panel | timeseries.Pan
         .link(dashboard.DashboardLink("gridcls").type(models.DashboardLinkType.DASHBOARDS).tags(["gridcls"]))
         .with_variable(dashboard.DatasourceVariable("datasource").label("Prometheus").type("prometheus"))
         .with_variable(jobs)
+        .with_variable(pages)
+        .link(
+            dashboard.DashboardLink("Incidents' pages")
+            .type(models.DashboardLinkType.LINK)
+            .url("${pages:raw}/")
+            .target_blank(True)
+        )
     )
     for number, panel in enumerate(panels, 1):
         board.with_panel(panel.id(number))
@@ -101,9 +115,10 @@ def _dashboard(name: str, panels: list[stat.Panel | table.Panel | timeseries.Pan
 def grid() -> dashboard.Dashboard:
     recent = 'sum(gridcls_recent_incidents{job="$job", severity="%s"})'
     incidents = (
-        f"max by (incident, severity, area, class, source) ({_metric('incident_info')}) "
+        f"max by (incident, time, severity, area, class, source, acknowledged) ({_metric('incident_info')}) "
         f"* on (incident) group_left max by (incident) ({_metric('incident_sources')})"
     )
+    page = {"title": "Open its page", "url": "${pages:raw}/incidents/${__value.raw}", "targetBlank": True}
     silent = f"max by (source) ({_metric('source_silence_seconds')})"
     depth = f"min({_metric('incident_residual_voltage_ratio')})"
     return _dashboard(
@@ -116,7 +131,9 @@ def grid() -> dashboard.Dashboard:
             _number("Minor incidents", recent % "info"),
             _number("Sources", f"max({_metric('sources')})"),
             _number("Silent sources", f"max({_metric('stale_sources')})", "zero"),
-            _table("Incidents of the past five minutes", incidents, "sources", 24, "None"),
+            _table("Incidents of the past five minutes", incidents, "sources", 24, "None").override_by_name(
+                "incident", [models.DynamicConfigValue(id_val="links", value=[page])]
+            ),
             _bars_by_class("Incidents", "incidents_total"),
             _bars_by_class("Events", "events_total"),
             _graph("Lowest voltage of recent incidents", "percentunit", {"of nominal": depth}),
@@ -124,6 +141,7 @@ def grid() -> dashboard.Dashboard:
             _table("Silent sources", silent, "seconds", 8, "None"),
             _number("Blind sources", f"max({_metric('blind_sources')})", "zero"),
             _number("Dead lines", f"max({_metric('deenergised_sources')})"),
+            _number("Muted sources", f"max({_metric('muted_sources')})"),
         ],
     )
 

@@ -22,14 +22,16 @@ tests:
           - exp_labels: {job: gridcls, kind: grid, severity: critical, incident: i1, area: north}
             exp_annotations:
               summary: "sag at elm in area north, down to 0.40 pu, seen by 2 source(s)"
-              runbook_url: docs/runbook.md#gridincident
+              incident_url: ""
+              runbook_url: http://127.0.0.1:9480/docs/runbook.md#gridincident
       - eval_time: 2m
         alertname: GridIncident
         exp_alerts:
           - exp_labels: {job: gridcls, kind: grid, severity: critical, incident: i1, area: north}
             exp_annotations:
               summary: "fault_lg at oak in area north, down to 0.25 pu, seen by 40 source(s)"
-              runbook_url: docs/runbook.md#gridincident
+              incident_url: ""
+              runbook_url: http://127.0.0.1:9480/docs/runbook.md#gridincident
       - {eval_time: 11m, alertname: GridIncident, exp_alerts: []}
 
   - name: an incident in the first scrape after a restart fires, and stays firing through the next restart
@@ -46,14 +48,16 @@ tests:
           - exp_labels: {job: gridcls, kind: grid, severity: warning, incident: i1, area: north}
             exp_annotations:
               summary: "swell at {{ $value }} in area north"
-              runbook_url: docs/runbook.md#gridincident
+              incident_url: ""
+              runbook_url: http://127.0.0.1:9480/docs/runbook.md#gridincident
       - eval_time: 4m
         alertname: GridIncident
         exp_alerts:
           - exp_labels: {job: gridcls, kind: grid, severity: warning, incident: i1, area: north}
             exp_annotations:
               summary: "swell at {{ $value }} in area north"
-              runbook_url: docs/runbook.md#gridincident
+              incident_url: ""
+              runbook_url: http://127.0.0.1:9480/docs/runbook.md#gridincident
       - {eval_time: 10m30s, alertname: GridIncident, exp_alerts: []}
 
   - name: an incident that spreads to a blackout is a second alert, which names it
@@ -70,11 +74,48 @@ tests:
           - exp_labels: {job: gridcls, kind: grid, severity: critical, incident: i1, escalation: "1", area: north}
             exp_annotations:
               summary: "sag at elm in area north"
-              runbook_url: docs/runbook.md#gridincident
+              incident_url: ""
+              runbook_url: http://127.0.0.1:9480/docs/runbook.md#gridincident
           - exp_labels: {job: gridcls, kind: grid, severity: critical, incident: i1, escalation: "2", area: north}
             exp_annotations:
               summary: "interruption at oak in area north"
-              runbook_url: docs/runbook.md#gridincident
+              incident_url: ""
+              runbook_url: http://127.0.0.1:9480/docs/runbook.md#gridincident
+
+  - name: an alert has the measure, the time and the links, and an acknowledgement lets it expire
+    interval: 1m
+    input_series:
+      - series: 'gridcls_incident_info{job="gridcls", instance="a", incident="i1", escalation="1", area="north", severity="critical", class="underfrequency", source="ash", worst_source="oak", beyond_mute="yew", time="2026-03-01T09:00:00+01:00"}'
+        values: 1x3 stale
+      - series: 'gridcls_incident_info{job="gridcls", instance="a", incident="i1", escalation="1", area="north", severity="critical", class="underfrequency", source="ash", acknowledged="true"}'
+        values: _x4 1x10
+      - {series: 'gridcls_incident_frequency_hertz{job="gridcls", instance="a", incident="i1"}', values: 59.3x14}
+      - {series: 'gridcls_incident_frequency_change_hertz{job="gridcls", instance="a", incident="i1"}', values: -0.7x14}
+      - {series: 'gridcls_incident_mode_hertz{job="gridcls", instance="a", incident="i1"}', values: 0.25x14}
+      - {series: 'gridcls_incident_damping_ratio{job="gridcls", instance="a", incident="i1"}', values: -0.012x14}
+      - {series: 'gridcls_incident_sources{job="gridcls", instance="a", incident="i1"}', values: 5x14}
+      - {series: 'gridcls_web_info{job="gridcls", instance="a", url="https://grid.example"}', values: 1x14 stale}
+      - {series: 'gridcls_runbook_info{job="gridcls", instance="a", url="https://wiki.example/runbook"}', values: 1x14 stale}
+      - {series: 'up{job="gridcls", instance="a"}', values: 1x14 0x30}
+    alert_rule_test:
+      - eval_time: 1m
+        alertname: GridIncident
+        exp_alerts:
+          - exp_labels: {job: gridcls, kind: grid, severity: critical, incident: i1, escalation: "1", area: north}
+            exp_annotations:
+              summary: >-
+                underfrequency at ash in area north, 59.30 Hz, moved -0.700 Hz, mode 0.25 Hz, damping -1.2%, seen by 5 source(s),
+                worst at oak, beyond the mute at yew, since 2026-03-01T09:00:00+01:00 https://grid.example/incidents/i1
+              incident_url: https://grid.example/incidents/i1
+              runbook_url: https://wiki.example/runbook#gridincident
+      - {eval_time: 9m, alertname: GridIncident, exp_alerts: []}
+      - eval_time: 40m
+        alertname: MonitorDown
+        exp_alerts:
+          - exp_labels: {job: gridcls, instance: a, kind: monitor, severity: critical}
+            exp_annotations:
+              summary: gridcls at a does not answer
+              runbook_url: https://wiki.example/runbook#monitordown
 
   - name: what was found late is one ticket
     interval: 1m
@@ -88,7 +129,7 @@ tests:
           - exp_labels: {job: gridcls, kind: grid, severity: warning}
             exp_annotations:
               summary: "3 critical incident(s) had ended over five minutes before gridcls read them"
-              runbook_url: docs/runbook.md#gridincidentsmissed
+              runbook_url: http://127.0.0.1:9480/docs/runbook.md#gridincidentsmissed
 
   - name: a transaction that stays open, and a reference voltage that was wrong
     interval: 1m
@@ -104,7 +145,7 @@ tests:
           - exp_labels: {job: gridcls, instance: a, partition: in/0, kind: monitor, severity: critical}
             exp_annotations:
               summary: "An open transaction has held in/0 back for 1m 30s; elm is unseen; oak is unseen"
-              runbook_url: docs/runbook.md#inputblocked
+              runbook_url: http://127.0.0.1:9480/docs/runbook.md#inputblocked
       - {eval_time: 1m, alertname: ReferenceChanged, exp_alerts: []}
       - eval_time: 3m
         alertname: ReferenceChanged
@@ -112,7 +153,7 @@ tests:
           - exp_labels: {job: gridcls, instance: a, reason: reference_changed, kind: data, severity: warning}
             exp_annotations:
               summary: "a has found a source's reference voltage wrong, and replaced it"
-              runbook_url: docs/runbook.md#referencechanged
+              runbook_url: http://127.0.0.1:9480/docs/runbook.md#referencechanged
 
   - name: a dropout is a data alert, and no grid alert
     interval: 1m
@@ -130,7 +171,7 @@ tests:
           - exp_labels: {job: gridcls, source: elm, kind: data, severity: warning}
             exp_annotations:
               summary: "elm has sent no good data for 6m 0s"
-              runbook_url: docs/runbook.md#sourcessilent
+              runbook_url: http://127.0.0.1:9480/docs/runbook.md#sourcessilent
       - {eval_time: 9m, alertname: SourceBlind, exp_alerts: []}
       - eval_time: 10m
         alertname: SourceBlind
@@ -138,7 +179,7 @@ tests:
           - exp_labels: {job: gridcls, source: oak, quantity: voltage, kind: data, severity: warning}
             exp_annotations:
               summary: "oak sends no good voltage, so events there go unseen"
-              runbook_url: docs/runbook.md#sourceblind
+              runbook_url: http://127.0.0.1:9480/docs/runbook.md#sourceblind
       - {eval_time: 14m, alertname: BadSamples, exp_alerts: []}
       - eval_time: 16m
         alertname: BadSamples
@@ -146,7 +187,7 @@ tests:
           - exp_labels: {job: gridcls, reason: all_zero, kind: data, severity: warning}
             exp_annotations:
               summary: "Over 1 % of the samples of gridcls are bad: all_zero"
-              runbook_url: docs/runbook.md#badsamples
+              runbook_url: http://127.0.0.1:9480/docs/runbook.md#badsamples
       - {eval_time: 16m, alertname: GridIncident, exp_alerts: []}
 
   - name: one stray message is no alert, but a stream of them is
@@ -162,7 +203,7 @@ tests:
           - exp_labels: {job: gridcls, reason: undecodable, kind: data, severity: warning}
             exp_annotations:
               summary: "gridcls keeps refusing input: undecodable"
-              runbook_url: docs/runbook.md#inputrefused
+              runbook_url: http://127.0.0.1:9480/docs/runbook.md#inputrefused
 
   - name: a source on several partitions
     interval: 1m
@@ -176,7 +217,7 @@ tests:
           - exp_labels: {job: gridcls, kind: data, severity: warning}
             exp_annotations:
               summary: "Sources of gridcls are spread over partitions, and cannot be windowed"
-              runbook_url: docs/runbook.md#sourcessplit
+              runbook_url: http://127.0.0.1:9480/docs/runbook.md#sourcessplit
 
   - name: input lost before the first scrape, and again later
     interval: 1m
@@ -189,7 +230,7 @@ tests:
           - exp_labels: {job: gridcls, instance: a, reason: offsets_lost, kind: data, severity: warning}
             exp_annotations:
               summary: "Kafka deleted input before a read it"
-              runbook_url: docs/runbook.md#inputlost
+              runbook_url: http://127.0.0.1:9480/docs/runbook.md#inputlost
       - {eval_time: 35m, alertname: InputLost, exp_alerts: []}
       - eval_time: 41m
         alertname: InputLost
@@ -197,7 +238,7 @@ tests:
           - exp_labels: {job: gridcls, instance: a, reason: offsets_lost, kind: data, severity: warning}
             exp_annotations:
               summary: "Kafka deleted input before a read it"
-              runbook_url: docs/runbook.md#inputlost
+              runbook_url: http://127.0.0.1:9480/docs/runbook.md#inputlost
 
   - name: a restart is no alert, and a death is exactly one
     interval: 1m
@@ -213,7 +254,7 @@ tests:
           - exp_labels: {job: gridcls, instance: a, kind: monitor, severity: critical}
             exp_annotations:
               summary: "gridcls at a does not answer"
-              runbook_url: docs/runbook.md#monitordown
+              runbook_url: http://127.0.0.1:9480/docs/runbook.md#monitordown
       - {eval_time: 14m, alertname: HubMissing, exp_alerts: []}
       - {eval_time: 14m, alertname: ClassifyingNothing, exp_alerts: []}
 
@@ -230,7 +271,7 @@ tests:
           - exp_labels: {job: gridcls, kind: monitor, severity: critical}
             exp_annotations:
               summary: "Prometheus sees no hub of gridcls, so no incident can alert"
-              runbook_url: docs/runbook.md#hubmissing
+              runbook_url: http://127.0.0.1:9480/docs/runbook.md#hubmissing
 
   - name: nothing is scraped at all
     interval: 1m
@@ -242,7 +283,7 @@ tests:
           - exp_labels: {kind: monitor, severity: critical}
             exp_annotations:
               summary: "Prometheus sees no hub of gridcls, so no incident can alert"
-              runbook_url: docs/runbook.md#hubmissing
+              runbook_url: http://127.0.0.1:9480/docs/runbook.md#hubmissing
 
   - name: a loop that stops turning
     interval: 1m
@@ -256,7 +297,7 @@ tests:
           - exp_labels: {job: gridcls, instance: a, kind: monitor, severity: critical}
             exp_annotations:
               summary: "gridcls at a has stood still for 4m 0s"
-              runbook_url: docs/runbook.md#monitorstuck
+              runbook_url: http://127.0.0.1:9480/docs/runbook.md#monitorstuck
 
   - name: a broker restart is no alert, but an outage is
     interval: 1m
@@ -270,7 +311,7 @@ tests:
           - exp_labels: {job: gridcls, instance: a, kind: monitor, severity: critical}
             exp_annotations:
               summary: "gridcls at a cannot reach Kafka"
-              runbook_url: docs/runbook.md#brokerunreachable
+              runbook_url: http://127.0.0.1:9480/docs/runbook.md#brokerunreachable
 
   - name: a spare worker is no alert, but all workers idle is
     interval: 1m
@@ -286,7 +327,7 @@ tests:
           - exp_labels: {job: gridcls, kind: monitor, severity: critical}
             exp_annotations:
               summary: "gridcls is running, but classifies nothing"
-              runbook_url: docs/runbook.md#classifyingnothing
+              runbook_url: http://127.0.0.1:9480/docs/runbook.md#classifyingnothing
 
   - name: catching up is no alert, but staying behind is
     interval: 1m
@@ -301,11 +342,11 @@ tests:
           - exp_labels: {job: gridcls, instance: a, kind: monitor, severity: critical}
             exp_annotations:
               summary: "gridcls at a is behind its input"
-              runbook_url: docs/runbook.md#monitorbehind
+              runbook_url: http://127.0.0.1:9480/docs/runbook.md#monitorbehind
           - exp_labels: {job: gridcls, instance: hub, kind: monitor, severity: critical}
             exp_annotations:
               summary: "gridcls at hub is behind its input"
-              runbook_url: docs/runbook.md#monitorbehind
+              runbook_url: http://127.0.0.1:9480/docs/runbook.md#monitorbehind
 
   - name: a disk that fills until writes fail
     interval: 1m
@@ -322,7 +363,7 @@ tests:
           - exp_labels: {job: gridcls, instance: a, kind: monitor, severity: warning}
             exp_annotations:
               summary: "The state folder at a is running out of room"
-              runbook_url: docs/runbook.md#diskfilling
+              runbook_url: http://127.0.0.1:9480/docs/runbook.md#diskfilling
       - {eval_time: 79m, alertname: StoreFailing, exp_alerts: []}
       - eval_time: 81m
         alertname: StoreFailing
@@ -330,7 +371,7 @@ tests:
           - exp_labels: {job: gridcls, instance: a, kind: monitor, severity: critical}
             exp_annotations:
               summary: "gridcls at a cannot write to its store"
-              runbook_url: docs/runbook.md#storefailing
+              runbook_url: http://127.0.0.1:9480/docs/runbook.md#storefailing
 
   - name: a store that rests at its cap is no alert, but one that outgrows it is
     interval: 1m
@@ -346,7 +387,7 @@ tests:
           - exp_labels: {job: gridcls, instance: a, kind: monitor, severity: warning}
             exp_annotations:
               summary: "The state folder at a is running out of room"
-              runbook_url: docs/runbook.md#diskfilling
+              runbook_url: http://127.0.0.1:9480/docs/runbook.md#diskfilling
 
   - name: events that wait for the broker
     interval: 1m
@@ -360,7 +401,7 @@ tests:
           - exp_labels: {job: gridcls, instance: a, kind: monitor, severity: warning}
             exp_annotations:
               summary: "7 event(s) at a have not reached the events topic"
-              runbook_url: docs/runbook.md#eventsunpublished
+              runbook_url: http://127.0.0.1:9480/docs/runbook.md#eventsunpublished
 
   - name: a model in trouble
     interval: 1m
@@ -378,21 +419,21 @@ tests:
           - exp_labels: {job: gridcls, instance: a, kind: monitor, severity: warning}
             exp_annotations:
               summary: "gridcls at a refuses the active model version"
-              runbook_url: docs/runbook.md#modelrefused
+              runbook_url: http://127.0.0.1:9480/docs/runbook.md#modelrefused
       - eval_time: 25m
         alertname: TrainingFailed
         exp_alerts:
           - exp_labels: {job: gridcls, instance: a, kind: monitor, severity: warning}
             exp_annotations:
               summary: "The last fine-tune at a crashed"
-              runbook_url: docs/runbook.md#trainingfailed
+              runbook_url: http://127.0.0.1:9480/docs/runbook.md#trainingfailed
       - eval_time: 35m
         alertname: InputDrifting
         exp_alerts:
           - exp_labels: {job: gridcls, instance: a, kind: monitor, severity: warning}
             exp_annotations:
               summary: "The input of gridcls has moved away from what the model knows: it needs labels"
-              runbook_url: docs/runbook.md#inputdrifting
+              runbook_url: http://127.0.0.1:9480/docs/runbook.md#inputdrifting
 
   - name: a favourite expert is no alert, but a sole one is
     interval: 1m
@@ -409,7 +450,7 @@ tests:
           - exp_labels: {job: gridcls, expert: spectral, kind: monitor, severity: warning}
             exp_annotations:
               summary: "The spectral expert of gridcls takes 98% of the gate's weight"
-              runbook_url: docs/runbook.md#expertcollapse
+              runbook_url: http://127.0.0.1:9480/docs/runbook.md#expertcollapse
 
   - name: a bridge alerts when its device stays silent, and not for a reconnection
     interval: 1m
@@ -423,7 +464,7 @@ tests:
           - exp_labels: {job: gridcls, device: elm, kind: data, severity: warning}
             exp_annotations:
               summary: "The bridge has had no good frame from elm for 4m 0s"
-              runbook_url: docs/runbook.md#bridgesilent
+              runbook_url: http://127.0.0.1:9480/docs/runbook.md#bridgesilent
 
   - name: a bridge alerts when it drops many frames, and not for a few
     interval: 1m
@@ -439,4 +480,4 @@ tests:
           - exp_labels: {job: gridcls, device: elm, reason: buffer_full, kind: data, severity: warning}
             exp_annotations:
               summary: "The bridge drops over 1 % of the frames of elm: buffer_full"
-              runbook_url: docs/runbook.md#bridgedroppingframes
+              runbook_url: http://127.0.0.1:9480/docs/runbook.md#bridgedroppingframes

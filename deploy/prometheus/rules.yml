@@ -1,28 +1,60 @@
 # The label `kind` keeps three things apart: the grid, the data, and the monitor itself.
+# Links come from `[web]` in gridcls.toml. The runbook's is remembered for a day, so that it outlasts the daemon.
 groups:
   - name: gridcls-grid
     rules:
-      # Class, source and depth change as an incident grows. As labels they would make each change a new
-      # alert, so the summary looks them up. `escalation` rises when it should page again.
+      # Class, source, measures and time change as an incident grows. As labels they would make each change a
+      # new alert, so the summary looks them up. `escalation` rises when it should page again.
       # The look-back carries the alert across a restart of the daemon.
       - alert: GridIncident
-        expr: max by (job, incident, escalation, area, severity) (max_over_time(gridcls_incident_info[5m]))
+        expr: max by (job, incident, escalation, area, severity) (max_over_time(gridcls_incident_info{acknowledged=""}[5m]))
         for: 0s # it has already happened
         labels: {kind: grid}
         annotations:
           summary: >-
             {{- $id := printf "{job=%q,incident=%q}" $labels.job $labels.incident -}}
             {{- $page := printf "{job=%q,incident=%q,escalation=%q}" $labels.job $labels.incident $labels.escalation -}}
-            {{- with printf "gridcls_incident_info%s or last_over_time(gridcls_incident_info%s[5m])" $page $page | query -}}
+            {{- $info := printf "gridcls_incident_info%s or last_over_time(gridcls_incident_info%s[5m])" $page $page | query -}}
+            {{- with $info -}}
             {{ . | first | label "class" }} at {{ . | first | label "source" }}
             {{- end }} in area {{ $labels.area }}
-            {{- with printf "last_over_time(gridcls_incident_residual_voltage_ratio%s[5m])" $id | query -}}
-            , down to {{ . | first | value | printf "%.2f" }} pu
+            {{- range printf "last_over_time(gridcls_incident_frequency_hertz%s[5m])" $id | query -}}
+            , {{ .Value | printf "%.2f" }} Hz
             {{- end }}
-            {{- with printf "last_over_time(gridcls_incident_sources%s[5m])" $id | query -}}
-            , seen by {{ . | first | value }} source(s)
+            {{- range printf "last_over_time(gridcls_incident_frequency_change_hertz%s[5m])" $id | query -}}
+            , moved {{ .Value | printf "%+.3f" }} Hz
             {{- end }}
-          runbook_url: docs/runbook.md#gridincident
+            {{- range printf "last_over_time(gridcls_incident_rocof_hertz_per_second%s[5m])" $id | query -}}
+            , {{ .Value | printf "%+.2f" }} Hz/s
+            {{- end }}
+            {{- range printf "last_over_time(gridcls_incident_residual_voltage_ratio%s[5m])" $id | query -}}
+            , down to {{ .Value | printf "%.2f" }} pu
+            {{- end }}
+            {{- range printf "last_over_time(gridcls_incident_peak_voltage_ratio%s[5m])" $id | query -}}
+            , up to {{ .Value | printf "%.2f" }} pu
+            {{- end }}
+            {{- range printf "last_over_time(gridcls_incident_mode_hertz%s[5m])" $id | query -}}
+            , mode {{ .Value | printf "%.2f" }} Hz
+            {{- end }}
+            {{- range printf "last_over_time(gridcls_incident_damping_ratio%s[5m])" $id | query -}}
+            , damping {{ .Value | humanizePercentage }}
+            {{- end }}
+            {{- range printf "last_over_time(gridcls_incident_sources%s[5m])" $id | query -}}
+            , seen by {{ .Value }} source(s)
+            {{- end }}
+            {{- with $info }}{{ with (first .).Labels }}
+            {{- if and .worst_source (ne .worst_source .source) }}, worst at {{ .worst_source }}{{ end }}
+            {{- with .beyond_mute }}, beyond the mute at {{ . }}{{ end }}
+            {{- with .time }}, since {{ . }}{{ end }}
+            {{- end }}{{ end }}
+            {{- with printf "gridcls_web_info{job=%q} or last_over_time(gridcls_web_info{job=%q}[5m])" $labels.job $labels.job | query }}
+            {{ . | first | label "url" }}/incidents/{{ $labels.incident }}
+            {{- end }}
+          incident_url: >-
+            {{- with printf "gridcls_web_info{job=%q} or last_over_time(gridcls_web_info{job=%q}[5m])" $labels.job $labels.job | query -}}
+            {{ . | first | label "url" }}/incidents/{{ $labels.incident }}
+            {{- end }}
+          runbook_url: '{{ with query "gridcls_runbook_info or last_over_time(gridcls_runbook_info[1d])" }}{{ . | first | label "url" }}{{ else }}http://127.0.0.1:9480/docs/runbook.md{{ end }}#gridincident'
 
       - alert: GridIncidentsMissed
         expr: max by (job) (max_over_time(gridcls_missed_incidents[5m])) > 0
@@ -30,7 +62,7 @@ groups:
         labels: {kind: grid, severity: warning}
         annotations:
           summary: "{{ $value }} critical incident(s) had ended over five minutes before {{ $labels.job }} read them"
-          runbook_url: docs/runbook.md#gridincidentsmissed
+          runbook_url: '{{ with query "gridcls_runbook_info or last_over_time(gridcls_runbook_info[1d])" }}{{ . | first | label "url" }}{{ else }}http://127.0.0.1:9480/docs/runbook.md{{ end }}#gridincidentsmissed'
 
   - name: gridcls-data
     rules:
@@ -41,7 +73,7 @@ groups:
         labels: {kind: data, severity: warning}
         annotations:
           summary: "{{ $labels.source }} has sent no good data for {{ $value | humanizeDuration }}"
-          runbook_url: docs/runbook.md#sourcessilent
+          runbook_url: '{{ with query "gridcls_runbook_info or last_over_time(gridcls_runbook_info[1d])" }}{{ . | first | label "url" }}{{ else }}http://127.0.0.1:9480/docs/runbook.md{{ end }}#sourcessilent'
 
       - alert: SourceBlind
         expr: max by (job, source, quantity) (gridcls_source_blind)
@@ -49,7 +81,7 @@ groups:
         labels: {kind: data, severity: warning}
         annotations:
           summary: "{{ $labels.source }} sends no good {{ $labels.quantity }}, so events there go unseen"
-          runbook_url: docs/runbook.md#sourceblind
+          runbook_url: '{{ with query "gridcls_runbook_info or last_over_time(gridcls_runbook_info[1d])" }}{{ . | first | label "url" }}{{ else }}http://127.0.0.1:9480/docs/runbook.md{{ end }}#sourceblind'
 
       - alert: BadSamples
         expr: |
@@ -61,7 +93,7 @@ groups:
         labels: {kind: data, severity: warning}
         annotations:
           summary: "Over 1 % of the samples of {{ $labels.job }} are bad: {{ $labels.reason }}"
-          runbook_url: docs/runbook.md#badsamples
+          runbook_url: '{{ with query "gridcls_runbook_info or last_over_time(gridcls_runbook_info[1d])" }}{{ . | first | label "url" }}{{ else }}http://127.0.0.1:9480/docs/runbook.md{{ end }}#badsamples'
 
       # The hold is longer than the range, so one stray message is no alert.
       - alert: InputRefused
@@ -73,7 +105,7 @@ groups:
         labels: {kind: data, severity: warning}
         annotations:
           summary: "{{ $labels.job }} keeps refusing input: {{ $labels.reason }}"
-          runbook_url: docs/runbook.md#inputrefused
+          runbook_url: '{{ with query "gridcls_runbook_info or last_over_time(gridcls_runbook_info[1d])" }}{{ . | first | label "url" }}{{ else }}http://127.0.0.1:9480/docs/runbook.md{{ end }}#inputrefused'
 
       # A device that has never sent is no source yet, so SourcesSilent cannot see it.
       - alert: BridgeSilent
@@ -82,7 +114,7 @@ groups:
         labels: {kind: data, severity: warning}
         annotations:
           summary: "The bridge has had no good frame from {{ $labels.device }} for {{ $value | humanizeDuration }}"
-          runbook_url: docs/runbook.md#bridgesilent
+          runbook_url: '{{ with query "gridcls_runbook_info or last_over_time(gridcls_runbook_info[1d])" }}{{ . | first | label "url" }}{{ else }}http://127.0.0.1:9480/docs/runbook.md{{ end }}#bridgesilent'
 
       - alert: BridgeDroppingFrames
         expr: |
@@ -92,7 +124,7 @@ groups:
         labels: {kind: data, severity: warning}
         annotations:
           summary: "The bridge drops over 1 % of the frames of {{ $labels.device }}: {{ $labels.reason }}"
-          runbook_url: docs/runbook.md#bridgedroppingframes
+          runbook_url: '{{ with query "gridcls_runbook_info or last_over_time(gridcls_runbook_info[1d])" }}{{ . | first | label "url" }}{{ else }}http://127.0.0.1:9480/docs/runbook.md{{ end }}#bridgedroppingframes'
 
       - alert: SourcesSplit
         expr: max by (job) (gridcls_split_sources) > 0
@@ -100,7 +132,7 @@ groups:
         labels: {kind: data, severity: warning}
         annotations:
           summary: "Sources of {{ $labels.job }} are spread over partitions, and cannot be windowed"
-          runbook_url: docs/runbook.md#sourcessplit
+          runbook_url: '{{ with query "gridcls_runbook_info or last_over_time(gridcls_runbook_info[1d])" }}{{ . | first | label "url" }}{{ else }}http://127.0.0.1:9480/docs/runbook.md{{ end }}#sourcessplit'
 
       # The loss is usually found at start-up, before the first scrape, where increase() cannot see it.
       - alert: InputLost
@@ -112,7 +144,7 @@ groups:
         labels: {kind: data, severity: warning}
         annotations:
           summary: "Kafka deleted input before {{ $labels.instance }} read it"
-          runbook_url: docs/runbook.md#inputlost
+          runbook_url: '{{ with query "gridcls_runbook_info or last_over_time(gridcls_runbook_info[1d])" }}{{ . | first | label "url" }}{{ else }}http://127.0.0.1:9480/docs/runbook.md{{ end }}#inputlost'
 
       - alert: ReferenceChanged
         expr: increase(gridcls_data_problems_total{reason="reference_changed"}[30m]) > 0
@@ -120,7 +152,7 @@ groups:
         labels: {kind: data, severity: warning}
         annotations:
           summary: "{{ $labels.instance }} has found a source's reference voltage wrong, and replaced it"
-          runbook_url: docs/runbook.md#referencechanged
+          runbook_url: '{{ with query "gridcls_runbook_info or last_over_time(gridcls_runbook_info[1d])" }}{{ . | first | label "url" }}{{ else }}http://127.0.0.1:9480/docs/runbook.md{{ end }}#referencechanged'
 
   - name: gridcls-monitor
     rules:
@@ -130,7 +162,7 @@ groups:
         labels: {kind: monitor, severity: critical}
         annotations:
           summary: "gridcls at {{ $labels.instance }} does not answer"
-          runbook_url: docs/runbook.md#monitordown
+          runbook_url: '{{ with query "gridcls_runbook_info or last_over_time(gridcls_runbook_info[1d])" }}{{ . | first | label "url" }}{{ else }}http://127.0.0.1:9480/docs/runbook.md{{ end }}#monitordown'
 
       - alert: HubMissing
         expr: |
@@ -140,7 +172,7 @@ groups:
         labels: {kind: monitor, severity: critical}
         annotations:
           summary: 'Prometheus sees no hub of {{ or $labels.job "gridcls" }}, so no incident can alert'
-          runbook_url: docs/runbook.md#hubmissing
+          runbook_url: '{{ with query "gridcls_runbook_info or last_over_time(gridcls_runbook_info[1d])" }}{{ . | first | label "url" }}{{ else }}http://127.0.0.1:9480/docs/runbook.md{{ end }}#hubmissing'
 
       - alert: MonitorStuck
         expr: time() - gridcls_loop_timestamp_seconds > 120
@@ -148,7 +180,7 @@ groups:
         labels: {kind: monitor, severity: critical}
         annotations:
           summary: "gridcls at {{ $labels.instance }} has stood still for {{ $value | humanizeDuration }}"
-          runbook_url: docs/runbook.md#monitorstuck
+          runbook_url: '{{ with query "gridcls_runbook_info or last_over_time(gridcls_runbook_info[1d])" }}{{ . | first | label "url" }}{{ else }}http://127.0.0.1:9480/docs/runbook.md{{ end }}#monitorstuck'
 
       - alert: BrokerUnreachable
         expr: gridcls_broker_up == 0
@@ -156,7 +188,7 @@ groups:
         labels: {kind: monitor, severity: critical}
         annotations:
           summary: "gridcls at {{ $labels.instance }} cannot reach Kafka"
-          runbook_url: docs/runbook.md#brokerunreachable
+          runbook_url: '{{ with query "gridcls_runbook_info or last_over_time(gridcls_runbook_info[1d])" }}{{ . | first | label "url" }}{{ else }}http://127.0.0.1:9480/docs/runbook.md{{ end }}#brokerunreachable'
 
       - alert: ClassifyingNothing
         expr: max by (job) (up{job=~"gridcls.*"}) == 1 unless on (job) gridcls_classifying == 1
@@ -164,7 +196,7 @@ groups:
         labels: {kind: monitor, severity: critical}
         annotations:
           summary: "{{ $labels.job }} is running, but classifies nothing"
-          runbook_url: docs/runbook.md#classifyingnothing
+          runbook_url: '{{ with query "gridcls_runbook_info or last_over_time(gridcls_runbook_info[1d])" }}{{ . | first | label "url" }}{{ else }}http://127.0.0.1:9480/docs/runbook.md{{ end }}#classifyingnothing'
 
       - alert: InputBlocked
         expr: max by (job, instance, partition) (gridcls_transaction_blocked_seconds) > 60
@@ -176,7 +208,7 @@ groups:
             {{- range printf "gridcls_transaction_blocked_seconds{job=%q,partition=%q,source!=''}" $labels.job $labels.partition | query | sortByLabel "source" -}}
             ; {{ .Labels.source }} is unseen
             {{- end }}
-          runbook_url: docs/runbook.md#inputblocked
+          runbook_url: '{{ with query "gridcls_runbook_info or last_over_time(gridcls_runbook_info[1d])" }}{{ . | first | label "url" }}{{ else }}http://127.0.0.1:9480/docs/runbook.md{{ end }}#inputblocked'
 
       # Critical, because an incident that has ended long before it is found does not page.
       - alert: MonitorBehind
@@ -185,7 +217,7 @@ groups:
         labels: {kind: monitor, severity: critical}
         annotations:
           summary: "gridcls at {{ $labels.instance }} is behind its input"
-          runbook_url: docs/runbook.md#monitorbehind
+          runbook_url: '{{ with query "gridcls_runbook_info or last_over_time(gridcls_runbook_info[1d])" }}{{ . | first | label "url" }}{{ else }}http://127.0.0.1:9480/docs/runbook.md{{ end }}#monitorbehind'
 
       - alert: StoreFailing
         expr: gridcls_store_failing == 1
@@ -193,7 +225,7 @@ groups:
         labels: {kind: monitor, severity: critical}
         annotations:
           summary: "gridcls at {{ $labels.instance }} cannot write to its store"
-          runbook_url: docs/runbook.md#storefailing
+          runbook_url: '{{ with query "gridcls_runbook_info or last_over_time(gridcls_runbook_info[1d])" }}{{ . | first | label "url" }}{{ else }}http://127.0.0.1:9480/docs/runbook.md{{ end }}#storefailing'
 
       - alert: EventsUnpublished
         expr: gridcls_unpublished_events > 0
@@ -201,7 +233,7 @@ groups:
         labels: {kind: monitor, severity: warning}
         annotations:
           summary: "{{ $value }} event(s) at {{ $labels.instance }} have not reached the events topic"
-          runbook_url: docs/runbook.md#eventsunpublished
+          runbook_url: '{{ with query "gridcls_runbook_info or last_over_time(gridcls_runbook_info[1d])" }}{{ . | first | label "url" }}{{ else }}http://127.0.0.1:9480/docs/runbook.md{{ end }}#eventsunpublished'
 
       - alert: DiskFilling
         expr: |
@@ -212,7 +244,7 @@ groups:
         labels: {kind: monitor, severity: warning}
         annotations:
           summary: "The state folder at {{ $labels.instance }} is running out of room"
-          runbook_url: docs/runbook.md#diskfilling
+          runbook_url: '{{ with query "gridcls_runbook_info or last_over_time(gridcls_runbook_info[1d])" }}{{ . | first | label "url" }}{{ else }}http://127.0.0.1:9480/docs/runbook.md{{ end }}#diskfilling'
 
       - alert: ModelRefused
         expr: gridcls_model_refused == 1
@@ -220,7 +252,7 @@ groups:
         labels: {kind: monitor, severity: warning}
         annotations:
           summary: "gridcls at {{ $labels.instance }} refuses the active model version"
-          runbook_url: docs/runbook.md#modelrefused
+          runbook_url: '{{ with query "gridcls_runbook_info or last_over_time(gridcls_runbook_info[1d])" }}{{ . | first | label "url" }}{{ else }}http://127.0.0.1:9480/docs/runbook.md{{ end }}#modelrefused'
 
       - alert: TrainingFailed
         expr: gridcls_last_fine_tune_failed == 1
@@ -228,7 +260,7 @@ groups:
         labels: {kind: monitor, severity: warning}
         annotations:
           summary: "The last fine-tune at {{ $labels.instance }} crashed"
-          runbook_url: docs/runbook.md#trainingfailed
+          runbook_url: '{{ with query "gridcls_runbook_info or last_over_time(gridcls_runbook_info[1d])" }}{{ . | first | label "url" }}{{ else }}http://127.0.0.1:9480/docs/runbook.md{{ end }}#trainingfailed'
 
       - alert: InputDrifting
         expr: gridcls_drifting == 1
@@ -236,7 +268,7 @@ groups:
         labels: {kind: monitor, severity: warning}
         annotations:
           summary: "The input of {{ $labels.job }} has moved away from what the model knows: it needs labels"
-          runbook_url: docs/runbook.md#inputdrifting
+          runbook_url: '{{ with query "gridcls_runbook_info or last_over_time(gridcls_runbook_info[1d])" }}{{ . | first | label "url" }}{{ else }}http://127.0.0.1:9480/docs/runbook.md{{ end }}#inputdrifting'
 
       - alert: ExpertCollapse
         expr: |
@@ -246,4 +278,4 @@ groups:
         labels: {kind: monitor, severity: warning}
         annotations:
           summary: "The {{ $labels.expert }} expert of {{ $labels.job }} takes {{ $value | humanizePercentage }} of the gate's weight"
-          runbook_url: docs/runbook.md#expertcollapse
+          runbook_url: '{{ with query "gridcls_runbook_info or last_over_time(gridcls_runbook_info[1d])" }}{{ . | first | label "url" }}{{ else }}http://127.0.0.1:9480/docs/runbook.md{{ end }}#expertcollapse'

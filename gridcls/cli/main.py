@@ -17,6 +17,7 @@ from gridcls.cli.common import plain
 from gridcls.cli.demo import demo
 from gridcls.cli.evaluate import evaluate
 from gridcls.cli.init import init
+from gridcls.cli.mute import mute, unmute
 from gridcls.cli.produce import produce
 from gridcls.cli.replay import replay
 from gridcls.cli.report import report
@@ -32,7 +33,22 @@ from gridcls.text import print_any_text
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-for command in (demo, init, run, replay, produce, bridge, train, evaluate, status, retire, backup, restore):
+for command in (
+    demo,
+    init,
+    run,
+    replay,
+    produce,
+    bridge,
+    train,
+    evaluate,
+    status,
+    mute,
+    unmute,
+    retire,
+    backup,
+    restore,
+):
     app.command()(command)
 app.command()(report)
 app.command()(web)

@@ -9,6 +9,7 @@ from gridcls.cli.common import DEMO_FOLDER, err
 from gridcls.config.load import DEFAULT_PATH, load
 from gridcls.config.mapping import DateOrder
 from gridcls.config.settings import Settings
+from gridcls.labeling.labels import operator, storable
 
 Output = Annotated[Path | None, typer.Option("--output", "-o", help="Write to this file.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")]
@@ -21,6 +22,16 @@ Zone = Annotated[
 Dates = Annotated[DateOrder | None, typer.Option(help="For dates such as 03/04/2026.")]
 Encoding = Annotated[str, typer.Option(help="Of the file, such as cp1252.")]
 EventId = Annotated[str, typer.Argument(metavar="ID", help="An event's id, or the start of one.")]
+Author = Annotated[
+    str | None,
+    typer.Option(
+        "--who", "--by", envvar="GRIDCLS_WHO", help="The name to record.", show_default="your login"
+    ),
+]
+
+
+def author(given: str | None) -> str:
+    return storable((given or "").strip() or operator())[:100]
 
 
 def settings_for(context: typer.Context, config: Path) -> Settings:

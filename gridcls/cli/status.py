@@ -11,6 +11,7 @@ from gridcls.labeling.learning.scores import interval
 from gridcls.reports import event_text, times
 from gridcls.reports.status import gather
 from gridcls.store.database import Store
+from gridcls.text import one_line
 
 _SHOWN_SOURCES = 20
 
@@ -24,23 +25,26 @@ def status(
 ) -> None:
     """Show sources, data health, lag, the active models, the pool, the queue and the disk."""
     with Store(load(config)) as store:
-        facts = gather(store)
+        facts, zone = gather(store), store.settings.display.time_zone
     if as_json:
         print_json(facts)
         return
     summary = Table.grid(padding=(0, 2))
     summary.add_column(no_wrap=True)
-    for name, text in _lines(facts).items():
+    for name, text in _lines(facts, zone).items():
         summary.add_row(name, plain(text))
     out.print(summary)
     if facts["sources"]:
-        _print_sources(facts["sources"], every_source, store.settings.display.time_zone)
+        _print_sources(facts["sources"], every_source, zone)
 
 
-def _lines(facts: dict[str, Any]) -> dict[str, str]:
+def _lines(facts: dict[str, Any], zone: str) -> dict[str, str]:
     accuracy, signals = facts["running_accuracy"], {_signal(own) for own in facts["sources"]}
     # A kind is named only where there are several.
-    kinds = {f" ({kind})" * (len(facts["kinds"]) > 1): own for kind, own in facts["kinds"].items()}
+    kinds = {
+        f" ({kind})" * (len(facts["kinds"]) > 1): own | {"signal_kind": kind}
+        for kind, own in facts["kinds"].items()
+    }
     lines = {
         "Daemon": _daemon(facts["daemon"]),
         "Sources": str(len(facts["sources"]))
@@ -52,17 +56,39 @@ def _lines(facts: dict[str, Any]) -> dict[str, str]:
         "Pool": (_counts(facts["pool"]) or "empty") + (" (frozen)" if facts["pool_frozen"] else ""),
         "Disk": f"{facts['disk_bytes'] / 2**20:,.1f} of {facts['disk_cap_bytes'] / 2**20:,.0f} MiB",
     }
+    if muted := [_mute(one, zone) for one in facts["mutes"]]:
+        more = f"\n… and {len(muted) - _SHOWN_SOURCES:,} more: --json lists them" * (
+            len(muted) > _SHOWN_SOURCES
+        )
+        lines["Muted"] = "\n".join(muted[:_SHOWN_SOURCES]) + more
     if waiting := facts["unpublished_incidents"]:
         lines["Unpublished"] = f"{counted(waiting, 'incident')}. If that lasts, the daemon's log says why"
     if accuracy["of"]:
         low, high = interval(accuracy["right"], accuracy["of"])
         lines["Accuracy"] = f"{accuracy['right']} of {accuracy['of']} blind reviews ({low:.0%} to {high:.0%})"
     for of_kind, own in kinds.items():
+        lines[f"Training{of_kind}"] = describe_training(facts["daemon"], own["signal_kind"], zone)
         if training := own["last_training"]:
-            lines[f"Last training{of_kind}"] = f"{training['result']}. {training['reason']}"
+            when = times.moment(training["done_at"], zone, "seconds")
+            lines[f"Last training{of_kind}"] = f"{training['result']} at {when}. {training['reason']}"
         if drift := own["drift"]:
             lines[f"Drift{of_kind}"] = f"{drift['what']}. Label some recent events."
     return lines
+
+
+def _mute(mute: dict[str, Any], zone: str) -> str:
+    until, reason = times.moment(mute["until"], zone, "seconds"), mute["reason"] and f": {mute['reason']}"
+    return one_line(f"{mute['source']} until {until}, by {mute['who']}{reason}")
+
+
+def describe_training(daemon: dict[str, Any] | None, kind: str, zone: str) -> str:
+    if not (plan := (daemon or {}).get("training", {}).get(kind)):
+        return "only by `gridcls train`, while " + ("learning.enabled is off" if daemon else "no daemon runs")
+    if plan["running_since"]:
+        return f"running since {times.moment(plan['running_since'], zone, 'seconds')}"
+    when = [f"at {times.moment(plan['next'], zone, 'seconds')}"] if plan["next"] else []
+    when += [f"after {counted(plan['labels_needed'], 'more label')}"] * bool(plan["labels_needed"])
+    return "next " + ", or ".join(when)
 
 
 def _model(kind: dict[str, Any]) -> str:
@@ -97,7 +123,11 @@ def _print_sources(sources: list[dict[str, Any]], every_source: bool, zone: str)
         table.add_column(name, overflow="fold")
     for own in worst_first if every_source else worst_first[:_SHOWN_SOURCES]:
         last = times.moment(own["last_sample"], zone, "seconds") if own["last_sample"] else ""
-        about = plain(own["source"]), own["state"], *[_signal(own)] * mixed
+        about = (
+            plain(own["source"]),
+            own["state"] + ", muted" * bool(own["muted_until"]),
+            *[_signal(own)] * mixed,
+        )
         table.add_row(*about, last, f"{own['samples']:,}", _counts(own["problems"]))
     out.print()
     out.print(table)

@@ -101,12 +101,12 @@ def _record(
     store: Store, event: Subject, verdict: Verdict, name: str | None, how: str, who: str | None, note: str
 ) -> Label:
     span = event.id, event.source, event.start_ns, event.end_ns
-    label = Label(*span, verdict, name, _storable(who or operator())[:100], how, _storable(note))
+    label = Label(*span, verdict, name, storable(who or operator())[:100], how, storable(note))
     labels.add(store, label)
     return label
 
 
-def _storable(text: str) -> str:
+def storable(text: str) -> str:
     # An argument that is not UTF-8 arrives with lone surrogates, which SQLite refuses.
     return text.encode(errors="replace").decode()
 

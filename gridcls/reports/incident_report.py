@@ -10,7 +10,7 @@ from gridcls.reports import event_text, terminal_plot, times
 from gridcls.reports.channel_groups import ChannelGroup, channel_groups
 from gridcls.signals.rules import VOLTAGE_CLASSES
 from gridcls.signals.samples import SECOND, Floats
-from gridcls.store import captures
+from gridcls.store import captures, mutes
 from gridcls.store.captures import StoredCapture
 from gridcls.store.database import Store
 from gridcls.text import one_line
@@ -37,6 +37,8 @@ def report(store: Store, incident: Incident, width: int) -> Group:
         "sources": f"{len(incident.ranked)}; first {incident.first_source}, worst {worst}",
         "island": ", ".join(island[:_MOST_NAMES]) + more,
         "label": incident.label or "",
+        "acknowledged": f"by {incident.acknowledged_by}" if incident.acknowledged_by else "",
+        "alerts": "none, since only muted sources saw it" * mutes.silences(store, incident.id),
     }
     table = Table.grid(padding=(0, 2))
     table.add_column(style="dim", no_wrap=True)

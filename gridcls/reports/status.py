@@ -5,7 +5,7 @@ from collections import Counter
 from typing import Any
 
 from gridcls.signals.samples import SECOND, iso
-from gridcls.store import pool, retention, review, sources, versions
+from gridcls.store import mutes, pool, retention, review, sources, versions
 from gridcls.store.database import Store
 
 # The daemon leaves word every five seconds, or after each try to reach a dead broker.
@@ -39,11 +39,16 @@ def gather(store: Store) -> dict[str, Any]:
     live = {own.source: own for own in sources.live(store, now_ns)}
     kinds = {own.kind: _learning(own) for own in store.kinds_in_use()}
     right, judged = review.running_accuracy(store)
+    muted = mutes.ends(store, [own.source for own in totals], now_ns)
     return {
         "daemon": daemon if daemon and now_ns / SECOND - daemon["at"] < _RUNNING_WITHIN_S else None,
         "sources": [
-            _source(store, own, live.get(own.source), split.get(own.source)) for own in totals if own.source
+            _source(store, own, live.get(own.source), split.get(own.source))
+            | {"muted_until": iso(muted[own.source]) if own.source in muted else None}
+            for own in totals
+            if own.source
         ],
+        "mutes": [mute.to_json() for mute in mutes.active(store, now_ns)],
         "problems": dict(sum((own.problems for own in totals), Counter[str]())),
         "events": store.count("events"),
         "incidents": store.count("incidents"),

@@ -26,10 +26,21 @@ _CHANGED = f"""changed_at = :now,
 def note_event(store: Store, event: Event, live: bool) -> None:
     """An incident that only replays have found is never published."""
     alerted = len(LEVELS) - LEVELS.index(event.severity) if live and not event.backlog else 0
+    if alerted > store.value("SELECT alerted FROM incidents WHERE id = ?", [event.incident]):
+        paging.reopen(store, event.incident)
     store.execute(
         f"""UPDATE incidents SET {_CHANGED}, alerted = max(alerted, :alerted)
             WHERE id = :id AND (:live OR changed_at > 0)""",
         {"id": event.incident, "now": time.time_ns(), "alerted": alerted, "live": live},
+    )
+
+
+def acknowledge(store: Store, incident: str, who: str | None) -> None:
+    """None takes it back."""
+    store.execute(
+        """UPDATE incidents SET acknowledged_by = ?, acknowledged_at = ?,
+               due_at = CASE WHEN changed_at > 0 THEN 0 END WHERE id = ?""",
+        [who, who and time.time_ns(), incident],
     )
 
 
@@ -65,9 +76,9 @@ def _publish(store: Store, incident: Incident) -> bool:
     body = json.dumps(fields := incident.to_json())
     changed = store.execute(
         """UPDATE incidents SET published = :digest, class = :class, severity = :severity,
-               worst_source = :worst_source
+               worst_source = :worst_source, measures = :measures
            WHERE id = :id AND published IS NOT :digest""",
-        fields | {"digest": stable_id("", body, 0)},
+        fields | {"digest": stable_id("", body, 0), "measures": json.dumps(incident.measures)},
     ).rowcount
     if changed:
         outbox.add_incident(store, incident.id, body)

@@ -107,7 +107,7 @@ def _rows(
     while True:
         condition = " AND ".join([*[beyond] * (after is not None), *given]) or "1"
         page = store.rows(
-            f"""SELECT id, area, island, first_ns FROM incidents WHERE {condition}
+            f"""SELECT id, area, island, first_ns, acknowledged_by FROM incidents WHERE {condition}
                 ORDER BY first_ns {order}, id {order} LIMIT {_PAGE}""",
             [*([after["first_ns"], after["id"]] if after else []), *given.values()],
         )
@@ -132,4 +132,6 @@ def _incident(store: Store, row: sqlite3.Row) -> Incident | None:
     sql = "SELECT 1 FROM events WHERE incident = ? AND state = 'capped' AND +active_at > ?"
     if found and capped and store.value(sql, [row["id"], time.time_ns() - _HEARD_NS]):
         found.state = "open"
+    if found:
+        found.acknowledged_by = row["acknowledged_by"]
     return found

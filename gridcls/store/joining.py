@@ -12,7 +12,7 @@ from gridcls.incidents import links
 from gridcls.incidents.links import Cover
 from gridcls.records import Event
 from gridcls.signals.samples import SECOND, stable_id
-from gridcls.store import events, incident_updates, outbox, paging
+from gridcls.store import events, incident_updates, mutes, outbox, paging
 from gridcls.store.database import Store
 
 _SHORT_NS = 120 * SECOND  # as in the two indexes on an incident's extent
@@ -132,7 +132,8 @@ def _merge(store: Store, linked: set[str]) -> str:
     if len(linked) == 1:
         return next(iter(linked))
     rows = [row for one in linked for row in store.rows("SELECT * FROM incidents WHERE id = ?", [one])]
-    rows.sort(key=lambda row: (-row["alerted"], -row["joined"], row["first_ns"], row["id"]))
+    loud = {row["id"]: row["alerted"] * (not mutes.silences(store, row["id"])) for row in rows}
+    rows.sort(key=lambda row: (-loud[row["id"]], -row["joined"], row["first_ns"], row["id"]))
     for row in rows[1:]:
         _absorb(store, rows[0]["id"], row)
     return str(rows[0]["id"])
@@ -142,6 +143,8 @@ def _absorb(store: Store, into: str, row: sqlite3.Row) -> None:
     values = dict(row) | {"into": into}
     for event in events.where(store, "incident = ? AND active_at > 0", [row["id"]]):
         outbox.add(store, event.id, json.dumps(event.to_json() | {"incident": into}))
+    if mutes.silences(store, row["id"]):  # its pages never went out, so the other has yet to tell of them
+        paging.renew(store, row["id"])
     for sql in (
         "UPDATE events SET incident = :into WHERE incident = :id",
         # Whether an incident is shown blind goes by its id.
@@ -153,8 +156,10 @@ def _absorb(store: Store, into: str, row: sqlite3.Row) -> None:
         "INSERT INTO merged_incidents VALUES (:id, :into)",
         """UPDATE incidents SET first_ns = min(first_ns, :first_ns), last_ns = max(last_ns, :last_ns),
                joined = joined + :joined, island = coalesce(island, :island),
-               changed_at = max(changed_at, :changed_at)
+               changed_at = max(changed_at, :changed_at), alerted = max(alerted, :alerted)
            WHERE id = :into""",
+        """UPDATE incidents SET acknowledged_by = :acknowledged_by, acknowledged_at = :acknowledged_at
+           WHERE id = :into AND acknowledged_by IS NULL AND alerted <= :alerted""",
     ):
         store.execute(sql, values)
     _add_cover(store, into, _decoded(row["cover"]))

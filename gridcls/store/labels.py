@@ -144,11 +144,11 @@ def given_at(store: Store, seq: int) -> int:
     return int(store.value(sql, [store.kind_key, seq]))
 
 
-def has_new(store: Store, after_seq: int, count: int) -> bool:
-    """Whether that many later labels hold and name a class."""
+def count_new(store: Store, after_seq: int, most: int) -> int:
+    """How many later labels hold and name a class."""
     sql = """SELECT count(*) FROM (SELECT 1 FROM current_labels
                                    WHERE signal_kind = ? AND seq > ? AND verdict = 'class' LIMIT ?)"""
-    return bool(store.value(sql, [store.kind_key, after_seq, count]) == count)
+    return int(store.value(sql, [store.kind_key, after_seq, most]))
 
 
 def unlabelled_events(store: Store, most: int) -> list[tuple[str, str, Floats]]:

@@ -123,7 +123,10 @@ def test_a_fault_at_forty_sources_is_one_page_that_says_what_and_where(night):
     ((path, notification),) = night.before_the_kill
     (alert,) = notification["alerts"]
     assert (path, alert["labels"]["alertname"]) == ("/pager", "GridIncident")
-    summary = r"(fault_lll|sag) at pmu-\d\d in area all, down to 0\.\d\d pu, seen by \d+ source\(s\)"
+    summary = (
+        r"(fault_lll|sag) at pmu-\d\d in area all(, [^,]+ Hz(/s)?)*, down to 0\.\d\d pu, "
+        r"seen by \d+ source\(s\)(, worst at pmu-\d\d)?, since 20[-\d]{8}T[:\d]{8}Z"
+    )
     assert re.fullmatch(summary, alert["annotations"]["summary"])
 
 

@@ -97,10 +97,11 @@ def test_every_alert_has_a_hold_time_a_severity_and_a_runbook_entry_with_a_comma
     sections = re.split(r"^### (\w+)$", (ROOT / "docs" / "runbook.md").read_text(), flags=re.MULTILINE)
     entries = dict(zip(sections[1::2], sections[2::2], strict=True))
     assert entries.keys() == RULES.keys()
+    runbook = RULES["MonitorDown"]["annotations"]["runbook_url"].rpartition("#")[0]
     for alert, rule in RULES.items():
         assert "for" in rule
         assert "severity" in rule["labels"] or "severity" in rule["expr"]
-        assert rule["annotations"]["runbook_url"] == f"docs/runbook.md#{alert.lower()}"
+        assert rule["annotations"]["runbook_url"].rpartition("#")[::2] == (runbook, alert.lower())
         assert "```sh" in entries[alert]
 
 

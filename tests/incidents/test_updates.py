@@ -4,7 +4,7 @@ import json
 import time
 
 from gridcls.labeling.labels import give
-from gridcls.store import events, incidents, online_copy, paging, review
+from gridcls.store import alerting, events, incidents, online_copy, review
 from gridcls.store.database import FILE_NAME
 from gridcls.stream.hub.ingest import Hub
 from tests.incidents.made import dip, event, listed, moved, open_hub, take, watched
@@ -19,7 +19,7 @@ def published(hub, clock, after_s=1):
 
 
 def pages(hub):
-    _, active = paging.active(hub.store, time.time_ns(), 50)
+    _, active = alerting.active(hub.store, time.time_ns(), 50)
     return [(one.id, one.escalation, one.name) for one in active if one.severity == "critical"]
 
 
@@ -115,7 +115,7 @@ def test_an_island_that_is_found_late_is_a_ticket(hub, clock):
     finding.event.backlog = True
     take(hub, finding, health=[watched("main", 55)])
     published(hub, clock, 30)
-    assert (pages(hub), paging.missed(hub.store, time.time_ns())) == ([], 1)
+    assert (pages(hub), alerting.missed(hub.store, time.time_ns())) == ([], 1)
 
 
 def test_a_merge_during_a_backup_is_whole_in_the_copy(hub, tmp_path, monkeypatch):

@@ -5,6 +5,7 @@ Each kind of signal has its own model and schedule. They take turns at the one t
 
 import logging
 from collections.abc import Mapping
+from typing import Any
 
 from gridcls.config.roles import Kind
 from gridcls.labeling.child_process import ChildProcess, Job
@@ -12,11 +13,13 @@ from gridcls.labeling.learning.observer import Observer
 from gridcls.labeling.learning.schedule import Schedule
 from gridcls.model.version import ModelVersion
 from gridcls.records import Finding, QuietWindow
+from gridcls.signals.samples import SECOND, iso
 from gridcls.store.database import Store
 
 log = logging.getLogger(__name__)
 
 RESULTS = ("promoted", "held", "refused", "insufficient", "failed")
+_JOBS = {"fine_tune": "Fine-tune", "prototypes": "Prototype update"}
 
 
 class Learner:
@@ -63,6 +66,19 @@ class Learner:
                 self._start(job, kind, now)
                 return
 
+    def plans(self, now: float) -> dict[Kind, dict[str, Any]]:
+        """For `gridcls status`: since when each kind's fine-tune has run, or when the next one starts."""
+        found, trainer = {}, self._trainer
+        for kind, schedule in self._schedules.items() if self._settings.enabled else ():
+            running = trainer if trainer and (trainer.job, trainer.kind) == ("fine_tune", kind) else None
+            due_at, needed = schedule.next_fine_tune(now)
+            found[kind] = {
+                "running_since": running and iso(round(running.started_at * SECOND)),
+                "next": None if running or due_at is None else iso(round(max(due_at, now) * SECOND)),
+                "labels_needed": needed,
+            }
+        return found
+
     def close(self) -> None:
         if self._trainer:
             self._trainer.stop()
@@ -70,6 +86,7 @@ class Learner:
 
     def _start(self, job: Job, kind: Kind, now: float) -> None:
         self._schedules[kind] = self._schedules.pop(kind)
+        log.info("%s started (%s model)", _JOBS[job], kind)
         try:
             self._trainer = ChildProcess(job, self._store.settings, now, kind)
         except OSError as error:
@@ -85,9 +102,8 @@ class Learner:
             self._record(trainer.job, trainer.kind, *outcome, now)
 
     def _record(self, job: Job, kind: Kind, result: str, reason: str, now: float) -> None:
-        what = "Fine-tune" if job == "fine_tune" else "Prototype update"
         level = logging.ERROR if result == "failed" else logging.INFO
-        log.log(level, "%s %s: %r (%s model)", what, result, reason, kind)
+        log.log(level, "%s %s: %r (%s model)", _JOBS[job], result, reason, kind)
         self._schedules[kind].ended(job, result, now)
         if job == "fine_tune" and result != "busy":
             self.fine_tunes[result] += 1

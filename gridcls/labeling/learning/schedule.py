@@ -24,7 +24,7 @@ class Schedule:
     def due(self, now: float) -> Job | None:
         if not self._settings.enabled:
             return None
-        if now >= self._not_before["fine_tune"] and self._fine_tune_is_due(now):
+        if (due_at := self.next_fine_tune(now)[0]) is not None and now >= due_at:
             return "fine_tune"
         if now >= self._not_before["prototypes"] and self._prototypes_are_due(now):
             return "prototypes"
@@ -41,24 +41,28 @@ class Schedule:
         usual_s = self._settings.prototype_interval_s if job == "prototypes" else 0.0
         self._not_before[job] = now + max(usual_s, self._backoff_s[job])
 
-    def _fine_tune_is_due(self, now: float) -> bool:
+    def next_fine_tune(self, now: float) -> tuple[float | None, int]:
+        """When it is due if no more labels come, and how many more would start it at once."""
         store, settings = self._store, self._settings
         if not (seq := labels.newest_seq(store)):
-            return False
-        # A label dated ahead, by a clock that has since stepped back, must not hold training up.
-        if abs(now - labels.given_at(store, seq) / SECOND) < settings.settle_s:
-            return False
+            return None, settings.min_new_labels
+        last = store.fact("last_training") or {"labels_seq": 0, "done_at": labels.given_at(store, 0)}
+        needed = settings.min_new_labels - labels.count_new(
+            store, last["labels_seq"], settings.min_new_labels
+        )
         active = versions.active(store)
         if seq <= max(active.labels_seq if active else 0, activations.rejected_labels_seq(store)):
-            return False
-        last = store.fact("last_training") or {"labels_seq": 0, "done_at": labels.given_at(store, 0)}
-        if labels.has_new(store, last["labels_seq"], settings.min_new_labels):
-            return True
+            return None, max(needed, 1)
         # What the active version learned from a wrong label should not wait for further ones.
         if active and all(labels.any_taken_back(store, at) for at in (last["labels_seq"], active.labels_seq)):
-            return True
-        spent = last["labels_seq"] == seq and (last["tries"] >= MAX_TRIES or last["result"] == "held")
-        return not spent and now - last["done_at"] / SECOND >= settings.interval_s
+            needed = 0
+        if needed and last["labels_seq"] == seq and (last["tries"] >= MAX_TRIES or last["result"] == "held"):
+            return None, needed
+        given_at, waits = labels.given_at(store, seq) / SECOND, [self._not_before["fine_tune"]]
+        # A label dated ahead, by a clock that has since stepped back, must not hold training up.
+        waits += [given_at + settings.settle_s] * (abs(now - given_at) < settings.settle_s)
+        waits += [last["done_at"] / SECOND + settings.interval_s] * bool(needed)
+        return max(waits), needed
 
     def _prototypes_are_due(self, now: float) -> bool:
         store = self._store

@@ -134,6 +134,7 @@ class Hub:
             self._put(replace(event, backlog=False), event, events.is_provisional(store, event.id))
         for one in health.ongoing:
             paging.keep_active(store, one)
+            paging.wake(store, one)
             joining.go_on(store, one, health.last_ns)
 
     def _put(self, event: Event, before: Event | None, provisional: bool) -> None:
@@ -144,6 +145,7 @@ class Hub:
         incident_updates.note_event(self.store, event, live=changed)
         if changed:
             self.changes += 1
+            paging.follow_mutes(self.store, event, before)
             paging.escalate(self.store, event, before)
             outbox.add(self.store, event.id, json.dumps(body))
 

@@ -90,16 +90,16 @@ class HubService:
         if abs(snapshot.taken_at - self._status_at) < STATUS_EVERY_S:
             return
         self._status_at, worker = snapshot.taken_at, snapshot.worker
-        self._leave(
-            {
-                "at": snapshot.taken_at,
-                "broker_up": snapshot.broker_up,
-                "lag_messages": worker.lag_messages if worker else self._lag,
-                "model": next(iter(snapshot.models), None),
-                "models": snapshot.models,
-                "model_refused": snapshot.model_refused,
-            }
-        )
+        status = {
+            "at": snapshot.taken_at,
+            "broker_up": snapshot.broker_up,
+            "lag_messages": worker.lag_messages if worker else self._lag,
+            "model": next(iter(snapshot.models), None),
+            "models": snapshot.models,
+            "model_refused": snapshot.model_refused,
+        }
+        with suppress(sqlite3.OperationalError):
+            self._leave(status | {"training": self._hub.learner.plans(snapshot.taken_at)})
 
     def _leave(self, status: dict[str, Any] | None) -> None:
         with suppress(sqlite3.OperationalError):

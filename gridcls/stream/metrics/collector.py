@@ -16,6 +16,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from gridcls.config.settings import Settings
+from gridcls.reports import times
 from gridcls.signals.severity import LEVELS
 from gridcls.stream.metrics.health import is_classifying, why_unready, window_patience_s
 from gridcls.stream.metrics.snapshot import HubStats, Snapshot, WorkerStats
@@ -26,6 +27,14 @@ MAX_LABEL_LENGTH = 100
 INCIDENT_EXPIRY_S = 300.0
 OUTCOMES = ("promoted", "held", "refused", "insufficient", "failed")
 OTHER = "other"
+_MEASURES = {
+    "peak_pu": ("peak_voltage_ratio", "Its highest voltage, per unit."),
+    "frequency_hz": ("frequency_hertz", "Its frequency furthest from nominal."),
+    "change_hz": ("frequency_change_hertz", "Its largest change of frequency."),
+    "rocof_hz_per_s": ("rocof_hertz_per_second", "Its fastest change of frequency."),
+    "mode_hz": ("mode_hertz", "The frequency of its oscillation."),
+    "damping_ratio": ("damping_ratio", "The damping of its oscillation."),
+}
 
 
 class SnapshotCollector(Collector):
@@ -34,7 +43,7 @@ class SnapshotCollector(Collector):
     def __init__(self, settings: Settings) -> None:
         self.snapshot = Snapshot(taken_at=time.time(), started_at=time.time())
         self.patience_s = window_patience_s(settings)
-        self._version = version("gridcls")
+        self._version, self._zone, self._web = version("gridcls"), settings.display.time_zone, settings.web
         # Once a class has a series it keeps it, so that no counter falls when the model changes.
         self._classes: tuple[str, ...] = ()
 
@@ -62,6 +71,8 @@ class SnapshotCollector(Collector):
         yield _gauges("build_info", "The version of gridcls.", "version", {self._version: 1})
         in_use = dict.fromkeys(snapshot.models or ["none"], 1)
         yield _gauges("model_info", "The model version in use, for each kind.", "version", in_use)
+        yield _address("web_info", "Where people open the incidents' pages.", self._web.url)
+        yield _address("runbook_info", "Where people open the runbook.", self._web.runbook)
         yield _gauge("start_timestamp_seconds", "When the daemon started.", snapshot.started_at)
         yield _gauge("loop_timestamp_seconds", "When the main loop last turned.", snapshot.taken_at)
         yield _gauge("ready", "1 if /readyz answers 200.", ready)
@@ -88,17 +99,29 @@ class SnapshotCollector(Collector):
         yield _gauge("last_window_timestamp_seconds", "When a window last formed.", worker.window_at)
 
     def _incidents(self, hub: HubStats) -> Iterator[Metric]:
-        counts, shown = _within(LEVELS, hub.active_counts), hub.active_incidents
+        counts, shown = {level: hub.active_counts.get(level, 0) for level in LEVELS}, hub.active_incidents
         yield _gauges(
             "recent_incidents", "Incidents under way, or in the past 5 minutes.", "severity", counts
         )
-        info = {(i.id, i.severity, str(i.escalation), i.area, i.name, i.source): 1 for i in shown}
-        labels = "incident severity escalation area class source"
-        yield _gauges("incident_info", "What and where a recent incident is.", labels, info)
+        yield _gauge(
+            "muted_incidents", "Those that only muted sources saw.", hub.active_counts.get("muted", 0)
+        )
+        info = {
+            (
+                *(i.id, i.severity, str(i.escalation), i.area, i.name, i.source, i.worst_source),
+                *(times.moment(i.start_ns, self._zone, "seconds"), "true" * i.acknowledged, i.beyond_mute),
+            ): 1
+            for i in shown
+        }
+        labels = "incident severity escalation area class source worst_source time acknowledged beyond_mute"
+        yield _gauges("incident_info", "What, where and when a recent incident is.", labels, info)
         sources = {each.id: each.sources for each in shown}
         depths = {each.id: each.residual_pu for each in shown if each.residual_pu is not None}
         yield _gauges("incident_sources", "Sources that saw it.", "incident", sources)
         yield _gauges("incident_residual_voltage_ratio", "Its lowest voltage, per unit.", "incident", depths)
+        for measure, (name, about) in _MEASURES.items():
+            values = {i.id: i.measures[measure] for i in shown if i.measures.get(measure) is not None}
+            yield _gauges(f"incident_{name}", about, "incident", values)
         yield _gauge("missed_incidents", "Critical incidents found too late to page.", hub.missed_incidents)
 
     def _sources(self, hub: HubStats) -> Iterator[Metric]:
@@ -110,6 +133,9 @@ class SnapshotCollector(Collector):
         yield _gauges("source_silence_seconds", "How long each has been so.", "source", silent)
         yield _gauge("blind_sources", "Sources that send, but lack a quantity.", len(hub.blind))
         yield _gauges("source_blind", "1 for each of those.", "source quantity", blind)
+        yield _gauge("muted_sources", "Sources that raise no alert of their own.", len(hub.muted))
+        muted = {_text(name): until for name, until in islice(hub.muted.items(), MAX_SOURCES)}
+        yield _gauges("source_muted_until_timestamp_seconds", "When each alerts again.", "source", muted)
         yield _gauge("deenergised_sources", "Sources whose line is dead.", len(hub.de_energised))
         yield _gauges("source_deenergised", "1 for each of those.", "source", dead)
         yield _gauge("split_sources", "Sources that come on several partitions.", hub.split_sources)
@@ -151,6 +177,14 @@ def _within(allowed: Iterable[str], counts: Mapping[str, float]) -> dict[str, fl
 
 def _gauge(name: str, about: str, value: float) -> Metric:
     return GaugeMetricFamily(f"gridcls_{name}", about, float(value))
+
+
+def _address(name: str, about: str, url: str | None) -> Metric:
+    """From the config, and so not cut short as other labels are."""
+    family = GaugeMetricFamily(f"gridcls_{name}", about, labels=["url"])
+    if url:
+        family.add_metric([url], 1)
+    return family
 
 
 def _gauges(

@@ -37,6 +37,8 @@ def why_unready(snapshot: Snapshot, now: float, patience_s: float) -> list[str]:
         and any(s > BLOCKED_AFTER_S for *_, s in worker.blocked),
         "the schema registry holds input back": worker and worker.awaiting_schemas,
         "nothing is being classified": worker and not is_classifying(worker, now, patience_s),
-        "every source is silent": hub and not worker and 0 < hub.sources == len(hub.silent),
+        "every source is silent": hub
+        and not worker
+        and 0 < hub.sources == len(hub.silent) + hub.silent_but_muted,
     }
     return why_unhealthy(snapshot, now) + [reason for reason, applies in checks.items() if applies]

@@ -10,7 +10,7 @@ from gridcls.model.version import ModelVersion
 from gridcls.reports.status import SPLIT_WITHIN_NS, is_stale
 from gridcls.signals import rules
 from gridcls.signals.samples import NORMAL, SECOND, UNKNOWN
-from gridcls.store import paging, pool, retention, review, sources
+from gridcls.store import alerting, mutes, pool, retention, review, sources
 from gridcls.stream.hub.ingest import Hub
 from gridcls.stream.metrics.snapshot import HubStats
 
@@ -35,7 +35,7 @@ class HubStatsReader:
         if due:
             self._stats, self._surveyed_at = self._survey(now_ns), now
         if due or hub.changes != self._changes:
-            self._changes, (counts, active) = hub.changes, paging.active(self._store, now_ns, MAX_INCIDENTS)
+            self._changes, (counts, active) = hub.changes, alerting.active(self._store, now_ns, MAX_INCIDENTS)
             self._stats = replace(self._stats, active_counts=counts, active_incidents=active)
         learned = [
             str(name) for model in models.values() for name in model.classifier.classes_ if name != NORMAL
@@ -59,6 +59,7 @@ class HubStatsReader:
         watched.sort(key=lambda own: -own.whole_at)
         silent = {own.source: own.silent_s for own in watched if is_stale(store, own)}
         heard = [own for own in watched if own.source not in silent]
+        muted = mutes.ends(store, [own.source for own in watched], now_ns)
         split = sources.split(store, now_ns - SPLIT_WITHIN_NS)
         for name in sorted(split.keys() - self._split)[:20]:
             log.error(
@@ -69,10 +70,14 @@ class HubStatsReader:
             )
         self._split = set(split)
         return HubStats(
-            missed_incidents=paging.missed(store, now_ns),
+            missed_incidents=alerting.missed(store, now_ns),
             sources=len(watched),
-            silent=dict(sorted(silent.items(), key=lambda item: item[1])),
-            blind={own.source: own.blind_to for own in heard if own.blind_to},
+            silent={
+                name: silent[name] for name in sorted(silent, key=silent.__getitem__) if name not in muted
+            },
+            blind={own.source: own.blind_to for own in heard if own.blind_to and own.source not in muted},
+            muted={name: until_at / SECOND for name, until_at in muted.items()},
+            silent_but_muted=len(silent.keys() & muted.keys()),
             de_energised=[own.source for own in heard if own.de_energised and "voltage" not in own.blind_to],
             split_sources=len(split),
             unpublished=store.count("outbox"),

@@ -7,7 +7,7 @@ are wall-clock seconds since 1970, and 0 means never.
 
 from dataclasses import dataclass, field
 
-from gridcls.store.paging import Active
+from gridcls.store.alerting import Active
 
 
 @dataclass
@@ -31,14 +31,17 @@ class HubStats:
     events: dict[str, int] = field(default_factory=dict)  # by class when they opened, backlog included
     incidents: dict[str, int] = field(default_factory=dict)  # by the class of their first event
     # Read from the store, so they outlast a restart.
-    active_counts: dict[str, int] = field(default_factory=dict)  # by severity
+    active_counts: dict[str, int] = field(default_factory=dict)  # by severity, or "muted"
     active_incidents: list[Active] = field(default_factory=list)  # the gravest
     missed_incidents: int = 0  # critical ones that were found too late to page
     sources: int = 0
-    # None of these is retired. The newest come first, so that old troubles cannot hide a new one.
+    # None of these is retired, and none that alerts is muted. The newest come first, so that
+    # old troubles cannot hide a new one.
     silent: dict[str, float] = field(default_factory=dict)  # with their silence in seconds
     blind: dict[str, str] = field(default_factory=dict)  # with what cannot be seen there
     de_energised: list[str] = field(default_factory=list)
+    muted: dict[str, float] = field(default_factory=dict)  # with the time at which that ends
+    silent_but_muted: int = 0
     split_sources: int = 0  # sources whose samples come on several partitions
     lag_messages: int = 0  # workers' reports not yet read; 0 where one process runs both roles
     unpublished: int = 0  # events waiting for the broker

@@ -10,12 +10,14 @@ import numpy as np
 import pytest
 
 from benchmarks.simulated_site import settings_values
+from gridcls.cli.status import describe_training
 from gridcls.labeling.child_process import ChildProcess
 from gridcls.labeling.learning.candidates import BusyError, training_lock
 from gridcls.labeling.learning.fine_tune import train
 from gridcls.labeling.learning.learner import Learner
 from gridcls.labeling.learning.schedule import FIRST_BACKOFF_S, Schedule
-from gridcls.store import activations, pool, versions
+from gridcls.reports import times
+from gridcls.store import activations, labels, pool, versions
 from tests.labeling.learning.trained import CLASSES, active, fill_pool, new_site, trained_site
 
 HOUR, DAY = 3600, 86_400
@@ -65,6 +67,25 @@ def test_labels_give_a_model_and_then_the_pool_moves_its_prototypes(tmp_path):
     finish(learner, time.time() + HOUR)
     assert versions.active(site.store).kind == "prototypes"
     assert learner.fine_tunes["promoted"] == 1
+
+
+def test_status_and_the_log_say_when_training_runs(tmp_path, caplog):
+    site = new_site(tmp_path)
+    learner, findings = Learner(site.store), site.balanced(2, CLASSES)
+
+    def said():
+        daemon = {"training": json.loads(json.dumps(learner.plans(time.time())))}
+        return describe_training(daemon, "phasor", "Asia/Tokyo")
+
+    assert said() == "next after 5 more labels"
+    site.label(findings[:2])
+    in_six_hours = times.moment(labels.given_at(site.store, 0) + 6 * HOUR * 10**9, "Asia/Tokyo", "seconds")
+    assert said() == f"next at {in_six_hours}, or after 3 more labels"
+    site.label(findings[2:])
+    with caplog.at_level("INFO"):
+        learner.tick(time.time())
+    assert said().startswith("running since 20") and "Fine-tune started (phasor model)" in caplog.text
+    learner.close()
 
 
 def test_a_trainer_killed_in_mid_run_leaves_the_active_version_whole(tmp_path):
