@@ -8,8 +8,9 @@ from gridcls.labeling.review.queue import Pick
 from gridcls.labeling.review.rescoring import NEAREST
 from gridcls.records import Event, Subject
 from gridcls.reports.channel_groups import ChannelGroup, channel_groups
+from gridcls.signals.rules import FREQUENCY_CLASSES
 from gridcls.signals.samples import NORMAL
-from gridcls.store import captures, events, review
+from gridcls.store import captures, events, incidents, review
 from gridcls.store.captures import StoredCapture
 from gridcls.store.database import Store
 from gridcls.store.labels import Label
@@ -23,6 +24,7 @@ MOST_SOURCES = 200  # of one incident, to step through
 class NearestExample:
     label: Label
     capture: StoredCapture | None
+    event: Event | None
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,16 @@ class ReviewItem:
         return self.renamed(self.event.name) if self.event and self.event.decided_by != "detector" else None
 
 
+def at_worst_source(store: Store, pick: Pick) -> Pick:
+    """Where the incident is easiest to name. Of the pick's kind, since it is that model's turn."""
+    incident, of_kind = incidents.get(store, pick.incident), captures.store_of(store, pick.item)
+    for event in incident.ranked if incident else ():
+        is_ready = event.state != "open" and captures.exists(store, event.id)
+        if is_ready and captures.store_of(store, event.id) is of_kind:
+            return replace(pick, item=event.id)
+    return pick
+
+
 def load(store: Store, pick: Pick, item: str | None = None) -> ReviewItem | None:
     """None if the item has just been dropped."""
     item = item or pick.item
@@ -78,7 +90,7 @@ def load(store: Store, pick: Pick, item: str | None = None) -> ReviewItem | None
         *events.of_incident(store, pick.incident, MOST_SOURCES),
         capture,
         store.settings.window_s,
-        channel_groups(capture.values, capture.signal) if capture else [],
+        telling_first(capture, event) if capture else [],
         latest,
         alike,
         bool(by_model),
@@ -87,9 +99,23 @@ def load(store: Store, pick: Pick, item: str | None = None) -> ReviewItem | None
     )
 
 
+def telling_first(capture: StoredCapture, event: Event | None) -> list[ChannelGroup]:
+    """An event of frequency leads with that, and an oscillation with the quantity that shows its mode."""
+    leading = ""
+    if event and event.rule_class == "oscillation":
+        leading = {"power": "current"}.get(quantity := event.measures.get("oscillating", ""), quantity)
+    elif event and event.rule_class in FREQUENCY_CLASSES:
+        leading = "frequency"
+    groups = channel_groups(capture.values, capture.signal)
+    return sorted(groups, key=lambda group: bool(leading) and group.title.partition(",")[0] != leading)
+
+
 def _examples(store: Store, items: list[str]) -> list[NearestExample]:
     named = [label for item in items if (label := labels.holding(store, item)) and label.name]
-    return [NearestExample(label, captures.load(store, label.item)) for label in named[:NEAREST]]
+    return [
+        NearestExample(label, captures.load(store, label.item), events.get(store, label.item))
+        for label in named[:NEAREST]
+    ]
 
 
 def _nearest_signatures(store: Store, item: str) -> list[str]:

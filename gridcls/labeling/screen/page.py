@@ -8,11 +8,10 @@ from dataclasses import dataclass
 from rich.cells import cell_len
 from rich.text import Text
 
-from gridcls.labeling.screen.item import ReviewItem
+from gridcls.labeling.screen.item import ReviewItem, telling_first
 from gridcls.labeling.screen.session import ReviewSession
 from gridcls.records import Subject
 from gridcls.reports import event_text, terminal_plot, times
-from gridcls.reports.channel_groups import channel_groups
 from gridcls.signals.samples import SECOND
 from gridcls.signals.windows import lead
 from gridcls.store.captures import StoredCapture
@@ -23,6 +22,7 @@ ZOOMS = ("all", "event", "onset")
 MIN_WIDTH, MIN_HEIGHT = 60, 18
 SIDE_FROM_WIDTH, SIDE_WIDTH = 130, 46  # a wide terminal also plots the nearest examples
 CRAMPED_PANEL_ROWS, ROOMY_PANEL_ROWS = 3, 8
+_SLOW_PARTS = 12
 
 KEY, BAR, WARNING = "bold #61afef", "on #2c3440", "#e5c07b"
 _ACTIONS = "s skip,x unsure,b bad data,t note,n new,u undo,z zoom,? help,q quit"
@@ -160,6 +160,8 @@ def _others(shown: ReviewItem) -> Text:
         part = f"{other.source} {(other.start_ns - shown.subject.start_ns) / SECOND:+z.2f} s"
         if (residual := other.measures.get("residual_pu")) is not None:
             part += f" {residual:.2f} pu"
+        elif (change_hz := other.measures.get("change_hz")) is not None:
+            part += f" {change_hz:+.3f} Hz"
         parts.append(part + (f" = {other.label}" if other.label else ""))
     return line.append(one_line(", ".join(parts)))
 
@@ -224,11 +226,7 @@ def _examples(shown: ReviewItem, width: int, height: int) -> list[Text]:
         label = example.label
         about = f"  {one_line(label.source)}  {times.moment(label.start_ns, shown.zone)[:10]}"
         lines.append(Text.assemble(("  near ", "dim"), (one_line(label.name), "bold"), (about, "dim")))
-        if (
-            example.capture
-            and rows >= 5
-            and (drawn := channel_groups(example.capture.values, example.capture.signal))
-        ):
+        if example.capture and rows >= 5 and (drawn := telling_first(example.capture, example.event)):
             timeline = _zoomed(label.span, example.capture, 1, shown.window_s)
             lines += terminal_plot.draw(drawn[: 1 + (rows >= 10)], timeline, width - 1, rows)
     return lines
@@ -236,7 +234,8 @@ def _examples(shown: ReviewItem, width: int, height: int) -> list[Text]:
 
 def _zoomed(subject: Subject, capture: StoredCapture, zoom: int, window_s: float) -> terminal_plot.Timeline:
     whole = event_text.whole(subject, capture)
-    before = max(2, lead(round(window_s * whole.rate_hz)))  # a slow logger has no sample in a window
+    # A slow logger has no sample in a window, and a slow event hardly moves in one.
+    before = max(2, lead(round(window_s * whole.rate_hz)), whole.end / _SLOW_PARTS)
     first, end = [
         (whole.first, whole.end),
         (whole.onset - before, whole.finish + before),

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from gridcls.errors import UserError
 from gridcls.labeling import labels
 from gridcls.labeling.review.queue import Pick, Queue
-from gridcls.labeling.screen.item import ReviewItem, load
+from gridcls.labeling.screen.item import ReviewItem, at_worst_source, load
 from gridcls.store import events, review, versions
 from gridcls.store.database import Store
 from gridcls.store.labels import Label
@@ -147,7 +147,9 @@ class ReviewSession:
 
     def _move_to(self, pick: Pick | None) -> None:
         self.item, self.note, self.whole_incident = None, "", False
-        while pick and not (loaded := load(self.store, pick)):  # retention has just dropped it
+        while pick and not (
+            loaded := load(self.store, at_worst_source(self.store, pick))
+        ):  # retention has just dropped it
             self.queue.skipped.add(pick.incident)
             pick = self.queue.next()
         self.item = loaded if pick else None

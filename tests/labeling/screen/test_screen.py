@@ -11,8 +11,9 @@ from gridcls import ExTPACLClassifier
 from gridcls.labeling.labels import give
 from gridcls.labeling.screen.app import ReviewApp
 from gridcls.model.saved import to_bytes
-from gridcls.records import Guess
-from gridcls.store import activations, labels, review, versions
+from gridcls.records import Capture, Guess
+from gridcls.signals.signal import Signal
+from gridcls.store import activations, captures, labels, review, versions
 from gridcls.store.database import Store
 from tests.kinds import add_relay_events
 from tests.labeling.stocked import SIGNAL, add_event, add_events, open_store, said
@@ -274,3 +275,17 @@ async def test_enter_never_says_normal_where_a_rule_picked_up(store, rule_class,
         assert f"enter {accepted}" in operator.sees
         await operator.press("enter")
     assert said(store) == {event.id: accepted}
+
+
+async def test_it_opens_on_the_worst_source_and_a_slow_event_on_its_minute_of_frequency(store):
+    trend = Signal("phasor", 12, 60, ["va_mag", "ia_mag", "freq"])
+    fields = {"name": "frequency_drop", "rule_class": "frequency_drop"}
+    for source, change_hz in {"a": -0.03, "b": -0.04, "worst": -0.09, "c": -0.02, "d": -0.05}.items():
+        event = add_event(store, 0, source=source, measures={"change_hz": change_hz}, **fields)
+        values = np.float32([[1, 1, 60 + change_hz * (at > 300)] for at in range(1200)])
+        capture = Capture(event.start_ns - 25 * 10**9, values, trend)
+        captures.save(store, event.id, captures.window(store, event.id), capture)
+    async with session_at(store) as operator:
+        title, first_plot = operator.sees.splitlines()[1:3]
+        assert title.startswith(" worst ") and "same incident" not in title
+        assert "frequency, Hz" in first_plot and "60 s" in operator.sees and "-0.030 Hz" in operator.sees
