@@ -37,7 +37,7 @@ class Active:
 
 
 def active(store: Store, now_ns: int, most: int) -> tuple[dict[str, int], list[Active]]:
-    """How many there are of each severity, and `muted`; and the gravest, of which the newest come first."""
+    """How many there are of each severity, or `muted`; and the gravest, of which the newest come first."""
     rows = store.rows(
         f"""SELECT incident, max(seq) AS newest, min(muted) AS muted,
                CASE WHEN incident IN ({_ISLANDS}) THEN 0
@@ -49,7 +49,7 @@ def active(store: Store, now_ns: int, most: int) -> tuple[dict[str, int], list[A
     loud = [row for row in rows if not (row["muted"] and mutes.silences(store, row["incident"]))]
     counts: dict[str, int] = {level: sum(LEVELS[row["level"]] == level for row in loud) for level in LEVELS}
     described = [_describe(store, row["incident"], LEVELS[row["level"]], now_ns) for row in loud[:most]]
-    return counts | {"muted": len(rows) - len(loud)}, described
+    return counts | ({"muted": len(rows) - len(loud)} if len(loud) < len(rows) else {}), described
 
 
 def missed(store: Store, now_ns: int) -> int:
