@@ -6,15 +6,16 @@ from typing import Annotated
 import typer
 
 from gridcls.cli import listing
-from gridcls.cli.common import ConfigPath, JsonFlag, err, out, plain, print_json
+from gridcls.cli.common import ConfigPath, JsonFlag, counted, err, out, print_json
 from gridcls.cli.options import EventId, Force, Output, Zone, settings_for
 from gridcls.config.load import DEFAULT_PATH
 from gridcls.errors import UserError
-from gridcls.labeling import exporting
+from gridcls.labeling import capture_files, exporting
 from gridcls.records import Event
 from gridcls.reports import event_text, event_trace, times
-from gridcls.store import captures, events
+from gridcls.store import captures, events, incidents
 from gridcls.store.database import Store
+from gridcls.text import one_line
 
 app = typer.Typer(help="List, filter and export events, or trace one.")
 
@@ -72,22 +73,50 @@ def show(
 @app.command()
 def capture(
     context: typer.Context,
-    event_id: EventId,
-    file: Annotated[Path, typer.Argument(help="A name that ends in .csv or .parquet.")],
+    given_id: Annotated[str, typer.Argument(metavar="ID", help="An event's or an incident's id.")],
+    file: Annotated[
+        Path, typer.Argument(help="A name that ends in .csv or .parquet, or for COMTRADE in .cfg or .cff.")
+    ],
+    incident: Annotated[bool, typer.Option("--incident", help="Of all the event's incident.")] = False,
     force: Force = False,
     config: ConfigPath = DEFAULT_PATH,
 ) -> None:
-    """Write the samples around an event as a table that `gridcls replay` reads."""
+    """Write the samples around an event, for `gridcls replay` and other tools.
+
+    Of an incident, FILE has the worst source, and the others follow in numbered files beside it.
+    """
     with Store(settings_for(context, config)) as store:
-        event = events.find(store, event_id)
-        samples = captures.load(store, event.id)
-    if samples is None:
-        raise UserError(
-            f"The samples of {event.id} were dropped to stay under store.max_megabytes. "
-            f"`gridcls events show {event.id}` says where they came from."
+        by_source = _events_by_source(store, given_id, incident)
+        gone = sum(not captures.exists(store, event.id) for own in by_source for event in own)
+        if not (count := sum(1 for _ in capture_files.records(store, by_source))):
+            raise UserError(
+                f"The samples of {given_id} were dropped to stay under store.max_megabytes. "
+                f"`gridcls events show {by_source[0][0].id}` says where they came from."
+            )
+        paths = capture_files.names(file, count, force)
+        for path, record in zip(paths, capture_files.records(store, by_source), strict=False):
+            capture_files.write(path, force, record)
+            samples, source = len(record.capture.values), record.events[0].source
+            err.print(one_line(f"Wrote {samples} samples of {source} to {path}."), soft_wrap=True)
+    if gone:
+        err.print(
+            f"The samples of {counted(gone, 'event')} had been dropped, to stay under store.max_megabytes."
         )
-    exporting.write_capture(file, force, event.source, samples)
-    err.print(plain(f"Wrote {len(samples.values)} samples to {file}."), soft_wrap=True)
+
+
+def _events_by_source(store: Store, given_id: str, whole_incident: bool) -> list[list[Event]]:
+    """From the worst source down, each with its worst event first."""
+    if not given_id.startswith("i"):
+        event = events.find(store, given_id)
+        if not (whole_incident and event.incident):
+            return [[event]]
+        given_id = event.incident
+    incident = incidents.find(store, given_id)
+    found = {event.source: [event] for event in incident.ranked}
+    for event in events.all_of_incident(store, incident.id):
+        if event.source in found and event.id != found[event.source][0].id:
+            found[event.source].append(event)
+    return list(found.values())
 
 
 def _cells(event: Event, zone: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""Writes labels, events and captures as tables."""
+"""Writes labels, events and incidents as tables."""
 
 import contextlib
 import csv
@@ -8,13 +8,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
-import numpy as np
-
 from gridcls.errors import UserError
-from gridcls.readers.files import export_mark
-from gridcls.signals.samples import SECOND, iso
+from gridcls.signals.samples import iso
 from gridcls.store import labels
-from gridcls.store.captures import StoredCapture
 from gridcls.store.database import Store
 from gridcls.text import cell, plain
 
@@ -38,13 +34,17 @@ INCIDENT_COLUMNS = (
 )
 
 
+def exists(path: Path) -> UserError:
+    return UserError(f"{path} exists. Choose another name, or give --force to replace it.")
+
+
 @contextlib.contextmanager
 def created(path: Path, overwrite: bool) -> Iterator[IO[bytes]]:
     try:
         with path.open("wb" if overwrite else "xb") as file:
             yield file
     except FileExistsError:
-        raise UserError(f"{path} exists. Choose another name, or give --force to replace it.") from None
+        raise exists(path) from None
     except OSError as error:
         raise UserError(
             f"Cannot write {path}: {error.strerror}. Check the folder and its permissions."
@@ -93,33 +93,3 @@ def write_csv(
         writer.writerow(shown(row.get(name)) for name in names)
         count += 1
     return count
-
-
-def write_capture(path: Path, overwrite: bool, source: str, capture: StoredCapture) -> None:
-    """In the native layout and at the source's own rate, so that `gridcls replay` reads it."""
-    suffix = path.suffix.lower()
-    if suffix not in (".csv", ".parquet"):
-        raise UserError(f"The name {path.name} does not tell the format. End it in .csv or .parquet.")
-    signal, count = capture.signal, len(capture.values)
-    since_ns = np.rint(np.arange(count) * (SECOND / signal.sample_rate_hz)).astype(np.int64)
-    times = (capture.start_ns + since_ns).astype("datetime64[ns]")
-    if suffix == ".csv":
-        rows = (
-            {"source": source, "time": f"{time}Z"}
-            | {name: value for name, value in zip(signal.channels, values, strict=True) if np.isfinite(value)}
-            for time, values in zip(times, capture.values, strict=True)
-        )
-        with text_output(path, overwrite) as text:
-            text.write(export_mark.CSV_OPENING)
-            write_csv(text, signal.channels, ())
-            write_csv(text, ["source", "time", *signal.channels], rows, header=False)
-        return
-
-    import pyarrow as pa  # slow to import, and nothing else here needs it
-    import pyarrow.parquet as pq
-
-    columns = {"source": pa.repeat(source, count), "time": pa.array(times, pa.timestamp("ns", "UTC"))}
-    for name, values in zip(signal.channels, capture.values.T, strict=True):
-        columns[name] = pa.array(np.ascontiguousarray(values), mask=np.isnan(values))
-    with created(path, overwrite) as file:
-        pq.write_table(pa.table(columns, metadata={export_mark.PARQUET_KEY: b"1"}), file)

@@ -12,7 +12,7 @@ from gridcls.readers.files.comtrade_data import Doubles, Rows
 from gridcls.readers.files.comtrade_times import Section
 from gridcls.readers.mapping import Mapping
 
-_GRID_KINDS: tuple[Kind, ...] = ("phasor", "waveform")
+GRID_KINDS: tuple[Kind, ...] = ("phasor", "waveform")
 _GRID_ROLES = {*ROLES["waveform"], *ROLES["phasor"]}
 
 
@@ -90,7 +90,7 @@ def configured(found: Survey, mapping: Mapping) -> tuple[Kind, Circuits]:
         named.setdefault(circuit, {})[role] = names[places[0]]
     kind = found.kind
     if kind == "generic" or not set(ROLES[kind]) & set(mapping.channels):
-        kind = max(_GRID_KINDS, key=lambda one: len(named[""].keys() & set(ROLES[one]) - {"stat", *CONTACTS}))
+        kind = max(GRID_KINDS, key=lambda one: len(named[""].keys() & set(ROLES[one]) - {"stat", *CONTACTS}))
         generic = {role: name for role, name in named[""].items() if role not in _GRID_ROLES}
         if generic or not named[""]:
             return "generic", Circuits({"": generic} if generic else {})

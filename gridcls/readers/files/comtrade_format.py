@@ -6,13 +6,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from urllib.parse import unquote
 
 import numpy as np
 
-from gridcls.config.roles import Kind
+from gridcls.config.roles import ROLES, Kind
 from gridcls.errors import UserError
 from gridcls.readers.channel_roles import Circuits
-from gridcls.readers.files import comtrade_circuits, comtrade_status, table_columns
+from gridcls.readers.files import comtrade_circuits, comtrade_status, export_mark, table_columns
 from gridcls.readers.files.comtrade_data import Rows, read_rows
 from gridcls.readers.files.comtrade_envelope import Part, as_waveforms
 from gridcls.readers.files.comtrade_header import read_header
@@ -34,6 +35,8 @@ class ComtradeRecord:
     def __init__(self, path: Path, encoding: str) -> None:
         self.path = path
         _, content, lines_before = self._part("cfg")
+        self.native = f",{export_mark.COMTRADE_DEVICE},".encode() in content.partition(b"\n")[0]
+        encoding = "utf-8" if self.native else encoding
         # Recorders write names in any code page. A byte that does not decode shows as \xe7.
         self.header = read_header(path, content.decode(encoding, "backslashreplace"), lines_before)
         self.channels = comtrade_circuits.described([one.channel for one in self.header.analog])
@@ -46,6 +49,10 @@ class ComtradeRecord:
 
     def circuits(self, mapping: Mapping) -> tuple[Kind, Circuits]:
         """Its kind and its circuits, as they are read under a config."""
+        if self.native:
+            roles = {unquote(channel.name): channel.name for channel in self.channels}
+            own = (kind for kind in comtrade_circuits.GRID_KINDS if roles.keys() <= {*ROLES[kind]})
+            return next(own, "generic"), Circuits({"": roles}, labels={"": ""})
         kind, found = comtrade_circuits.configured(self.survey, mapping)
         if not found.circuits:
             raise table_columns.no_channels(self.path, [channel.name for channel in self.channels], mapping)
@@ -67,6 +74,8 @@ class ComtradeRecord:
         return None if self.header.stamped else max(rate_hz for rate_hz, _ in self.header.sections)
 
     def source(self, mapping: Mapping, circuit: str = "") -> str:
+        if self.native and (own := source_name(unquote(self.header.station))):
+            return own
         # Both names, since the recorders of one station see the same fault at the same time.
         parts = dict.fromkeys(filter(None, (self.header.station, self.header.device)))
         name = None if mapping.input.source_from == "file" else source_name("/".join(parts))
@@ -75,6 +84,7 @@ class ComtradeRecord:
 
     def blocks(self, mapping: Mapping, rejected: Counter[str]) -> Iterator[tuple[Block, Rate | None]]:
         """Each circuit's blocks, one for each of the record's rates, with that rate where it is stated."""
+        mapping = mapping.native if self.native else mapping
         (kind, found), status, start_ns = self.circuits(mapping), self.header.status, self._start(mapping)
         contacts = comtrade_status.contacts(status, found.labels if kind == "waveform" else {})
         stats = {

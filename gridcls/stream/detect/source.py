@@ -251,7 +251,7 @@ class Source(Checkpointed):
             needed = segment.read - params.history
             for disturbance in self.events if self.tracked == self.device else ():
                 if self._needs_samples(disturbance):
-                    needed = min(needed, disturbance.onset - params.window)
+                    needed = min(needed, disturbance.onset - params.capture_lead)
             segment.forget_before(needed)
         if len(marks := self.marks) > _FEW_MARKS:
             oldest_ns = params.slots.time_ns(segment.base) if segment else 0
@@ -283,7 +283,7 @@ class Source(Checkpointed):
 
     def _capture(self, disturbance: Disturbance, hop: Hop, params: Parameters) -> Capture:
         segment = hop.segment
-        first = max(segment.first, disturbance.onset - params.window)
+        first = max(segment.first, disturbance.onset - params.capture_lead)
         end = max(first + 1, min(segment.end, hop.end, disturbance.onset + params.capture_tail))
         disturbance.trace = self._trace(disturbance, first, end, params)
         return Capture(params.slots.time_ns(first), segment.cut(first, end).copy(), params.capture_signal)

@@ -21,7 +21,7 @@ EXCURSION = -1  # as a finder, beside the numbers of the bands
 SAME_ONSET_NS = 3 * SECOND
 # At fewer readings a second, a grid's usual modes are aliased, so that no frequency can be given.
 _UNALIASED_RATE_HZ = 3.0
-_CAPTURE_S = 130.0
+_CAPTURE_S = 150.0
 
 Found = Excursion | Oscillation
 

@@ -23,7 +23,7 @@ from gridcls.stream.detect.slow.trends import TrendReading
 from gridcls.wire import Checkpointed
 
 _REMEMBERED_NS = 30 * SECOND
-_CAPTURE_LEAD_S = 10.0
+_STEPS_BEFORE_S = 10.0
 _SAME_MODE, _WELL_DAMPED = 0.12, 0.03
 _STANDS_OUT = 2.5
 
@@ -152,7 +152,8 @@ class SlowEvents(Checkpointed):
         first = max(one.onset, kept)
         onset = meter.slot(first)
         named = self.suspected if self.suspected and self.suspected.onset == onset else excerpt(onset)
-        start_ns, capture_from = params.slots.time_ns(onset), first - round(_CAPTURE_LEAD_S * meter.rate_hz)
+        # So much that a replay of the capture can learn what is usual first.
+        start_ns, capture_from = params.slots.time_ns(onset), first - meter.history
         # A fault at the very same moment is another event.
         own_id, trace = stable_id("e", f"{finder}:{source}", start_ns), dict(named.trace)
         event = SlowEvent(finder, own_id, named, condition(one), trace, start_ns, max(capture_from, kept))
@@ -172,6 +173,6 @@ def _stands_out(reading: TrendReading, params: Parameters) -> bool:
     """Whether the last window's trend has a step well beyond those of the seconds before."""
     meter = params.trend
     own = min(meter.history // 2, math.ceil(params.window / params.hop + 1) * meter.decimator.points)
-    first = reading.end - min(meter.history, own + max(own, round(_CAPTURE_LEAD_S * meter.rate_hz)))
+    first = reading.end - min(meter.history, own + max(own, round(_STEPS_BEFORE_S * meter.rate_hz)))
     steps = np.nan_to_num(np.abs(np.diff(reading.segment.cut(first, reading.end), axis=0)))
     return bool((steps[-own:].max(axis=0) > _STANDS_OUT * steps[:-own].max(axis=0)).any())
