@@ -96,6 +96,7 @@ class Disturbance(Checkpointed):
     window: Floats | None = None
     capture: Capture | None = None
     capture_sent: bool = False
+    capture_from: int | None = None  # chosen in the hop in which it opens
     trace: dict[str, Any] = field(default_factory=dict)
     model: str | None = None
     guess: Guess | None = None

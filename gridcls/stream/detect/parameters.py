@@ -61,7 +61,7 @@ class Parameters:
         self.max_event = max(self.window, round(settings.events.max_length_s * rate))
         self.hold_frames = max(1, round(settings.rules.frequency_hold_s * rate / self.frame))
         self.long_hold_frames = max(1, round(LONG_HOLD_S * rate / self.frame))
-        # A capture starts before its onset, which the model or a rule with a hold may date back.
+        # A capture starts at least a window before its onset, which the model or a rule may date back.
         self.dated_back = max(self.tail, self.hold_frames * self.frame)
 
         self.waveform, self.grid = self.signal.kind == "waveform", self.signal.kind != "generic"
@@ -72,7 +72,7 @@ class Parameters:
         self.warm_up_hops = [2, 2, long_look] if self.grid else [long_look] * len(self.signal.channels)
         # Enough for a replay of the capture to learn the noise. A waveform's would take seconds of samples.
         self.capture_lead = self.window if self.waveform else max(self.window, (long_look + 1) * self.hop)
-        self.history = max(self.meter.length, self.capture_lead + self.dated_back)
+        self.history = max(self.meter.length, self.window + self.dated_back, self.capture_lead)
 
 
 def _at_own_rate(common: Settings, device: Device, window_s: float) -> Settings:

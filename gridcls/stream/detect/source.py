@@ -214,6 +214,7 @@ class Source(Checkpointed):
         assert self.tracker
         # The capture of a long event is copied out, so that its samples need not be kept.
         for disturbance in self.events:
+            _capture_start(disturbance, hop.end, params)
             if self._needs_samples(disturbance) and hop.end >= disturbance.onset + params.capture_tail:
                 disturbance.capture = self._capture(disturbance, hop, params)
         for disturbance in self.tracker.due(hop.end, hop.segment.end if hop.last else None, params):
@@ -251,7 +252,7 @@ class Source(Checkpointed):
             needed = segment.read - params.history
             for disturbance in self.events if self.tracked == self.device else ():
                 if self._needs_samples(disturbance):
-                    needed = min(needed, disturbance.onset - params.capture_lead)
+                    needed = min(needed, _capture_start(disturbance, segment.read, params))
             segment.forget_before(needed)
         if len(marks := self.marks) > _FEW_MARKS:
             oldest_ns = params.slots.time_ns(segment.base) if segment else 0
@@ -283,7 +284,7 @@ class Source(Checkpointed):
 
     def _capture(self, disturbance: Disturbance, hop: Hop, params: Parameters) -> Capture:
         segment = hop.segment
-        first = max(segment.first, disturbance.onset - params.capture_lead)
+        first = max(segment.first, _capture_start(disturbance, hop.end, params))
         end = max(first + 1, min(segment.end, hop.end, disturbance.onset + params.capture_tail))
         disturbance.trace = self._trace(disturbance, first, end, params)
         return Capture(params.slots.time_ns(first), segment.cut(first, end).copy(), params.capture_signal)
@@ -310,6 +311,16 @@ class Source(Checkpointed):
             offsets = [offset for mark in marks if mark[2] == origin for offset in mark[3:]]
             trace |= {"origin": origin, "first_offset": min(offsets), "last_offset": max(offsets)}
         return trace
+
+
+def _capture_start(disturbance: Disturbance, hop_end: int, params: Parameters) -> int:
+    """Fixed at the first call, and no earlier than the samples that any batching has kept by then."""
+    if disturbance.capture_from is None:
+        kept = hop_end - params.hop - params.history
+        # A step is judged by the noise before it, and a record's references come from its first samples.
+        lead = params.capture_lead if disturbance.is_step or params.device.triggered else params.window
+        disturbance.capture_from = max(disturbance.onset - lead, kept)
+    return min(disturbance.capture_from, disturbance.onset - params.window)
 
 
 def _cleaner(device: Device) -> Cleaner:
