@@ -17,8 +17,8 @@ def program(*names):
 
 def main():
     with Broker() as broker, tempfile.TemporaryDirectory() as folder:
-        for path, labels, summary in night.play(broker, program, Path(folder), real_time=True):
-            print(f"{path:9} {labels['alertname']:20} {summary}")
+        for alert in night.play(broker, program, Path(folder), real_time=True).alerts:
+            print(f"{alert['path']:9} {alert['labels']['alertname']:20} {alert['annotations']['summary']}")
 
 
 if __name__ == "__main__":

@@ -6,16 +6,20 @@ The daemon comes back from an outage `PAST_S` into the recordings. Each case has
 import threading
 import time
 from contextlib import ExitStack, closing
+from types import SimpleNamespace
 
 import numpy as np
 from kafka import KafkaProducer
 
 from gridcls.readers.messages.encoder import encode
 from gridcls.signals.samples import SECOND, Block
-from tests.deploy.monitoring import alertmanager, prometheus, webhook
+from gridcls.store import mutes
+from gridcls.store.database import Store
+from tests.deploy.monitoring import alertmanager, fetch, prometheus, webhook
 from tests.grids import EPOCH_NS, Recording, rows
+from tests.launch import launch
 from tests.sites import Site
-from tools.process import free_ports
+from tools.process import LOOPBACK, free_ports
 
 PAST_S, DOWN_FROM_S = 400, 30
 # By area: what each of its pages says first.
@@ -28,13 +32,19 @@ PAGES = {
     "neighbour": ["interruption at neighbour"],
     "recorder": ["interruption at recorder"],
     "dead": ["interruption at dead"],
+    "overrun": ["interruption at overrun"],  # once its mute has ended; "planned" stays muted
 }
 SLOW_S = {"slow-stamp": 360, "recorder": 3600}
 
 
 def recordings(length_s, settle_s):
     """`settle_s` is how long a first page may take."""
-    names = [*PAGES, "ended", *(f"{kind}-{n}" for kind in ("spreading", "quiet") for n in range(3))]
+    names = [
+        *PAGES,
+        "ended",
+        "planned",
+        *(f"{kind}-{n}" for kind in ("spreading", "quiet") for n in range(3)),
+    ]
     grid = {name: Recording(length_s, source=name, seed=seed) for seed, name in enumerate(names)}
     at, now = grid["dip"].at, PAST_S
     grid["dip"].frequency[at(now + 5, now + 35)] = 58.2
@@ -48,6 +58,7 @@ def recordings(length_s, settle_s):
     dead = {f"spreading-{n}": (spreads_s, length_s) for n in range(3)}
     dead |= dict.fromkeys(["slow-stamp", "no-stamp", "neighbour", "recorder"], (now + 12, now + 14))
     dead |= {"dead": (DOWN_FROM_S + 10, length_s), "ended": (DOWN_FROM_S + 10, DOWN_FROM_S + 15)}
+    dead |= {"overrun": (DOWN_FROM_S + 10, length_s), "planned": (now + 5, length_s)}
     for name, span in dead.items():
         grid[name].voltage[at(*span)], grid[name].current[at(*span)] = 0, 0
 
@@ -85,7 +96,7 @@ def with_glitches(block, rng):
 
 
 def play(broker, program, folder, real_time):
-    """Returns each notification as (path, labels, summary).
+    """Returns the `alerts` that were sent, when the short mute ended, and the `pages` that their links open.
 
     In `real_time`, no wait is shortened. Otherwise the data of the outage is sent at once.
     """
@@ -94,12 +105,13 @@ def play(broker, program, folder, real_time):
     blocks = recordings(length_s, settle_s)
     areas = {name: {"area": name.rstrip("-012"), "triggered": name == "recorder"} for name in blocks}
     signal = {"channels": Recording(1).channels}
+    port, web_port = free_ports(2)
+    web = {"url": f"http://{LOOPBACK}:{web_port}", "port": web_port}
     with ExitStack() as running:
-        site = running.enter_context(Site(folder, broker, signal=signal, sources=areas))
+        site = running.enter_context(Site(folder, broker, signal=signal, sources=areas, web=web))
         broker.create_topic(site.settings.kafka.topic, 1)
         producer = running.enter_context(closing(KafkaProducer(bootstrap_servers=broker.address)))
         webhook_port, received = running.enter_context(webhook())
-        (port,) = free_ports(1)
         alerts_port = running.enter_context(alertmanager(program, folder, webhook_port, real_time))
         running.enter_context(prometheus(program, folder, port, alerts_port, real_time))
 
@@ -124,8 +136,15 @@ def play(broker, program, folder, real_time):
                             producer.send(site.settings.kafka.topic, value, name.encode(), timestamp_ms=stamp)
             producer.flush()
 
+        site("mute", "planned", "--for", "8h")
+        server = launch(["web"], folder, {}, folder / "web.log", folder / "web.log")
+        running.callback(server.join)
+        running.callback(server.kill)
         daemon = start()
         start_s = int(time.time()) - (0 if real_time else PAST_S - 10)
+        muted_until_s = start_s + PAST_S + settle_s - 5
+        with Store(site.settings) as store:
+            mutes.add(store, [mutes.Mute("overrun", True, 0, muted_until_s * SECOND, "", "")], 0)
         send(range(DOWN_FROM_S))
         site.wait_for(lambda: daemon.metric("gridcls_worker_sources") == len(blocks) - 1, "the sources")
         daemon.stop()
@@ -135,18 +154,21 @@ def play(broker, program, folder, real_time):
         running.callback(sender.join)
         start()
         sender.join()
-        return [
-            (path, alert["labels"], alert["annotations"]["summary"])
+        alerts = [
+            alert | {"path": path}
             for path, notification in received
             for alert in notification["alerts"]
             if alert["status"] == "firing"
         ]
+        links = {link for alert in alerts for name, link in alert["annotations"].items() if "_url" in name}
+        pages = {link: fetch(web_port, link.removeprefix(web["url"]).partition("#")[0]) for link in links}
+        return SimpleNamespace(alerts=alerts, muted_until_s=muted_until_s, pages=pages, events=site.events())
 
 
-def told(notifications):
+def told(alerts):
     """The pages by area, and the names of all other alerts with where they went."""
     pages, others = {}, []
-    for path, labels, summary in notifications:
+    for path, labels, summary in ((a["path"], a["labels"], a["annotations"]["summary"]) for a in alerts):
         if (path, labels["alertname"]) == ("/pager", "GridIncident"):
             pages.setdefault(labels["area"], []).append(summary)
         else:

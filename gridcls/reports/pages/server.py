@@ -25,7 +25,7 @@ from starlette.routing import BaseRoute, Mount, Route
 from gridcls.config.settings import Settings
 from gridcls.errors import UserError
 from gridcls.reports import times
-from gridcls.reports.pages import incident_page, period_page
+from gridcls.reports.pages import incident_page, manual, period_page
 from gridcls.reports.pages.guard import Guard
 from gridcls.reports.pages.incident_page import Nearest
 from gridcls.reports.pages.period import Period, PeriodFilter
@@ -58,6 +58,7 @@ class Pages:
         routes: list[BaseRoute] = [
             Route("/", self._period),
             Route("/incidents/{id}", self._incident),
+            Route("/docs/{name}", self._manual),
             Route("/static/{name}", self._static),
         ]
         # A proxy may pass its path on, or strip it.
@@ -99,6 +100,13 @@ class Pages:
             )
 
         return self._page("incident.html", "../", fill, 404)
+
+    def _manual(self, request: Request) -> Response:
+        """It reads no store, since that may be what has failed."""
+        if not (page := manual.page(request.path_params["name"])):
+            raise HTTPException(404)
+        frame = {"inline": None, "root": "../", "version": self._version}
+        return HTMLResponse(render("manual.html", self._settings, lambda _: None, **frame, **page))
 
     def _static(self, request: Request) -> Response:
         if (name := request.path_params["name"]) not in self._assets:
