@@ -52,6 +52,8 @@ class Oscillation(Checkpointed):
     dampings: list[float] = field(default_factory=list)
     measured: tuple[float, float] | None = None  # its damping, and its amplitude by then over the pickup
     over: bool = False
+    first_amplitude: float = 0.0  # in its present quantity and mode
+    has_grown: bool = False
 
     @property
     def mode_hz(self) -> float:
@@ -63,10 +65,11 @@ class Oscillation(Checkpointed):
 
     def damping_ratio(self, final: bool) -> float | None:
         """As it began, or as it last grew. None while growth may yet prove to be just its onset."""
-        if self.measured:
-            return self.measured[0]
-        ratio = _damping(self.dampings)
-        return ratio if ratio >= 0 or len(self.dampings) >= (3 if final else _FEWEST_FITS) else None
+        ratio = self.measured[0] if self.measured else _damping(self.dampings)
+        enough = self.measured or len(self.dampings) >= (3 if final else _FEWEST_FITS)
+        if ratio >= 0 or (enough and self.has_grown):
+            return ratio
+        return 0.0 if self.measured or (enough and final) else None
 
     def span(self, band: Band) -> int:
         return self.spans * _span(self.hz, band)
@@ -167,7 +170,7 @@ class Oscillations(Checkpointed):
         if peak and better and (new := _present(own, *peak, cut, end, band)) and new.share >= _CLEAR_SHARE:
             if abs(new.hz - own.mode_hz) > band.bin_hz:
                 own.reported, own.dampings, own.measured = len(QUANTITIES), [], None
-            own.quantity, own.pickup, mode = peak[0], peak[2], new
+            own.quantity, own.pickup, own.first_amplitude, mode = peak[0], peak[2], 0.0, new
         if mode:
             _note(own, mode, end, band)
         elif end - own.seen > own.span(band) + band.length:  # long enough for a fault to pass
@@ -217,6 +220,9 @@ def _note(own: Oscillation, mode: Mode, end: int, band: Band) -> None:
         if own.quantity == own.reported:
             fits = sorted([*own.largest, (max(mode.early, mode.late), mode.hz)], reverse=True)
             own.largest = fits[:_MODE_FITS]
+        # Overlapping fits share their noise and the tail of the onset, so their sign alone proves no growth.
+        own.first_amplitude = own.first_amplitude or mode.late
+        own.has_grown |= mode.late > _GROWN * own.first_amplitude
         own.dampings = [*own.dampings, mode.damping_ratio][-_DAMPING_FITS:]
         if len(own.dampings) == _DAMPING_FITS:
             ratio = _damping(own.dampings)

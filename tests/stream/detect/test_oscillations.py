@@ -72,6 +72,16 @@ def test_one_that_begins_to_grow_after_a_steady_minute_pages_then():
     assert len(result.events) == 1
 
 
+@pytest.mark.parametrize(("hz", "cycles"), [(0.55, 3), (0.9, 3), (1.1, 2.5)])
+def test_one_that_takes_a_few_cycles_to_build_up_does_not_page(hz, cycles):
+    recording = oscillating(80, hz, 0, 25)
+    built_up = -np.expm1(-np.clip(recording.seconds - 25, 0, None) * hz / cycles)
+    recording.frequency += swing(recording.seconds, hz, 0.012, 25) * built_up
+    result = found(recording)
+    assert result.names == ["oscillation"]
+    assert "critical" not in {finding.event.severity for finding in result.findings}
+
+
 def test_a_large_one_is_found_though_it_was_there_from_the_first_sample():
     assert found(oscillating(40, 1.5, 0.01, 0)).names == ["oscillation"]
 
