@@ -35,8 +35,9 @@ _SELECT = """
 
 
 class EventColumns(NamedTuple):
-    first_ns: np.ndarray  # this and the next four are of the event's incident
+    first_ns: np.ndarray  # this and the next five are of the event's incident
     incident: np.ndarray  # the `seq` of its first event
+    size: np.ndarray  # in events
     area: np.ndarray
     name: np.ndarray
     level: np.ndarray  # its place in LEVELS
@@ -48,12 +49,14 @@ class EventColumns(NamedTuple):
     gradual: np.ndarray  # an under- or overvoltage, and so no sag or swell
 
     def take(self, rows: slice | np.ndarray) -> Self:
+        if isinstance(rows, np.ndarray) and rows.dtype == bool:
+            rows = slice(None) if rows.all() else np.flatnonzero(rows)
         return type(self)(*(column[rows] for column in self))
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
         if not parts:
-            return cls._make(np.empty(0, dtype) for dtype in "qqiibi?qdd?")
+            return cls._make(np.empty(0, dtype) for dtype in "qqiiibi?qdd?")
         return cls._make(np.concatenate(columns) for columns in zip(*parts, strict=True))
 
 
@@ -126,6 +129,7 @@ class IncidentIndex:
         return EventColumns(
             first_ns=np.array(first_ns),
             incident=incident,
+            size=sizes.astype(np.int32).repeat(sizes),
             area=self.areas.numbers(area),
             name=names.repeat(sizes),
             level=levels.clip(0).repeat(sizes),

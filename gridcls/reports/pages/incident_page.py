@@ -5,7 +5,7 @@ from typing import Any
 
 from gridcls.records import Incident
 from gridcls.reports.pages import incident_plots, wording
-from gridcls.store import captures, events, label_summaries
+from gridcls.store import captures, events, page_queries
 from gridcls.store.database import Store
 from gridcls.store.labels import Label
 
@@ -40,7 +40,7 @@ def gather(store: Store, incident: Incident, nearest: Nearest) -> dict[str, Any]
         "sequence": sequence if event_count > len(incident.ranked) else [],
         "event_count": event_count,
         "examples": [_example(store, label) for label in nearest(store, worst.id)],
-        "labels": label_summaries.of_incident(store, incident.id),
+        "labels": page_queries.labels_of_incident(store, incident.id),
     }
 
 

@@ -38,9 +38,7 @@ class Period:
     def __init__(self, index: IncidentIndex, wanted: PeriodFilter) -> None:
         self.classes, self.sources = list(index.classes), list(index.sources)
         events = self.events = _select(index, wanted)
-        heads = np.flatnonzero(np.diff(events.incident, prepend=-1))
-        self.incidents = events.take(heads)  # a row of each
-        self.sizes = np.diff(heads, append=len(events.incident))
+        self.incidents = events.take(np.diff(events.incident, prepend=-1) != 0)  # a row of each
         measured = np.isfinite(events.pu) & np.isfinite(events.duration_s)
         voltage = self.variations = events.take(measured)
         self.regions = power_quality.itic_regions(voltage.pu, voltage.duration_s)

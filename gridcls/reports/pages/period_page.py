@@ -11,7 +11,7 @@ from gridcls.reports import status
 from gridcls.reports.pages import period_plots
 from gridcls.reports.pages.period import Period, PeriodFilter
 from gridcls.reports.power_quality import SARFI_PERCENTS
-from gridcls.store import availability, incidents, label_summaries, review, sources, versions
+from gridcls.store import availability, incidents, page_queries, review, sources, versions
 from gridcls.store.availability import Availability
 from gridcls.store.database import Store
 from gridcls.store.incident_index import incident_ids
@@ -23,7 +23,8 @@ _NAMED, _NAMED_EVENTS = 5, 2000  # critical incidents at the top of the page
 
 def read_incidents(store: Store, period: Period, rows: np.ndarray, most_events: int) -> list[Incident]:
     """Each is read from all its events, so the list ends once they have `most_events` between them."""
-    rows = rows[np.cumsum(period.sizes[rows]) - period.sizes[rows] < most_events]
+    sizes = period.incidents.size[rows]
+    rows = rows[np.cumsum(sizes) - sizes < most_events]
     numbers = period.incidents.incident[rows].tolist()
     ids = incident_ids(store, numbers)
     return [one for number in numbers if number in ids and (one := incidents.get(store, ids[number]))]
@@ -94,7 +95,7 @@ def _learning(store: Store, wanted: PeriodFilter) -> dict[str, Any]:
         "kind": store.kind,
         "active": active,
         "recall": {name: (said.get(name, 0), round(sum(said.values()))) for name, said in confusion.items()},
-        "labels": label_summaries.counts(store, since_at, until_at),
+        "labels": page_queries.label_counts(store, since_at, until_at),
         "trained": trained[-_MOST_VERSIONS:][::-1],
         "prototype_updates": len(made) - len(trained),
         "drift": store.fact("drift"),

@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 
 from gridcls.labeling.review.nearest import nearest_labelled
-from gridcls.reports.pages import files, period_plots, plots, wording
-from gridcls.reports.pages.period import PeriodFilter
+from gridcls.reports.pages import files, period_page, period_plots, plots, wording
+from gridcls.reports.pages.period import Period, PeriodFilter
 from gridcls.store import events, incidents
 from gridcls.store.database import Store
+from gridcls.store.incident_index import IncidentIndex
 from gridcls.stream.replay import replay
 from tests.grids import Recording, with_sag
 from tests.incidents.made import at, dip, open_hub, take
@@ -106,3 +107,11 @@ def test_pages_say_when_there_is_nothing_to_show(tmp_path):
 def test_the_duration_beside_a_depth_is_of_that_dip(tmp_path):
     (incident,) = take(open_hub(tmp_path), dip("elm", 0, 0.4, duration_s=0.1), dip("oak", 0, duration_s=2))
     assert wording.brief(wording.measures_of(incident)) == "0.40 pu, for 100 ms"
+
+
+def test_a_list_ends_by_its_incidents_whole_sizes_even_for_one_source(tmp_path):
+    hub, index = open_hub(tmp_path), IncidentIndex()
+    take(hub, *(dip(f"pmu-{n}", 100 * at) for at in range(5) for n in range(10)))
+    index.refresh(hub.store)
+    period = Period(index, PeriodFilter(source="pmu-3"))
+    assert len(period_page.read_incidents(hub.store, period, period.newest(), 25)) == 3

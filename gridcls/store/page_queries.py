@@ -1,10 +1,10 @@
-"""Labels as the pages show them: by incident, and counted over a period."""
+"""What only the pages ask of the store."""
 
 from gridcls.store.database import Store, from_row
 from gridcls.store.labels import Label
 
 
-def of_incident(store: Store, incident: str) -> list[tuple[Label, int]]:
+def labels_of_incident(store: Store, incident: str) -> list[tuple[Label, int]]:
     """Oldest first. What one person said of several events at one time is given once, with their number."""
     rows = store.rows(
         """SELECT labels.*, min(labels.seq) AS first, count(DISTINCT item) AS events
@@ -15,7 +15,7 @@ def of_incident(store: Store, incident: str) -> list[tuple[Label, int]]:
     return [(from_row(Label, row), row["events"]) for row in rows]
 
 
-def counts(store: Store, since_at: int, until_at: int) -> dict[str, int]:
+def label_counts(store: Store, since_at: int, until_at: int) -> dict[str, int]:
     """By class, of the labels of the store's kind that were given in that time and still hold."""
     sql = """SELECT class, count(*) FROM current_labels
              WHERE signal_kind = ? AND verdict = 'class' AND given_at BETWEEN ? AND ?
