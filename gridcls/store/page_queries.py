@@ -2,6 +2,7 @@
 
 from gridcls.store.database import Store, from_row
 from gridcls.store.labels import Label
+from gridcls.store.mutes import Mute
 
 
 def labels_of_incident(store: Store, incident: str) -> list[tuple[Label, int]]:
@@ -21,3 +22,17 @@ def label_counts(store: Store, since_at: int, until_at: int) -> dict[str, int]:
              WHERE signal_kind = ? AND verdict = 'class' AND given_at BETWEEN ? AND ?
              GROUP BY class ORDER BY 2 DESC, 1"""
     return dict(map(tuple, store.rows(sql, [store.kind_key, since_at, until_at])))
+
+
+def mutes_during(store: Store, since_at: int, until_at: int) -> list[Mute]:
+    """Those that have ended too. The last to end come first."""
+    sql = "SELECT * FROM mutes WHERE until_at >= ? AND from_at <= ? ORDER BY until_at DESC, source"
+    return [from_row(Mute, row) for row in store.rows(sql, [since_at, until_at])]
+
+
+def lately_active(store: Store, started_before_ns: int, active_since_at: int, most: int) -> list[str]:
+    """The ids of incidents with an event that has not closed, and of which the daemon has lately heard."""
+    sql = """SELECT DISTINCT incident FROM events INDEXED BY events_by_activity
+             CROSS JOIN incidents ON incidents.id = incident
+             WHERE active_at > 0 AND active_at > ? AND state IN ('open', 'capped') AND first_ns < ? LIMIT ?"""
+    return [row[0] for row in store.rows(sql, [active_since_at, started_before_ns, most])]

@@ -46,8 +46,8 @@ def period_file(store: Store, wanted: PeriodFilter, nearest: Nearest) -> str:
     def address(incident_id: str) -> str | None:
         return f"#{incident_id}" if incident_id in enclosed else settings.web.incident_url(incident_id)
 
-    page = period_page.gather(store, period, wanted, address)
-    return _file("period.html", store, address, page | {"listed": listed, "bodies": enclosed, "form": None})
+    page = period_page.gather(store, period, wanted, listed, address)
+    return _file("period.html", store, address, page | {"bodies": enclosed, "form": None})
 
 
 def _file(template: str, store: Store, address: Address, page: dict[str, Any]) -> str:

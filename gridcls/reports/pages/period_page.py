@@ -11,10 +11,11 @@ from gridcls.reports import status
 from gridcls.reports.pages import period_plots
 from gridcls.reports.pages.period import Period, PeriodFilter
 from gridcls.reports.power_quality import SARFI_PERCENTS
-from gridcls.store import availability, incidents, page_queries, review, sources, versions
+from gridcls.store import availability, incidents, mutes, page_queries, review, sources, versions
 from gridcls.store.availability import Availability
 from gridcls.store.database import Store
 from gridcls.store.incident_index import incident_ids
+from gridcls.store.paging import ACTIVE_NS
 
 MOST_ROWS = 1000
 _MOST_VERSIONS = 10
@@ -31,7 +32,11 @@ def read_incidents(store: Store, period: Period, rows: np.ndarray, most_events: 
 
 
 def gather(
-    store: Store, period: Period, wanted: PeriodFilter, address: Callable[[str], str | None]
+    store: Store,
+    period: Period,
+    wanted: PeriodFilter,
+    listed: list[Incident],
+    address: Callable[[str], str | None],
 ) -> dict[str, Any]:
     def addresses(numbers: np.ndarray) -> list[str | None]:
         ids = incident_ids(store, numbers.tolist())
@@ -44,6 +49,10 @@ def gather(
     monitored |= {one.source for one in by_source if any(one.sarfi)}
     page = {
         "wanted": wanted,
+        "listed": listed,
+        "silenced": {one.id for one in listed if mutes.silences(store, one.id)},
+        "mutes": page_queries.mutes_during(store, *wanted.span),
+        "going_on": _going_on(store, wanted),
         "count": len(starts),
         "event_count": len(period.events.source),
         "first_ns": wanted.since_ns or (int(starts[0]) if len(starts) else None),
@@ -66,6 +75,14 @@ def gather(
     if len(period.regions):
         page["itic"] = period_plots.itic(period.variations, period.regions, period.sources, addresses)
     return page
+
+
+def _going_on(store: Store, wanted: PeriodFilter) -> list[Incident]:
+    """A blackout that began before the night must not leave the night's page looking calm."""
+    if wanted.since_ns is None or wanted.until_ns is not None:
+        return []
+    ids = page_queries.lately_active(store, wanted.since_ns, time.time_ns() - ACTIVE_NS, _NAMED)
+    return [incident for one in ids if (incident := incidents.get(store, one)) and incident.state == "open"]
 
 
 def _availability(store: Store, wanted: PeriodFilter) -> list[Availability]:

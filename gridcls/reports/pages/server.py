@@ -88,8 +88,8 @@ class Pages:
             listed = period_page.read_incidents(
                 store, period, period.newest()[int(skip) :][:LISTED], LISTED_EVENTS
             )
-            page = period_page.gather(store, period, wanted, address)
-            return page | {"listed": listed, "bodies": {}, "form": form}
+            page = period_page.gather(store, period, wanted, listed, address)
+            return page | {"bodies": {}, "form": form}
 
         return self._page("period.html", "./", fill, 400)
 

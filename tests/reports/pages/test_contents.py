@@ -3,18 +3,21 @@
 import base64
 import json
 import re
+import time
 
 import numpy as np
 import pytest
 
+from gridcls.labeling import labels
 from gridcls.labeling.review.nearest import nearest_labelled
 from gridcls.reports.pages import files, period_page, period_plots, plots, wording
 from gridcls.reports.pages.period import Period, PeriodFilter
-from gridcls.store import events, incidents
+from gridcls.signals.samples import SECOND
+from gridcls.store import activations, events, incident_updates, incidents, mutes, versions
 from gridcls.store.database import Store
 from gridcls.store.incident_index import IncidentIndex
 from gridcls.stream.replay import replay
-from tests.grids import Recording, with_sag
+from tests.grids import EPOCH_NS, Recording, with_sag
 from tests.incidents.made import at, dip, open_hub, take
 
 
@@ -115,3 +118,45 @@ def test_a_list_ends_by_its_incidents_whole_sizes_even_for_one_source(tmp_path):
     index.refresh(hub.store)
     period = Period(index, PeriodFilter(source="pmu-3"))
     assert len(period_page.read_incidents(hub.store, period, period.newest(), 25)) == 3
+
+
+def test_mutes_and_acknowledgements_are_shown_as_text(tmp_path):
+    hub, now_ns = open_hub(tmp_path), time.time_ns()
+    now_s = (now_ns - EPOCH_NS) / SECOND
+    mutes.add(
+        hub.store, [mutes.Mute("elm", True, now_ns, now_ns + 3600 * SECOND, "<u>work", "<u>ann")], now_ns
+    )
+    muted, other = take(hub, dip("elm/2", now_s + 1), dip("oak", now_s + 100))
+    incident_updates.acknowledge(hub.store, other.id, "<u>bob")
+    page = files.period_file(hub.store, PeriodFilter(), nearest_labelled)
+    period, *enclosed = page[page.index("<main>") : page.index("</main>")].split('class="enclosed" id="')
+    enclosed = {body[: len(muted.id)]: body for body in enclosed}
+    assert "<u>" not in period + "".join(enclosed.values())
+    assert period.count("<small>muted") == period.count("acknowledged by &lt;u&gt;bob") == 1
+    assert "1 mute</a> in force" in period and "&lt;u&gt;work" in period
+    assert "does not alert" in enclosed[muted.id] and "&lt;u&gt;ann muted elm until" in enclosed[muted.id]
+    assert "muted" not in enclosed[other.id] and "Acknowledged by <b>&lt;u&gt;bob" in enclosed[other.id]
+
+
+def test_a_period_names_what_began_before_it_and_goes_on(tmp_path):
+    hub = open_hub(tmp_path)
+    take(hub, dip("oak", 0), dip("elm", 500, 0.0, 10, state="open"))
+    page = files.period_file(hub.store, PeriodFilter(at(1000)), nearest_labelled)
+    assert re.findall("Still under way from before: <b>(.*?)</b>", page) == ["Interruption at elm"]
+
+
+def test_a_period_says_what_the_model_learned_in_it(tmp_path):
+    hub = open_hub(tmp_path)
+    (incident,) = take(hub, dip("elm", 0))
+    labels.give(hub.store, incident.ranked[0], "tree", "set")
+    report = {"confusion": {"tree": {"tree": 4.0, "bird": 1.0}, "bird": {}}}
+    draft = versions.Draft(b"weights", ["tree", "bird"], "first", reason="It beat chance.", report=report)
+    activations.promote(hub.store, versions.add(hub.store, draft))
+    now, earlier = (
+        files.period_file(hub.store, PeriodFilter(until_ns=until_ns), nearest_labelled)
+        for until_ns in (None, at(100))
+    )
+    for words in ("<b>v1</b>, which knows tree, bird", "tree 4 of 5; bird not measured"):
+        assert words in now and words in earlier
+    for words in ("<dd>1 tree</dd>", "promoted. It beat chance."):
+        assert words in now and words not in earlier
