@@ -5,7 +5,7 @@ The daemon comes back from an outage `PAST_S` into the recordings. Each case has
 
 import threading
 import time
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from types import SimpleNamespace
 
 import numpy as np
@@ -140,20 +140,26 @@ def play(broker, program, folder, real_time):
         server = launch(["web"], folder, {}, folder / "web.log", folder / "web.log")
         running.callback(server.join)
         running.callback(server.kill)
+        began_s = time.time()
         daemon = start()
-        start_s = int(time.time()) - (0 if real_time else PAST_S - 10)
+        # A machine on which that took long needs as long again to be back before the emergencies.
+        back_s = PAST_S - 10 - min(40, round(3 * (time.time() - began_s)))
+        start_s = int(time.time()) - (0 if real_time else back_s)
         muted_until_s = start_s + PAST_S + settle_s - 5
         with Store(site.settings) as store:
             mutes.add(store, [mutes.Mute("overrun", True, 0, muted_until_s * SECOND, "", "")], 0)
         send(range(DOWN_FROM_S))
         site.wait_for(lambda: daemon.metric("gridcls_worker_sources") == len(blocks) - 1, "the sources")
         daemon.stop()
-        send(range(DOWN_FROM_S, PAST_S - 10))
-        sender = threading.Thread(target=send, args=[range(PAST_S - 10, length_s)])
+        send(range(DOWN_FROM_S, back_s))
+        sender = threading.Thread(target=send, args=[range(back_s, length_s)])
         sender.start()
         running.callback(sender.join)
         start()
         sender.join()
+        # It is the last to come, and a slow machine may need a little longer than the recordings last.
+        with suppress(TimeoutError):
+            site.wait_for(lambda: any(path == "/tickets" for path, _ in received), "the ticket", 40)
         alerts = [
             alert | {"path": path}
             for path, notification in received
