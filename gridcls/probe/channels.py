@@ -14,6 +14,7 @@ from gridcls.errors import UserError
 from gridcls.probe import phase_angles
 from gridcls.probe.findings import SENTINELS, Findings, Found, Names, Options
 from gridcls.probe.survey import Survey
+from gridcls.readers.channel_names import meanings
 from gridcls.readers.channel_roles import Channel, guess_circuits
 from gridcls.readers.files.table_columns import listed
 from gridcls.readers.names import fold, split_unit
@@ -117,10 +118,11 @@ def _devices(names: Names, at: int, findings: Findings, options: Options, read: 
         own = [one for one in names.channels if one.name in shape or one.name not in seen]
         device = replace(names, channels=own, numeric=[one.name for one in own if one.name in names.numeric])
         if (kind := _kind(device)) == "waveform" and not options.kind:
-            waves = set(guess_circuits(own, kind).roles.values())
-            if not _alternates(
-                survey.only(keys, [column for column, name in columns.items() if name in waves])
-            ):
+            roles = guess_circuits(own, kind).roles
+            named = {name: column for column, name in columns.items()}
+            waves = {role: named[name] for role, name in roles.items() if name in named}
+            if not _alternates(survey.only(keys, list(waves.values()))):
+                _refuse_slow_waves(survey.only(keys, [waves[role] for role in waves if role[0] == "v"]))
                 kind = "phasor"
                 note = "The voltages and currents do not alternate, so they are taken as magnitudes (--kind)."
                 findings.guessed += [note] * (note not in findings.guessed)
@@ -148,6 +150,15 @@ def _alternates(survey: Survey) -> bool:
     return swings or bool(survey.strongest_hz(SENTINELS))
 
 
+def _refuse_slow_waves(voltages: Survey) -> None:
+    good = (voltages.good(column, SENTINELS) for column in range(len(voltages.channels)))
+    if any(len(own) and own.mean() < 0.2 * own.std() and 0.3 < np.mean(own < 0) < 0.7 for own in good):
+        raise UserError(
+            f"The voltages swing about zero as waveforms do, but the times give only {max(voltages.rates):g} "
+            "samples a second. Give the times' unit with --time-unit, or the kind of signal with --kind."
+        )
+
+
 def _map(findings: Findings, devices: Sequence[Names], bay: str | None) -> dict[Kind, list[str]]:
     """Sets the mapping, and returns the roles that it has for each kind, the commonest kind first."""
     mapped: Mapped = {"": {}}
@@ -155,6 +166,8 @@ def _map(findings: Findings, devices: Sequence[Names], bay: str | None) -> dict[
     channels: dict[Kind, dict[str, None]] = {kind: {} for kind, _ in kinds.most_common()}
     unused: dict[str, None] = {}
     left_out: dict[str, None] = {}
+    kinds_of: dict[str, set[str]] = {}
+    unknown: dict[str, None] = {}  # beside no voltage
     for device in devices:
         if (kind := device.kind or "generic") == "generic":
             circuits = {"": {split_unit(name)[0]: name for name in device.numeric if name}}
@@ -172,6 +185,10 @@ def _map(findings: Findings, devices: Sequence[Names], bay: str | None) -> dict[
                         (device.paths or {}).get(name, name)
                     ] = None
         used = {name for roles in circuits.values() for name in roles.values()}
+        if kind != "generic" and not device.record and all(role[0] != "v" for role in circuits.get("", ())):
+            unknown |= dict.fromkeys(name for name in device.numeric if name not in used)
+        for name in () if device.record else used:
+            kinds_of.setdefault(name, set()).add(kind)
         unused |= dict.fromkeys(
             one.name for one in device.channels if one.name not in used and not device.record
         )
@@ -180,6 +197,12 @@ def _map(findings: Findings, devices: Sequence[Names], bay: str | None) -> dict[
     further = {name for circuit, own in mapped.items() for role in own for name in own[role] if circuit}
     for role in [role for role in mapped[""] if role[0] == "i"]:
         mapped[""][role] = {name: None for name in mapped[""][role] if name not in further} or {role: None}
+    _keep_one_frequency_unit(mapped, findings)
+    if twice := [name for name, own in kinds_of.items() if len(own - {"generic"}) > 1]:
+        findings.warnings.append(
+            f"Some devices send phasors and others waveforms under the same names: {listed(twice)}. A name "
+            "has one role, so one kind is misread. Rename them at the producer."
+        )
     exact = any(device.paths for device in devices)
     for circuit, own in mapped.items():
         table = {
@@ -202,10 +225,26 @@ def _map(findings: Findings, devices: Sequence[Names], bay: str | None) -> dict[
             f"These voltages and currents are not read: {listed(list(left_out))}. To read them, give them "
             "roles in [input.channels] or [input.circuits.NAME]."
         )
+    if doubtful := [name for name in unknown if name not in left_out]:
+        findings.warnings.append(
+            f"A device has no name that is known as a voltage, so it will show no sag. If its voltages are "
+            f"among {listed(doubtful)}, give them roles in [input.channels]."
+        )
     if rest := [name for name in unused if name not in left_out]:
         findings.found.append(f"Not used: {listed(rest)}")
     described = {one.kind for one in devices if one.record} - {"generic"}
     return {kind: list(roles) for kind, roles in channels.items() if roles or kind in described}
+
+
+def _keep_one_frequency_unit(mapped: Mapped, findings: Findings) -> None:
+    """All the names of a role share one scale, and a deviation of 45 mHz must not pass for 45 Hz."""
+    names = mapped[""].get("freq", {})
+    deviations = [one.channel.name for one in meanings([Channel(name) for name in names]) if one.loose]
+    if 0 < len(deviations) < len(names):
+        mapped[""]["freq"] = {name: None for name in names if name not in deviations}
+        findings.warnings.append(
+            f"Beside other devices' whole frequency, these deviations are not read: {listed(deviations)}."
+        )
 
 
 def _mentions(channels: Sequence[Channel], bay: str) -> bool:

@@ -5,6 +5,7 @@ from collections import Counter
 import numpy as np
 
 from gridcls.probe.findings import SENTINELS, Findings, Found, Options
+from gridcls.readers.files.table_columns import listed
 from gridcls.signals import nominal_frequency
 from gridcls.signals.quality import is_sentinel
 from gridcls.signals.samples import Block, Floats
@@ -19,8 +20,13 @@ def nominal_hz(findings: Findings, found: Found, options: Options, rate_hz: floa
     reports = {block.source: _reports(block, found) for block in found.survey.series}
     units = Counter(_unit(own) for own in reports.values() if own.any())
     unit = units.most_common(1)[0][0] if units else "hertz"
-    if unit != "hertz" and units["hertz"]:
-        findings.warnings.append(f"Some frequencies are in hertz, and most in {unit or 'no known unit'}.")
+    if units["hertz"] and (
+        odd := [name for name, own in reports.items() if own.any() and _unit(own) != "hertz"]
+    ):
+        findings.warnings.append(
+            f"Some frequencies are in hertz, but not those of {listed(odd)}, which will be misread. "
+            'Leave freq out of their channels under [sources."NAME"].'
+        )
         unit = "hertz"
     shown: Counter[float] = Counter()
     for block in found.survey.series:

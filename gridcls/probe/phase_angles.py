@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from gridcls.probe.findings import Found
+from gridcls.probe.findings import SENTINELS, Found
 from gridcls.readers import phase_check
 from gridcls.readers.files.table_columns import listed
+from gridcls.signals.quality import is_sentinel
 from gridcls.signals.sample_rates import measure
 from gridcls.signals.samples import SECOND, Block
 
@@ -34,7 +35,7 @@ def _apart(block: Block, found: Found, phases: list[str]) -> bool | None:
     if not set(roles) <= set(found.channels) or not (rate := measure(block.time_ns)):
         return None
     values = block.values[:, [found.channels.index(role) for role in roles]].astype(np.float64)
-    values[~(np.abs(values) < 1e12)] = 0
+    values[~(np.abs(values) < 1e12) | is_sentinel(values, SENTINELS)] = 0
     if found.kind == "waveform":
         places = phase_check.places(slice(0, len(values)), rate.hz)
         stretches = [((block.time_ns[at] - block.time_ns[at.start]) / SECOND, values[at]) for at in places]

@@ -53,10 +53,12 @@ def tag_pattern(headings: Sequence[str], dotted: bool = False) -> str | None:
     if dotted and all("." in heading for heading in headings):
         return _cut_after(1, ".")
     # Other marks also occur within a channel's name. But only a device has a frequency of its own.
-    for pattern in (_cut_after(parts, marks) for marks in (".", "_", " ", "-") for parts in (1, 2, 3)):
+    for pattern in (
+        _cut_after(parts, marks) for marks in (".", "|", r"\\", "_", " ", "-") for parts in (1, 2, 3)
+    ):
         found = _quantities(headings, pattern)
         devices = [own for own in found.values() if "freq" in own]
-        whole = sum(map(len, devices)) == sum(bool(_quantity(heading)) for heading in headings)
+        whole = sum(map(len, devices)) >= sum(bool(_quantity(heading)) for heading in headings)
         if len(devices) > 1 and whole and all(own.count("freq") == 1 for own in devices):
             return pattern
     return None
@@ -70,7 +72,8 @@ def _cut_after(parts: int, marks: str) -> str:
 def _merit(headings: list[str], pattern: str) -> tuple[int, int]:
     """The channels that it recognises, and then the fewest sources that have currents without voltages."""
     found = _quantities(headings, pattern).values()
-    return sum(map(len, found)), -sum("i" in own and "v" not in own for own in found)
+    angles = sum(own.count("ang") for own in found)  # which the wrong cut leaves looking like magnitudes
+    return sum(map(len, found)) + angles, -sum("i" in own and "v" not in own for own in found)
 
 
 def _quantities(headings: list[str], pattern: str) -> dict[str, list[str]]:
@@ -85,5 +88,5 @@ def _quantities(headings: list[str], pattern: str) -> dict[str, list[str]]:
 @lru_cache(maxsize=4096)
 def _quantity(name: str) -> str:
     """A unit alone does not count, since `Magnitude [kV]` has lost its phase."""
-    found = [one.quantity for one in meanings([Channel(name)]) if one.letter is not None]
-    return found[0] if found else ""
+    found = [one for one in meanings([Channel(name)]) if one.letter is not None]
+    return "" if not found else "ang" if found[0].part == "ang" else found[0].quantity

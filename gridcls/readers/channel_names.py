@@ -2,21 +2,28 @@
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from gridcls.readers.names import fold, read_unit, split_unit
+from gridcls.readers.phasor_parts import paired_part
 
 _PLAIN = {
-    "freq": r"freq(uency)?( ?hz)?|^f( hz)?|fq|frq",
+    "freq": r"freq(uency)?( ?m? ?hz)?|^f( m? ?hz)?|fq|frq",
     "rocof": r"rocof|d ?f ?d ?t|dfreq|^df",
     "stat": r"stat|^status( ?(flags?|word))?|^flags?",
     "trip": r"trip",
     "breaker": r"52 a|(cb|breaker|bkr) closed|^breaker",
 }
+_DEVIATION = re.compile(
+    r"(?:^| )((freq(uency)?|frq|f) ?(dev(iation)?|offset|delta)|(delta|δ) ?f(req(uency)?)?|^df(?= m ?hz))"
+    r"( m? ?hz)?$"
+)
 _PARTS = {"mag": r"(magnitude|mag|phm|rms)(?=\s|$|[abc]$)| m$", "ang": r"(angle|ang|pha)(?=\s|$|[abc]$)"}
 _WORDS = {
     r"volt(age|s)?": "v",
     r"current|amp(ere)?s?": "i",
+    r"([vui])(pos|neg|zero)": r"\2 \3",
     r"pos(itive)?( ?seq(uence)?)?": "p",
     r"(neg(ative)?|zero)( ?seq(uence)?)?": "0",
     r"ph(ase|asor)?": "",
@@ -41,11 +48,19 @@ _ANYWHERE = [
     re.compile(r"(?:^| )(?:3 (?=[vui] 0))?(?P<quantity>[vui]) (?P<phase>\d+)(?= |$)"),
 ]
 _JOINED = re.compile(r"(?:^| )(?P<quantity>[vui])(?P<phase>[abc])(?P<rest>[a-z]+)(?= |$)")  # IAW, Vabus
+_PLACED = re.compile(  # Vs_a, Igrid_b
+    r"(?:^| )(?P<quantity>[vui])(?P<rest>[srg]|src|pcc|grid|load|bus|line|inv|gen) ?(?P<phase>[abc])$"
+)
+_SAYS_PHASE = re.compile(r"\b([abc]) (?:ph\b|phase\b|相)|\b(?:ph|phase|fase) ([abc])\b")
 _NO_PHASE = re.compile(r"(?:^| )(?P<quantity>[vui])(?P<phase>)(?= |$)")
 _ONLY_PHASE = re.compile(
     r"(?:^| )(?P<quantity>)(?P<phase>l [123](?: [nge])?|l (?:12|23|31)|[abc] ?n|[abcrstyn])$"
 )
 _RELAY_PHASOR = re.compile(r"(?<![A-Za-z])([VI][ABC1])([A-Z]?)PM(?![a-z])")  # V1LPM, IAWPM
+_SEQUENCE_SIGN = re.compile(r"(?<![A-Za-z])([VUI])(?:(\+)|-(?=[ _]))")
+_WORD_BREAK = re.compile(
+    r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})|(?<=[一-鿿])(?=[A-Za-z])|(?<=[A-Za-z])(?=[一-鿿])"
+)
 _PLACES = "bus|feeder|bay|circuit|ckt|unit|gen|pmu"
 _FIELD = re.compile(r"(?:ph(?:ase)?|[vui](?=.))?" + _PHASE)
 
@@ -61,7 +76,7 @@ class Meaning(NamedTuple):
     channel: Channel
     quantity: str  # v, i, or the role itself
     letter: str | None = ""  # its phase as written; None where it cannot be placed
-    part: str = ""  # mag or ang
+    part: str = ""  # mag, ang or rectangular
     label: tuple[str, ...] = ()  # the other words of its name
     stated: bool = False  # whether the phase is from the header's field
     loose: bool = False  # whether the name could say this by chance
@@ -98,6 +113,16 @@ def meanings(channels: Sequence[Channel]) -> list[Meaning]:
             meaning = meaning._replace(letter=None)
         if meaning:
             found.append(meaning)
+    return _angles_with_magnitudes(found)
+
+
+def _angles_with_magnitudes(found: list[Meaning]) -> list[Meaning]:
+    """An angle that no magnitude is named like belongs to the one before it."""
+    magnitudes = {(one.quantity, one.letter, one.label) for one in found if one.part != "ang"}
+    for at, (before, one) in enumerate(pairwise(found), 1):
+        follows = (before.quantity, before.letter, before.part, one.part) == (*one[1:3], "mag", "ang")
+        if follows and (one.quantity, one.letter, one.label) not in magnitudes:
+            found[at] = one._replace(label=before.label)
     return found
 
 
@@ -112,12 +137,16 @@ def words(name: str) -> list[str]:
     (['Phase', 'A', 'L', '1', 'MAG'], ['IA', 'W'])
     """
     name = _RELAY_PHASOR.sub(r"\1 \2 ", name[:200])
-    return re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", name))
+    name = _SEQUENCE_SIGN.sub(lambda sign: f"{sign[1]} {'pos' if sign[2] else 'neg'} ", name)
+    return re.findall(r"[^\W\d_]+|\d+", _WORD_BREAK.sub(" ", name))
 
 
 def _plain(channel: Channel, text: str) -> Meaning | None:
     if measured(channel) in ("v", "i"):
         return None
+    in_millihertz = (channel.unit or split_unit(channel.name)[1]) == "mHz"
+    if found := _DEVIATION.search(text + " mhz" * in_millihertz):
+        return Meaning(channel, "freq", label=tuple(text[: found.start()].split()), loose=True)
     for role, pattern in _PLAIN.items():
         if found := re.search(rf"(?:^| )(?:{pattern})$", text):
             return Meaning(channel, role, label=tuple(text[: found.start()].split()))
@@ -127,12 +156,12 @@ def _plain(channel: Channel, text: str) -> Meaning | None:
 
 def _electric(channel: Channel, text: str, known: set[str]) -> Meaning | None:
     unit, (stated, part), spelt = measured(channel), _stated(channel), text
-    if text.endswith(" a") and f"{text[:-2]} m" in known:
-        text, part = text[:-2], "ang"
-    for name, pattern in _PARTS.items():
-        if re.search(pattern, text):
-            text, part = re.sub(pattern, " ", text), part or name
-            break
+    stem, paired = paired_part(text, known)
+    said = next((name for name, pattern in _PARTS.items() if re.search(pattern, text)), "")
+    if said and paired != "rectangular":
+        text, part = re.sub(_PARTS[said], " ", text), part or said
+    elif paired:
+        text, part = stem, part or paired
     part = "ang" if unit == "ang" else part
     text = re.sub(r" (kv|pu|deg|rad)\s*$", "", text)
     for word, short in _WORDS.items():
@@ -141,7 +170,9 @@ def _electric(channel: Channel, text: str, known: set[str]) -> Meaning | None:
     places = _PLACES + "|line" * (re.sub(r"\bline \d+", "line 3", spelt) not in known)
     text = re.sub(rf"\b({places}) (\d+)\b", r"\1#\2", " ".join(text.split()))
     electric = unit if unit in ("v", "i") else ""
-    for form in (*_ENDINGS, *_ANYWHERE, _JOINED, *[_ONLY_PHASE] * bool(electric), _NO_PHASE):
+    says_phase = _SAYS_PHASE.search(spelt) if electric and not stated else None
+    forms = *_ENDINGS, _PLACED, *_ANYWHERE, _JOINED, *[_ONLY_PHASE] * bool(electric)
+    for form in (*forms, *[_NO_PHASE] * (not says_phase)):
         if not (found := form.search(text)):
             continue
         quantity = {"": electric, "i": "i", "c": "i"}.get(found["quantity"], "v")
@@ -149,6 +180,10 @@ def _electric(channel: Channel, text: str, known: set[str]) -> Meaning | None:
             continue
         # IBW stands beside IAW and ICW. IBIAS has no such company.
         if form is _JOINED and sum(f"{found['quantity']}{one}{found['rest']}" in known for one in "abc") < 2:
+            continue
+        if form is _PLACED and not all(
+            spelt.replace(found[0], found[0][:-1] + one) in known for one in "abc"
+        ):
             continue
         letter = _to_earth(found["phase"].replace(" ", ""))
         letter = f"l{letter}" if form is _ENDINGS[0] else letter
@@ -160,6 +195,9 @@ def _electric(channel: Channel, text: str, known: set[str]) -> Meaning | None:
         return Meaning(channel, quantity, letter, part, label, loose=loose)
     if not electric:
         return None
+    if says_phase:
+        label = tuple(_SAYS_PHASE.sub(" ", spelt).split())
+        return Meaning(channel, electric, says_phase[1] or says_phase[2], part, label)
     label = tuple(re.sub(rf"[vui]? ?{stated}$" if stated else "$", "", text).replace("#", " ").split())
     return Meaning(channel, electric, stated or None, part, label, stated=bool(stated))
 

@@ -116,7 +116,8 @@ def _shared(plain: list[Meaning], pair: list[PhaseSet], first: bool) -> dict[str
     """The frequency, status and contacts whose names are most like the circuit's."""
     labels = [set(one.first.label) for one in pair]
     roles: dict[str, str] = {}
-    for one in sorted(plain, key=lambda one: -max((len(own & set(one.label)) for own in labels), default=0)):
+    alike = sorted(plain, key=lambda one: -max((len(own & set(one.label)) for own in labels), default=0))
+    for one in sorted(alike, key=lambda one: one.loose):  # the frequency before its deviation
         # Another line's breaker says nothing of this one.
         if first or one.quantity not in CONTACTS or set(one.label) == labels[0]:
             roles.setdefault(one.quantity, one.channel.name)
@@ -131,5 +132,7 @@ def _label(pair: list[PhaseSet], pairs: list[list[PhaseSet]]) -> str:
     label = first.channel.circuit
     if not label or sum(other[0].first.channel.circuit == label for other in pairs) > 1:
         spelt = {end.lower(): end for word in words(first.channel.name) for end in (word[2:], word)}
-        label = re.sub(r"(?<=\D) (?=\d)", "", " ".join(spelt.get(word, word) for word in first.label))
+        label = re.sub(
+            r"(?<=\D) (?=\d)|(?<=\bk) (?=V)", "", " ".join(spelt.get(word, word) for word in first.label)
+        )
     return label.replace("/", " ")[:_MAX_NAME].strip()

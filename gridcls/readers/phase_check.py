@@ -1,5 +1,6 @@
 """Checks what names suggest against the waveforms: which alternate, and which three lie 120 degrees apart."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -7,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridcls.readers.channel_names import Channel, meanings
+from gridcls.readers.names import fold
 from gridcls.readers.phase_sets import is_derived
 
 Doubles = NDArray[np.float64]
@@ -60,6 +62,19 @@ class Tones:
             return None
         angles = np.abs(np.angle(alike / np.roll(alike, 1, axis=1), deg=True))
         return bool((np.abs(angles - 120) < 25).all(1).any())
+
+
+def with_units(channels: Sequence[Channel], tones: Tones) -> list[Channel]:
+    """Simulators leave out units. Three in a row that lie 120 degrees apart are voltages or currents."""
+    found, at = list(channels), 0
+    while at + 3 <= len(found):
+        three = range(at, at + 3)
+        bare = all(fold(found[one].unit) in ("", "pu", "none") for one in three) and tones.apart(three)
+        unit = "A" if re.search(r"(?i)(^|[\W_])(i|cur)", found[at].name) else "V"
+        for one in three if bare else ():
+            found[one] = found[one]._replace(unit=unit)
+        at += 3 if bare else 1
+    return found
 
 
 def with_phases(

@@ -54,6 +54,7 @@ def is_derived(one: Meaning) -> bool:
 
 
 def _by_label(own: list[Meaning], kind: str) -> list[PhaseSet]:
+    own = [one for one in own if one.part != "rectangular"]
     if kind == "waveform":
         own = [one for one in own if not one.part]
     elif any(one.part == "mag" for one in own):

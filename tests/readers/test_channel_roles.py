@@ -50,6 +50,19 @@ FAMILIES = [
     ("phasor", {"VA P": "va_mag", "VB P": "vb_mag", "VC P": "vc_mag", "VN P": None, "VP P": "v1_mag"}),
     ("phasor", {"V1LPM": "v1_mag", "VALPM": "va_mag", "VBLPM": "vb_mag", "I1WPM Angle": "i1_ang"}),
     ("waveform", {"Voltage": "va", "Current": "ia", "temperature": None}),
+    ("phasor", {"VAM": "va_mag", "VAA": "va_ang", "VCM": "vc_mag", "VCA": "vc_ang"}),
+    ("phasor", {"VM": "v1_mag", "VA": "v1_ang", "IM": "i1_mag", "IA": "i1_ang"}),
+    ("waveform", {"IA": "ia", "IB": "ib", "IC": "ic", "IM": None}),
+    ("phasor", {"VA_abs": "va_mag", "VA_phi": "va_ang", "IA Amplitude": "ia_mag", "IA Phase": "ia_ang"}),
+    ("phasor", {"vpos_mag": "v1_mag", "vneg_mag": None, "I- Mag": None, "I+ Mag": "i1_mag"}),
+    ("phasor", {"VA_real": None, "VA_imag": None, "Frequency deviation [mHz]": "freq"}),
+    ("phasor", {"delta_f": None, "freq": "freq", "df": "rocof"}),
+    ("phasor", {"df (mHz)": "freq"}),
+    ("waveform", {"Vs_a": "va", "Vs_b": "vb", "Vs_c": "vc", "Isc": None}),
+    (
+        "waveform",
+        {"A PH LINE 12 [A]": "ia", "B PH LINE 12 [A]": "ib", "母线Ua": "va", "220kV母线B相 [kV]": "vb"},
+    ),
 ]
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import numpy as np
 
@@ -26,10 +27,21 @@ class Survey:
     doubts: list[str] = field(default_factory=list)
 
 
+def rectangular(channels: Sequence[Channel]) -> list[int]:
+    """The real parts that their imaginary parts follow. Each pair is read as a magnitude and an angle."""
+    fields = pairwise(channel.phase.lower() for channel in channels)
+    return [at for at, (one, next_) in enumerate(fields) if one[1:] == "r" and next_ == f"{one[0]}i"]
+
+
 def described(channels: list[Channel]) -> list[Channel]:
     """Each with a name of its own. A phase field that only repeats itself, or counts channels, is dropped."""
     names, phases = [channel.name for channel in channels], {channel.phase for channel in channels}
     idle = (len(channels) > 2 and len(phases) == 1 and len(min(phases)) == 1) or phases >= set("12345")
+    channels = list(channels)
+    for at in rectangular(channels):
+        real, imaginary = channels[at : at + 2]
+        channels[at] = real._replace(phase=f"{real.phase[0]}m")
+        channels[at + 1] = imaginary._replace(phase=f"{real.phase[0]}a", unit="deg")
     return [
         one._replace(
             name=f"{one.name} #{at + 1}" if one.name in names[:at] else one.name,
@@ -52,7 +64,9 @@ def survey(channels: list[Channel], rows: Rows, seconds: Doubles, sections: list
     times = np.nan_to_num(seconds[np.array(picked)])
     tones = phase_check.Tones.of(list(zip(times, stretches, strict=True)), header.nominal_hz)
     read = {role[0] for roles in waves.circuits.values() for role in roles}
-    found = Survey("waveform", phase_check.with_phases(channels, waves.left_out, read, tones), tones)
+    with_units = channels if "v" in read else phase_check.with_units(channels, tones)
+    left_out = (waves if with_units == channels else guess_circuits(with_units, "waveform")).left_out
+    found = Survey("waveform", phase_check.with_phases(with_units, left_out, read, tones), tones)
     if not (circuits := guess_circuits(found.channels, "waveform").circuits):
         return otherwise
     names = [channel.name for channel in channels]

@@ -39,7 +39,9 @@ class ComtradeRecord:
         encoding = "utf-8" if self.native else encoding
         # Recorders write names in any code page. A byte that does not decode shows as \xe7.
         self.header = read_header(path, content.decode(encoding, "backslashreplace"), lines_before)
-        self.channels = comtrade_circuits.described([one.channel for one in self.header.analog])
+        stated = [one.channel for one in self.header.analog]
+        self.channels = comtrade_circuits.described(stated)
+        self._real_part = {at + part: at for at in comtrade_circuits.rectangular(stated) for part in (0, 1)}
 
     @cached_property
     def survey(self) -> comtrade_circuits.Survey:
@@ -140,6 +142,9 @@ class ComtradeRecord:
             factor *= described.to_primary
         with np.errstate(over="ignore", invalid="ignore"):
             values = rows.values(at) * factor
+            if (real := self._real_part.get(at)) is not None:
+                phasors = rows.values(real) + 1j * rows.values(real + 1)
+                values = np.abs(phasors) * factor if at == real else np.angle(phasors, deg=True)
             nominal_hz = mapping.input.frequency_offset_hz or self.header.nominal_hz
             if (
                 role == "freq"

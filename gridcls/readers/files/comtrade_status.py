@@ -23,6 +23,7 @@ _NOT_A_STATE = re.compile(
 )
 # The names in the IEEE schema for phasor data. Its other bits say nothing against the data.
 _STAT_BITS = {"pmutr": 11, "sort": 12, "sync": 13, "pmusync": 13, "pmuerr": 14, "dtvld": 15}
+_STAT_WORDS = {"data invalid": "dtvld", "invalid data": "dtvld", "pmu error": "pmuerr"}
 _MAX_USED = 512
 
 
@@ -67,6 +68,7 @@ def stat_bits(status: Sequence[Channel], beside: str) -> dict[int, int]:
     for at, channel in enumerate(status[: 8 * _MAX_USED]):
         numbered = re.fullmatch(r"S([0-9A-F])", channel.phase.upper())
         name = re.split(r"[:_ .]", channel.name.lower())[-1]
+        name = _STAT_WORDS.get(" ".join(_text(channel.name).split()[-2:]), name)
         if (bit := int(numbered[1], 16) if numbered else _STAT_BITS.get(name)) is not None:
             if not found or bit in found[-1]:
                 found.append({})

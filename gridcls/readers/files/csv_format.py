@@ -84,7 +84,7 @@ class CsvSheet:
                 f"{path} {what}. Name the columns in its first row, with commas, semicolons, tabs or spaces "
                 "between."
             )
-        self.separator, self.header = max(found.items(), key=lambda pair: pair[1].score)
+        self.separator, self.header = max(found.items(), key=lambda pair: (pair[1].fits, pair[1].score))
         self.headings = self.header.headings
         if len(self.headings) > MAX_COLUMNS:
             raise too_wide(path)

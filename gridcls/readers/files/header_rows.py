@@ -13,7 +13,7 @@ _DATA = re.compile(
 )
 # The second of the four header rows in the CSV format of WECC's JSIS.
 _TYPE = re.compile(r"(?i)(?P<quantity>[VI])P(?P<part>[MA])|F")
-_PHASOR_SUFFIX = re.compile(r"(?i)\.[VI](P[MA]|[MA](?P<phase>[PABC]))$")
+_PHASOR_SUFFIX = re.compile(r"(?i)\.[VI](P[MA]|[MA](?P<phase>[PABC]))?$")
 _SAYS_ITS_PART = re.compile(r"(?i)mag|ang|ph[ma]")
 
 
@@ -46,7 +46,9 @@ def find_header(rows: list[Row], known: Collection[str], units: bool, width: int
     headings, below = list(rows[names].cells), rows[last + 1 :]
     notes = [row.cells for row in rows[names + 1 : last + 1]]
     if types := next(filter(_are_types, notes), None):
-        headings[: len(types)] = map(_with_type, headings, types)
+        # Dots would make a station of each name that has none.
+        mark = "." if any("." in heading for heading in headings[1:]) else " "
+        headings[: len(types)] = [one.replace(".", mark) for one in map(_with_type, headings, types)]
     elif first < names and _repeats(headings):
         headings = _under_stations(rows[names - 1].cells, headings)
     unit_row = max((cells for cells in notes if cells is not types), key=_count_units, default=[])
@@ -117,7 +119,9 @@ def _are_units(cells: list[str]) -> bool:
 
 
 def _are_types(cells: list[str]) -> bool:
-    return cells[0] == "T" and any(_TYPE.fullmatch(cell) for cell in cells[1:] if cell[1:] or len(cells) < 4)
+    return cells[0] in ("T", "Type") and any(
+        _TYPE.fullmatch(cell) for cell in cells[1:] if cell[1:] or len(cells) < 4
+    )
 
 
 def _with_type(name: str, kind: str) -> str:

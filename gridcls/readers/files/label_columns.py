@@ -7,15 +7,15 @@ from dataclasses import dataclass
 from gridcls.readers.files.header_rows import is_data
 from gridcls.readers.names import SOURCES, find, split_unit, unguarded
 
-_SOURCES = (*SOURCES, "substation", "substationname", "substationid")
+_SOURCES = (*SOURCES, "substation", "substationname", "substationid", "sub")
 _STARTS = ("start", "starttime", "begin", "from", "onset", "time", "timestamp", "datetime")
 _ENDS = ("end", "endtime", "stop", "to", "until")
-_LABELS = ("label", "class", "cause", "type", "eventtype", "reason", "category")
+_LABELS = ("label", "class", "cause", "type", "eventtype", "reason", "category", "faulttype")
 NAMES = (*_SOURCES, *_STARTS, *_ENDS, *_LABELS, "date")
 
 _START_WORDS = {"start", "started", "begin", "began", "from", "onset", "off", "out", "trip", "tripped"}
 _END_WORDS = {"end", "ended", "stop", "to", "until", "on", "restored", "restore", "restoration", "cleared"}
-_TIME_WORDS = {"date", "day", "time", "timestamp", "datetime", "occurred"}
+_TIME_WORDS = {"date", "day", "time", "hour", "timestamp", "datetime", "occurred"}
 _OTHER_WORDS = {"duration", "total", "elapsed", "reported", "created", "updated", "modified", "logged"}
 CLOCK = re.compile(r"\d\d?:\d\d")  # anywhere in a cell; at its start, the cell has no date
 _MIDNIGHT = re.compile(r"[ T]0?0:00(:00)?$")  # a spreadsheet may write it after a date
@@ -30,7 +30,8 @@ class Moment:
 
     def text(self, cells: list[str]) -> str:
         own, other = cell(cells, self.column), cell(cells, self.other_half)
-        date, time = (other, own) if CLOCK.match(own) else (own, other)
+        one, two = _punctuated(own), _punctuated(other)
+        date, time = (two, one) if CLOCK.match(one) else (one, two)
         date = _MIDNIGHT.sub("", date)
         return f"{date} {time}" if date and CLOCK.match(time) and not CLOCK.search(date) else own
 
@@ -49,6 +50,9 @@ def label_columns(headings: list[str], first_rows: Sequence[list[str]]) -> Label
     examples = [
         next(filter(None, (cell(row, at) for row in first_rows)), "")[:100] for at in range(len(headings))
     ]
+    for at, own in enumerate(words):
+        if own & ({"date", "day"} if len(examples[at]) == 8 else {"time", "hour"}):
+            examples[at] = _punctuated(examples[at])
     timed = [
         at
         for at, text in enumerate(examples)
@@ -79,6 +83,18 @@ def label_columns(headings: list[str], first_rows: Sequence[list[str]]) -> Label
 
 def cell(cells: list[str], at: int | None) -> str:
     return unguarded(cells[at]) if at is not None and at < len(cells) else ""
+
+
+def _punctuated(text: str) -> str:
+    """Dispatchers write times as digits alone, and a spreadsheet drops their first zero.
+
+    >>> _punctuated("20260314"), _punctuated("815"), _punctuated("081530")
+    ('2026-03-14', '08:15', '08:15:30')
+    """
+    if date := re.fullmatch(r"((?:19|20)\d\d)([01]\d)([0-3]\d)", text):
+        return "-".join(date.groups())
+    clock = re.fullmatch(r"(\d\d?)([0-5]\d)([0-5]\d)?", text)
+    return ":".join(part.zfill(2) for part in clock.groups() if part) if clock else text
 
 
 def _words(heading: str) -> set[str]:

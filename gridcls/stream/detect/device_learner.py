@@ -18,9 +18,9 @@ from gridcls.config.roles import Kind
 from gridcls.signals import nominal_frequency
 from gridcls.signals.best_channels import in_use
 from gridcls.signals.quality import is_sentinel
-from gridcls.signals.sample_rates import rate_of
 from gridcls.signals.samples import SECOND, Block, Floats, Ints, in_roles
 from gridcls.stream.detect.device import Device, Expected
+from gridcls.stream.detect.device_rate import device_rate
 from gridcls.wire import Checkpointed
 
 # A stretch ends once it has so many rows over so many nanoseconds, by any of these.
@@ -106,7 +106,7 @@ class DeviceLearner(Checkpointed):
             before, self.nominal_is_sure = None, False
 
         likely = [hz for hz in (self.stated[0], before and before.rate_hz, usual.rate_hz) if hz]
-        rate_hz = own.sample_rate_hz or rate_of(times, likely, 0.8 if before else 0.5)
+        rate_hz = own.sample_rate_hz or device_rate(times, likely, 0.8 if before else 0.5)
         nominal_hz = self._nominal(
             times, values, msgspec.structs.replace(usual, channels=channels), before, own
         )

@@ -93,3 +93,17 @@ def test_an_options_time_may_be_a_bare_date():
 )
 def test_an_outage_log_may_have_its_own_headings(spans_of, text, hours):
     assert spans_of(text) == [Span("ELM", T0, T0 + hours * DAY // 24, "tree")]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Sub,Date,Time,Customers Out,Cause\nELM,14-Mar-2026,0815,1500,tree",
+        "Substation,Start Date,Start Time,Fault Type\nELM,20260314,815,tree",
+        "Substation,Date,Hour,Cause\nELM,2026-03-14,08:15,tree",
+    ],
+)
+def test_a_dispatchers_date_and_time_are_put_together(tmp_path, text):
+    (tmp_path / "log.csv").write_text(text)
+    (span,) = read_spans(tmp_path / "log.csv")
+    assert (span.source, span.start_ns, span.label) == ("ELM", 1_773_476_100 * 10**9, "tree")
