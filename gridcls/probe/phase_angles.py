@@ -34,8 +34,8 @@ def _apart(block: Block, found: Found, phases: list[str]) -> bool | None:
     ]
     if not set(roles) <= set(found.channels) or not (rate := measure(block.time_ns)):
         return None
-    values = block.values[:, [found.channels.index(role) for role in roles]].astype(np.float64)
-    values[~(np.abs(values) < 1e12) | is_sentinel(values, SENTINELS)] = 0
+    own = block.values[:, [found.channels.index(role) for role in roles]]
+    values = np.where(np.isnan(own) | is_sentinel(own, SENTINELS), 0, own).astype(np.float64)
     if found.kind == "waveform":
         places = phase_check.places(slice(0, len(values)), rate.hz)
         stretches = [((block.time_ns[at] - block.time_ns[at.start]) / SECOND, values[at]) for at in places]
