@@ -13,9 +13,9 @@ def rename(
     store: Store, olds: Sequence[str], new: str, merge: bool, who: str | None = None
 ) -> tuple[str, int]:
     """All or nothing. Returns the name as it is spelled, and how many labels were given it."""
+    spellings = _spellings(store)
+    former = {_existing(store, old, spellings) for old in olds}  # before the lock, since it can take seconds
     with store.transaction():
-        spellings = _spellings(store)
-        former = {_existing(store, old, spellings) for old in olds}
         others = [name for name in classes(store) if name not in former]
         taken = tidy(new).casefold() in map(str.casefold, others)
         verdict, name = interpret(new, others)
@@ -41,8 +41,18 @@ def _spellings(store: Store) -> dict[str, str]:
     return {name.casefold(): name for name in names if name != UNKNOWN}
 
 
+def _of_base_models(store: Store) -> dict[str, str]:
+    """They can be renamed before any event has had them."""
+    from gridcls.model.base.pretrained import shipped  # imports torch
+
+    kinds = [kind for kind in store.settings.kinds if kind != "generic" and store.settings.model.base]
+    names = {renames.Renames.of(store)(name) for kind in kinds for name in shipped(kind).classes}
+    return {name.casefold(): name for name in names - {UNKNOWN}}
+
+
 def _existing(store: Store, word: str, spellings: dict[str, str]) -> str:
-    if (name := spellings.get(tidy(word).casefold())) is None:
+    folded = tidy(word).casefold()
+    if (name := spellings.get(folded) or _of_base_models(store).get(folded)) is None:
         now = renames.Renames.of(store)(tidy(word))
         advice = (
             f"It is now {now!r}." if now != tidy(word) else f"There are: {', '.join(spellings.values())}."

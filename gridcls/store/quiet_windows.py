@@ -1,10 +1,13 @@
 """A bounded set of windows in which no event was found, for each kind of signal."""
 
 from gridcls.records import Capture, QuietWindow
+from gridcls.signals.samples import SECOND
 from gridcls.store import captures
 from gridcls.store.database import Store, from_row
 
 CAPACITY = {"quiet": 1000, "doubt": 200}
+# An oscillation that grows slowly is found minutes after it can first be seen in a window.
+_GROWING_NS = 300 * SECOND
 
 
 def add(store: Store, samples: list[QuietWindow]) -> list[QuietWindow]:
@@ -22,14 +25,17 @@ def add(store: Store, samples: list[QuietWindow]) -> list[QuietWindow]:
 
 
 def unlabelled(store: Store, kind: str) -> list[QuietWindow]:
-    """Oldest first, without those that a label covers: an operator's word outranks a presumption."""
+    """Oldest first, without those that a label covers or that an oscillation grew out of."""
     rows = store.rows(
         """SELECT sample.*, window FROM samples AS sample JOIN captures ON item = sample.id
            WHERE kind = ? AND sample.signal_kind = ? AND NOT EXISTS (
                SELECT 1 FROM current_labels AS label WHERE label.source = sample.source
                AND label.start_ns < sample.end_ns AND label.end_ns >= sample.start_ns)
+           AND NOT EXISTS (
+               SELECT 1 FROM events WHERE events.source = sample.source AND conditions LIKE '%"oscillation"%'
+               AND events.start_ns BETWEEN sample.start_ns AND sample.end_ns + ?)
            ORDER BY sample.start_ns, sample.id""",
-        [kind, store.kind_key],
+        [kind, store.kind_key, _GROWING_NS],
     )
     return [
         from_row(QuietWindow, row, window=captures.from_blob(store, row["window"]), signal_kind=store.kind)

@@ -66,6 +66,13 @@ def test_a_merge_adds_up_the_guesses_and_a_chain_of_renames_is_followed(store):
     assert [Renames.of(store)(name) for name in ("fault_lg", "fault_ll", "short")] == ["fault_lg"] * 3
 
 
+def test_a_class_of_the_base_model_can_be_renamed_before_any_event_has_it(store, monkeypatch):
+    monkeypatch.setenv("GRIDCLS_MODEL__BASE", "true")
+    run("label rename generation_loss 'unit trip'")
+    event = found_later(store, "generation_loss", 100)
+    assert (event.name, event.severity) == ("unit trip", "warning")
+
+
 def test_a_class_merged_into_normal_leaves_the_rules_class(store):
     before = found_later(store, "fault_lg", 100)
     run("label merge fault_lg normal")

@@ -126,6 +126,10 @@ def verdict(checks: Sequence[Check]) -> tuple[Literal["passed", "refused", "insu
 def advice(labelled: Counter[str], held_out: Sequence[JudgedIncident] = ()) -> str:
     """What to label next."""
     events = {name: count for name, count in labelled.items() if name != NORMAL}
+    if labelled[NORMAL] and not events:
+        return (
+            "Label a few real events too, with `gridcls label`, so that false alarms can be told from them."
+        )
     if len(events) < 2:
         return "Label about five incidents of each of two classes or more, with `gridcls label`."
     missed = Counter(case.name for case in held_out if case.right < 0.5)

@@ -10,10 +10,10 @@ from gridcls.model.base.answers import BASE_ID, answer, explains, is_slow, may_r
 from gridcls.records import Event, Guess
 from gridcls.signals.samples import Floats
 from gridcls.signals.signal import Signal
+from gridcls.signals.windows import is_whole
 from gridcls.stream.detect.announcement import Announcement
 from gridcls.stream.detect.disturbance import Disturbance
 from gridcls.stream.detect.parameters import Parameters
-from gridcls.stream.detect.segment import is_whole
 
 _BATCH_VALUES = 2**19
 _LONGEST_FAULT_S = 0.5  # a voltage that is gone for longer is an outage, whatever caused it

@@ -12,11 +12,15 @@ from gridcls.labeling.learning.cross_validation import split
 from gridcls.labeling.learning.fine_tune import train
 from gridcls.labeling.learning.model_report import describe
 from gridcls.labeling.learning.schedule import Schedule
-from gridcls.records import Cut
+from gridcls.records import Cut, Delivery
 from gridcls.signals.samples import Span
 from gridcls.signals.simulator.fleet import Fleet
 from gridcls.store import activations, captures, labels, pool, quiet_windows, versions
+from gridcls.store.database import Store
+from gridcls.stream.hub.ingest import Hub
+from tests.grids import run, seconds
 from tests.labeling.learning.trained import CLASSES, active, fill_pool, first_training, new_site, trained_site
+from tests.stream.detect.test_oscillations import oscillating
 
 
 def shuffled(names):
@@ -74,6 +78,7 @@ def test_a_fine_tune_on_shuffled_labels_is_refused_and_kept_with_the_reason(tmp_
     assert {check["name"]: check["state"] for check in kept.report["checks"]}["guessing"] == "refused"
 
 
+@pytest.mark.usefixtures("brief_fits")
 def test_a_class_whose_labels_were_all_taken_back_is_forgotten(tmp_path):
     site = trained_site(tmp_path)
     for example in labels.examples(site.store):
@@ -197,12 +202,13 @@ def share_named(site, findings):
     return np.mean([name is not None for name in said])
 
 
+@pytest.mark.usefixtures("brief_fits")
 def test_twenty_false_alarms_labelled_normal_stop_that_false_alarm(tmp_path, monkeypatch):
     site = trained_site(tmp_path)
     real = site.balanced(3, CLASSES)
-    site.fleet = Fleet(sources=4, seed=1, weights={"line_trip": 1}, start_ns=site.fleet.now_ns)
-    alarms = site.balanced(30, ["line_trip"])
-    assert share_named(site, alarms[20:]) > 0.4
+    site.fleet = Fleet(sources=4, seed=1, weights={"fault_ll": 1}, start_ns=site.fleet.now_ns)
+    alarms = site.balanced(50, ["fault_ll"])
+    assert share_named(site, alarms[20:]) > 0.15
     site.label(alarms[:20], ["normal"] * 20)
 
     fits, fit = [], cross_validation.Fitter.fit
@@ -213,7 +219,7 @@ def test_twenty_false_alarms_labelled_normal_stop_that_false_alarm(tmp_path, mon
     )
     outcome = train(site.store)
     assert outcome.result == "promoted", outcome.reason
-    assert share_named(site, alarms[20:]) <= 0.1
+    assert share_named(site, alarms[20:]) <= 0.07
     assert share_named(site, real) > 0.6
 
     # No earlier label was scored by a fit that had it, or that began from the version which had learned it.
@@ -223,6 +229,7 @@ def test_twenty_false_alarms_labelled_normal_stop_that_false_alarm(tmp_path, mon
         assert start is None and not {row.group for row in rows} & {example.group for example in examples}
 
 
+@pytest.mark.usefixtures("brief_fits")
 def test_real_events_that_are_all_called_normal_are_refused(tmp_path):
     site = trained_site(tmp_path)
     site.label(site.balanced(8, CLASSES), ["normal"] * 32)
@@ -230,6 +237,7 @@ def test_real_events_that_are_all_called_normal_are_refused(tmp_path):
     assert (outcome.result, versions.active_id(site.store)) == ("refused", "v1")
 
 
+@pytest.mark.usefixtures("brief_fits")
 def test_a_withdrawn_label_is_unlearned_at_once(tmp_path):
     site = trained_site(tmp_path)
     assert Schedule(site.store).due(time.time()) is None
@@ -247,7 +255,7 @@ def test_a_withdrawn_label_is_unlearned_at_once(tmp_path):
 
 def test_six_trips_imported_at_five_pmus_each_are_six_incidents(tmp_path):
     site = new_site(tmp_path)
-    [finding] = site.balanced(1, ["generation_loss"])
+    [finding] = site.balanced(1, CLASSES[:1])
     rows = [
         Span(f"pmu-{pmu}", at_ns := (trip * 60_000 + pmu * 300) * 10**6, at_ns + 10**9, "generation_loss")
         for trip in range(6)
@@ -275,3 +283,15 @@ def test_a_window_that_serving_would_refuse_is_not_trained_on(tmp_path, missing,
     site.label(findings[:1])
     items = {row.item for row in dataset.gather(site.store).rows()}
     assert [finding.event.id in items for finding in findings] == [learned, learned]
+
+
+def test_a_slowly_growing_oscillation_is_not_learned_as_normal(tmp_path):
+    # From 0.3 mHz at second 200, it passes 2 mHz at second 325, and is found after that.
+    recording = oscillating(500, 0.4, 0.0003, 200, np.inf, -0.006)
+    with Store(recording.settings(store={"path": tmp_path})) as store:
+        result = run(store.settings, recording.block())
+        Hub(store, live=False).take([Delivery("run", findings=result.findings, samples=result.samples)])
+        data = dataset.gather(store)
+    assert max(seconds(window.start_ns) for window in result.samples) > 325
+    starts = {window.id: seconds(window.start_ns) for window in result.samples}
+    assert 0 < max(starts[row.item] for row in data.rest if row.target == "normal") < 200

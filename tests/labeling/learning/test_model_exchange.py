@@ -83,6 +83,7 @@ def test_labels_that_it_learned_are_no_evidence_for_it(home, file):
     assert versions.get(home.store, outcome.version).report["confusion"] == {}
 
 
+@pytest.mark.usefixtures("brief_fits")
 def test_its_classes_outlast_fine_tunes_and_withdrawals(away, file):
     take(away.store, file)
     away.label(away.balanced(5, CLASSES[1:3]))
@@ -127,6 +128,7 @@ def test_the_wrong_file_is_a_users_mistake(home, file, tmp_path):
         run(home, f"model import {file}")
 
 
+@pytest.mark.usefixtures("brief_fits")
 def test_labels_with_their_samples_train_a_site_of_another_form(home, tmp_path):
     (file := tmp_path / "site.labels").write_bytes(label_exchange.export_labels(home.store)[0])
     store = store_of(tmp_path / "europe", EUROPE, learning={"gate": {"folds": 2}})
@@ -138,9 +140,10 @@ def test_labels_with_their_samples_train_a_site_of_another_form(home, tmp_path):
     assert (versions.load(store, "v1").classifier.predict(windows) == [*CLASSES] * 8).mean() > 0.6
 
 
+@pytest.mark.usefixtures("brief_fits")
 def test_a_renamed_or_merged_class_is_relearned_under_its_new_name(home):
     renaming.rename(home.store, ["fault_lg"], "earth fault", merge=False)
     renaming.rename(home.store, ["motor_start", "capacitor_switching"], "switching", merge=True)
     outcome = train(home.store)
     assert outcome.result == "promoted", outcome.reason
-    assert set(active(home).classifier.classes_) == {"earth fault", "switching", "generation_loss", "normal"}
+    assert set(active(home).classifier.classes_) == {"earth fault", "switching", "line_trip", "normal"}
