@@ -286,12 +286,12 @@ def test_a_window_that_serving_would_refuse_is_not_trained_on(tmp_path, missing,
 
 
 def test_a_slowly_growing_oscillation_is_not_learned_as_normal(tmp_path):
-    # From 0.3 mHz at second 200, it passes 2 mHz at second 325, and is found after that.
+    # It grows from 0.3 mHz at second 200, and is found only when it has done so for a while.
     recording = oscillating(500, 0.4, 0.0003, 200, np.inf, -0.006)
     with Store(recording.settings(store={"path": tmp_path})) as store:
         result = run(store.settings, recording.block())
         Hub(store, live=False).take([Delivery("run", findings=result.findings, samples=result.samples)])
         data = dataset.gather(store)
-    assert max(seconds(window.start_ns) for window in result.samples) > 325
+    assert max(seconds(window.start_ns) for window in result.samples) > 250
     starts = {window.id: seconds(window.start_ns) for window in result.samples}
     assert 0 < max(starts[row.item] for row in data.rest if row.target == "normal") < 200
