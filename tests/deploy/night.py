@@ -123,9 +123,11 @@ def play(broker, program, folder, real_time):
 
         def send(seconds):
             for second in seconds:
-                time.sleep(max(0.0, start_s + second + 1 - time.time()))
+                until_s = min(second + seconds.step, seconds.stop)
+                time.sleep(max(0.0, start_s + until_s - time.time()))
+                span_ns = [second * SECOND, until_s * SECOND]
                 for name, block in blocks.items():
-                    piece = rows(block, (block.time_ns - EPOCH_NS) // SECOND == second)
+                    piece = rows(block, slice(*np.searchsorted(block.time_ns - EPOCH_NS, span_ns)))
                     if name == "recorder":  # the whole record, once it has ended
                         piece = block if second == PAST_S + 16 else rows(block, slice(0))
                     if len(piece.time_ns):
@@ -151,7 +153,7 @@ def play(broker, program, folder, real_time):
         send(range(DOWN_FROM_S))
         site.wait_for(lambda: daemon.metric("gridcls_worker_sources") == len(blocks) - 1, "the sources")
         daemon.stop()
-        send(range(DOWN_FROM_S, back_s))
+        send(range(DOWN_FROM_S, back_s, 1 if real_time else 10))
         sender = threading.Thread(target=send, args=[range(back_s, length_s)])
         sender.start()
         running.callback(sender.join)
