@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from gridcls.cli.init import init
-from gridcls.config.load import load
+from gridcls.config.load import load, validate
 from gridcls.errors import UserError
 from gridcls.readers.files.recordings import read_files
 from gridcls.stream.detect.engine import Engine
@@ -77,6 +77,14 @@ def test_jsis_signals_without_a_station_are_one_source(tmp_path):
     (source,), events = replayed(tmp_path)
     assert events == [(source, "sag", 0.6)]
     assert load(tmp_path / "gridcls.toml").signal.channels == ["v1_mag", "v1_ang", "freq"]
+
+
+def test_a_config_may_name_a_jsis_signal_as_the_file_does(tmp_path):
+    table(tmp_path, {"ELM.Bus1": SAGGED, "ELM.F": FREQ}, ["T,VPM,F", "s,kV,Hz"], SECONDS)
+    signal = {"kind": "phasor", "sample_rate_hz": 50, "channels": ["v1_mag"]}
+    settings = validate({"signal": signal, "input": {"channels": {"v1_mag": "ELM.Bus1"}}})
+    (block,) = read_files([tmp_path], settings, Counter())
+    assert block.values[:, 0] == pytest.approx(1000 * SAGGED)
 
 
 PHASOR = SAGGED * np.exp(1j * np.radians(ANGLE))

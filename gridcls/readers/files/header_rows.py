@@ -5,6 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from gridcls.config.roles import ROLES
 from gridcls.readers.names import fold, read_unit, split_unit
 
 _DATA = re.compile(
@@ -15,6 +16,8 @@ _DATA = re.compile(
 _TYPE = re.compile(r"(?i)(?P<quantity>[VI])P(?P<part>[MA])|F")
 _PHASOR_SUFFIX = re.compile(r"(?i)\.[VI](P[MA]|[MA](?P<phase>[PABC]))?$")
 _SAYS_ITS_PART = re.compile(r"(?i)mag|ang|ph[ma]")
+
+_ROLE_NAMES = {fold(role) for roles in ROLES.values() for role in roles}
 
 
 class Row(NamedTuple):
@@ -48,7 +51,10 @@ def find_header(rows: list[Row], known: Collection[str], units: bool, width: int
     if types := next(filter(_are_types, notes), None):
         # Dots would make a station of each name that has none.
         mark = "." if any("." in heading for heading in headings[1:]) else " "
-        headings[: len(types)] = [one.replace(".", mark) for one in map(_with_type, headings, types)]
+        for at, kind in enumerate(types):
+            # A config finds a column by the name that it gives, so that name stays.
+            if (folded := fold(headings[at])) not in known or folded in _ROLE_NAMES:
+                headings[at] = _with_type(headings[at], kind).replace(".", mark)
     elif first < names and _repeats(headings):
         headings = _under_stations(rows[names - 1].cells, headings)
     unit_row = max((cells for cells in notes if cells is not types), key=_count_units, default=[])
