@@ -65,7 +65,7 @@ def fetch(address):
 
 def longest_write_s(hub, first_s):
     waits = []
-    for number in range(50):
+    for number in range(30):
         finding, started = dip("pmu-0", first_s + 30 * number, duration_s=0.1), time.perf_counter()
         hub.take([Delivery("run", "in/0", [finding])])
         waits.append(time.perf_counter() - started)

@@ -19,7 +19,7 @@ from gridcls.store.paging import ACTIVE_NS
 
 MOST_ROWS = 1000
 _MOST_VERSIONS = 10
-_NAMED, _NAMED_EVENTS = 5, 2000  # critical incidents at the top of the page
+_NAMED, _NAMED_EVENTS = 5, 1000  # critical incidents at the top of the page
 
 
 def read_incidents(store: Store, period: Period, rows: np.ndarray, most_events: int) -> list[Incident]:

@@ -46,6 +46,11 @@ def render(template: str, settings: Settings, address: Address, **values: Any) -
     return _templates().get_template(template).render(values)
 
 
+def compile_templates() -> None:
+    for name in _templates().list_templates():
+        _templates().get_template(name)
+
+
 @cache
 def _templates() -> jinja2.Environment:
     templates = jinja2.Environment(
@@ -54,6 +59,7 @@ def _templates() -> jinja2.Environment:
         undefined=jinja2.StrictUndefined,
         # A character that turns the direction of writing would garble the text around a name.
         finalize=lambda value: plain(value) if type(value) is str else value,
+        auto_reload=False,
         trim_blocks=True,
         lstrip_blocks=True,
     )

@@ -29,7 +29,7 @@ from gridcls.reports.pages import incident_page, manual, period_page
 from gridcls.reports.pages.guard import Guard
 from gridcls.reports.pages.incident_page import Nearest
 from gridcls.reports.pages.period import Period, PeriodFilter
-from gridcls.reports.pages.render import SCRIPTS, STYLE_SHEET, asset, render
+from gridcls.reports.pages.render import SCRIPTS, STYLE_SHEET, asset, compile_templates, render
 from gridcls.signals.severity import LEVELS
 from gridcls.store import incidents
 from gridcls.store.database import Store
@@ -37,7 +37,7 @@ from gridcls.store.incident_index import IncidentIndex
 
 log = logging.getLogger(__name__)
 
-LISTED, LISTED_EVENTS = 100, 5000
+LISTED, LISTED_EVENTS = 100, 3000
 _REFRESH_S = 30.0  # so that the first request after a quiet week has little to catch up on
 _FILTERS = ("since", "until", "class", "severity", "area", "source")
 
@@ -51,7 +51,8 @@ class Pages:
         self._version = zlib.crc32(b"".join(self._assets.values()))
         with Store(settings, read_only=True) as store:
             self._index.refresh(store)
-        # So that the first request need not wait for the readers of time to be imported.
+        # So that the first request waits for no import, and for no template to be compiled.
+        compile_templates()
         times.parse("today", settings.display.time_zone)
 
     def application(self) -> Starlette:
