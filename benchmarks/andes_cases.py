@@ -137,6 +137,7 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("--cases", type=int, default=8, help="of each class")
     parser.add_argument("--small-oscillations", type=int, default=8)
+    parser.add_argument("--only", choices=dict(EVENTS), help="this class")
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
     andes.config_logger(stream_level=40, file=False)
@@ -147,6 +148,8 @@ def main():
     for number, (label, arm) in enumerate(
         EVENTS * args.cases + [SMALL_OSCILLATION] * args.small_oscillations
     ):
+        if args.only not in (None, label):
+            continue
         rng = np.random.default_rng([args.seed, number])
         system, device = solve(args.network, arm, rng)
         print(number, label, device, "does not converge" if system is None else "", flush=True)
