@@ -221,8 +221,9 @@ def _note(own: Oscillation, mode: Mode, end: int, band: Band) -> None:
             fits = sorted([*own.largest, (max(mode.early, mode.late), mode.hz)], reverse=True)
             own.largest = fits[:_MODE_FITS]
         # Overlapping fits share their noise and the tail of the onset, so their sign alone proves no growth.
-        own.first_amplitude = own.first_amplitude or mode.late
-        own.has_grown |= mode.late > _GROWN * own.first_amplitude
+        if own.dampings:  # the very first may begin before the oscillation does
+            own.first_amplitude = own.first_amplitude or mode.late
+            own.has_grown |= mode.late > _GROWN * own.first_amplitude
         own.dampings = [*own.dampings, mode.damping_ratio][-_DAMPING_FITS:]
         if len(own.dampings) == _DAMPING_FITS:
             ratio = _damping(own.dampings)

@@ -72,11 +72,11 @@ def test_one_that_begins_to_grow_after_a_steady_minute_pages_then():
     assert len(result.events) == 1
 
 
-@pytest.mark.parametrize(("hz", "cycles"), [(0.55, 3), (0.9, 3), (1.1, 2.5)])
-def test_one_that_takes_a_few_cycles_to_build_up_does_not_page(hz, cycles):
+@pytest.mark.parametrize(("hz", "onset_s"), [(0.46, 25), (0.55, 25), (0.9, 25), (0.92, 26)])
+def test_one_that_takes_a_few_cycles_to_build_up_does_not_page(hz, onset_s):
     recording = oscillating(80, hz, 0, 25)
-    built_up = -np.expm1(-np.clip(recording.seconds - 25, 0, None) * hz / cycles)
-    recording.frequency += swing(recording.seconds, hz, 0.012, 25) * built_up
+    built_up = -np.expm1(-np.clip(recording.seconds - onset_s, 0, None) * hz / 3)
+    recording.frequency += swing(recording.seconds, hz, 0.024, onset_s) * built_up
     result = found(recording)
     assert result.names == ["oscillation"]
     assert "critical" not in {finding.event.severity for finding in result.findings}
