@@ -1,7 +1,8 @@
 """Folders of `.npz` files with stored splits.
 
 A file has `X` (N, T, C), `y`, and masks (runs, N): `test`, `pool` and any number of `labelled_*`. A waveform
-set adds `channels`, `sample_rate_hz`, `nominal_frequency_hz` and `group`.
+set adds `channels`, `sample_rate_hz`, `nominal_frequency_hz` and `group`. Where there is `labelled_5`,
+one label of each class is drawn from it as the setting `1`.
 """
 
 from collections.abc import Iterator
@@ -36,7 +37,10 @@ class Dataset:
             self._arrays = arrays = dict(stored)
         self.X = arrays["X"].astype(np.float32)
         self.y = np.unique(arrays["y"], return_inverse=True)[1]
+        self.classes = arrays.get("class_names", np.unique(arrays["y"])).tolist()
         self.runs = len(arrays["test"])
+        if "labelled_5" in arrays:
+            arrays["labelled_1"] = _one_of_each(arrays["labelled_5"], self.y)
         self.settings = [key.removeprefix("labelled_") for key in arrays if key.startswith("labelled_")]
         self.signal = None
         if "channels" in arrays:
@@ -52,6 +56,13 @@ class Dataset:
     def test(self, run: int) -> tuple[np.ndarray, np.ndarray]:
         rows = self._arrays["test"][run]
         return self.X[rows], self.y[rows]
+
+
+def _one_of_each(labelled: np.ndarray, y: np.ndarray) -> np.ndarray:
+    rng, kept = np.random.default_rng(0), np.zeros_like(labelled)
+    for run, code in np.ndindex(len(labelled), y.max() + 1):
+        kept[run, rng.choice(np.flatnonzero(labelled[run] & (y == code)))] = True
+    return kept
 
 
 def datasets(folder: Path, names: list[str] | None) -> Iterator[Dataset]:

@@ -48,20 +48,25 @@ TABLE = {
     "QUANT": partial(baseline, name="quant"),
 }
 GRID_ONLY = {
+    "from scratch": partial(ours, preset="scratch"),
+    "network alone": partial(ours, experts=("encoder",)),
+    "forest alone": partial(ours, experts=("forest",)),
     "MiniRocket, our features": partial(baseline, name="minirocket", physical=True),
     "QUANT, our features": partial(baseline, name="quant", physical=True),
 }
+# Of the model that is fitted from scratch, which is the default for any series but a grid's.
+scratch = partial(ours, preset="scratch")
 ABLATION = {
     "gridcls": ours,
     "gridcls, labels only": TABLE["gridcls, labels only"],
-    "no prototype loss": partial(ours, prototype_loss=0.0),
-    "no contrastive loss": partial(ours, contrastive_loss=0.0),
-    "no balance loss": partial(ours, balance_loss=0.0),
-    "no prototype update from the pool": partial(ours, pool_rounds=0),
-    "printed gate": partial(ours, gate="printed"),
-    "sharpened gate": partial(ours, gate="sharpened"),
-    "1 expert": partial(ours, experts=("encoder",)),
-    "2 experts": partial(ours, experts=("encoder", "kernels")),
-    "8 experts": partial(ours, experts=("encoder",) * 4 + EXPERTS),
+    "no prototype loss": partial(scratch, prototype_loss=0.0),
+    "no contrastive loss": partial(scratch, contrastive_loss=0.0),
+    "no balance loss": partial(scratch, balance_loss=0.0),
+    "no prototype update from the pool": partial(scratch, pool_rounds=0),
+    "printed gate": partial(scratch, gate="printed"),
+    "sharpened gate": partial(scratch, gate="sharpened"),
+    "1 expert": partial(scratch, experts=("encoder",)),
+    "2 experts": partial(scratch, experts=("encoder", "kernels")),
+    "8 experts": partial(scratch, experts=("encoder",) * 4 + EXPERTS),
 }
 METHODS = TABLE | GRID_ONLY | ABLATION

@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gridcls.model import model_file
 from gridcls.model.assessment import Assessment
+from gridcls.model.base.inputs import can_read
 from gridcls.model.experts import distances
 from gridcls.model.fit_inputs import FitInputs
 from gridcls.model.fitting import Fit
@@ -25,12 +26,14 @@ from gridcls.model.preprocess import pieces
 from gridcls.model.prototypes import moved_by_pool
 from gridcls.model.recipe import Recipe, recipe_for
 from gridcls.model.rehearsal import RehearsalSet
+from gridcls.model.site.site_fit import fit_site
+from gridcls.model.site.site_model import SiteModel
 from gridcls.model.validation import TrainingSet, as_training_set, as_weights, as_windows, column
 from gridcls.signals.samples import Floats, Ints
 from gridcls.signals.signal import Signal
 
 Progress = Callable[[float], None]
-Model = Mixture | PaperModel
+Model = SiteModel | Mixture | PaperModel
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,8 @@ class ExTPACLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """Classifies windows (N, T, C) from a few labels and any number of unlabelled windows.
 
     Windows are in raw units, with NaN for a missing sample. `signal` says what their channels mean; None is
-    a generic series. `preset` is "default", "paper" or a `Recipe`.
+    a generic series. `preset` is "default", "scratch", "paper" or a `Recipe`. For a grid signal the default
+    starts from the base model, and "scratch" does not.
     """
 
     classes_: NDArray[Any]
@@ -78,7 +82,7 @@ class ExTPACLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if not isinstance(self.signal, Signal | None):
             raise ValueError(f"signal is {self.signal!r}: pass a gridcls.Signal, or None")
         training_set = as_training_set(as_windows(X, self.signal), y, sample_weight, groups)
-        return self._learn(training_set, recipe_for(self.preset, self.signal), None, progress)
+        return self._learn(training_set, self._recipe(training_set), None, progress)
 
     def fine_tune(
         self,
@@ -91,21 +95,36 @@ class ExTPACLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """A new classifier that starts from this one. It may gain classes, and keeps those that `y` lacks."""
         training_set = as_training_set(self._windows(X), y, sample_weight, groups)
         training_set = self.fitted_.memory.added_to(training_set, self.classes_)
-        parent = self.fitted_.mixture
+        parent, recipe = self.fitted_.mixture, self._recipe(training_set)
+        if recipe.pretrained or isinstance(parent, SiteModel):
+            # The base network's weights never change, so the parent has only its windows to hand on.
+            return copy.copy(self)._learn(training_set, recipe, None, progress)
         return copy.copy(self)._learn(training_set, parent.preprocessor.recipe, parent, progress)
 
+    def _recipe(self, training_set: TrainingSet) -> Recipe:
+        recipe = recipe_for(self.preset, self.signal)
+        readable = self.signal and can_read(self.signal, training_set.windows.shape[1])
+        return recipe_for("scratch", self.signal) if recipe.pretrained and not readable else recipe
+
     def _learn(
-        self, training_set: TrainingSet, recipe: Recipe, parent: Model | None, progress: Progress | None
+        self,
+        training_set: TrainingSet,
+        recipe: Recipe,
+        parent: Mixture | PaperModel | None,
+        progress: Progress | None,
     ) -> Self:
         classes, codes = np.unique(training_set.labels, return_inverse=True)
         if len(classes) < 2:
             raise ValueError(f"y has labels of {len(classes)} class(es): label windows of at least 2 classes")
         device = torch_device(self.device)
         seed = int(check_random_state(self.random_state).randint(2**30))
-        inputs = FitInputs(
-            training_set, codes, self.signal, recipe, seed, parent.preprocessor if parent else None
-        )
-        mixture, examples = _fit(inputs, parent, device, progress or (lambda _: None))
+        progress = progress or (lambda _: None)
+        mixture: Model
+        if recipe.pretrained and self.signal:
+            mixture, examples = fit_site(training_set, codes, self.signal, recipe, seed, device, progress)
+        else:
+            inputs = FitInputs(training_set, codes, self.signal, recipe, seed, parent and parent.preprocessor)
+            mixture, examples = _fit(inputs, parent, device, progress)
         given = training_set.positions >= 0
         self.classes_ = classes
         self.fitted_ = Fitted(
@@ -219,7 +238,7 @@ class ExTPACLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
 
 def _fit(
-    inputs: FitInputs, parent: Model | None, device: torch.device, progress: Progress
+    inputs: FitInputs, parent: Mixture | PaperModel | None, device: torch.device, progress: Progress
 ) -> tuple[Model, Floats]:
     if inputs.recipe.expert_width:
         return fit_paper(inputs, parent if isinstance(parent, PaperModel) else None, device, progress)

@@ -1,4 +1,4 @@
-"""The default's fit from start to end: solved experts, the network, then prototypes and calibration.
+"""A fit from scratch, start to end: solved experts, the network, then prototypes and calibration.
 
 Rows are the M labelled windows followed by the unlabelled ones.
 """
@@ -20,8 +20,6 @@ from gridcls.signals.samples import Floats, Ints
 
 # A label that could not be held out is taken to keep this much of its lead.
 LONE_LABEL_LEAD = 0.4
-# The labels of a class hold its prototype with the weight of this many admitted windows.
-ANCHOR_WEIGHT = 5.0
 
 
 class Fit:
@@ -115,9 +113,7 @@ class Fit:
         )
         for _ in range(self.recipe.pool_rounds):
             guesses, trust = self._admitted(fused, stressed, centres, calibration.USUAL_SHARPNESS)
-            means = prototypes.class_means(fused[self.labelled :], guesses, trust, self.classes)
-            count = np.bincount(guesses, trust, self.classes)[:, None]
-            centres = (start + (means - start) * count / (count + ANCHOR_WEIGHT)).astype(np.float32)
+            centres = prototypes.toward_pool(start, fused[self.labelled :], guesses, trust)
         logits = calibration.closeness(unseen[held], centres)
         return centres, calibration.sharpness(logits, self.codes[held], self.weights[held])
 

@@ -1,4 +1,4 @@
-"""The default model as one immutable value, and what it says about windows.
+"""A model fitted from scratch as one immutable value, and what it says about windows.
 
 An embedding has two parts: the experts' fused output decides the class, and the appearance novelty.
 """

@@ -42,7 +42,9 @@ class PaperNetwork(nn.Module):
 
     def forward(self, steps: Tensor) -> PaperOutput:
         """`steps` is (N, F, L)."""
-        context = self.encoder(steps)
+        return self.from_context(self.encoder(steps))
+
+    def from_context(self, context: Tensor) -> PaperOutput:
         experts = self.experts(context).unflatten(1, self.router.shape).relu()  # (N, E, D) Eq. 3
         log_routing = ((experts * self.router).sum(2) + self.router_bias + self.log_prior).log_softmax(1)
         weights = gate_weights(log_routing, self.recipe.gate)

@@ -10,6 +10,9 @@ from torch.nn import functional
 
 from gridcls.signals.samples import Floats, Ints
 
+# The labels of a class hold its prototype with the weight of this many admitted windows.
+ANCHOR_WEIGHT = 5.0
+
 
 def prototype_prediction(fused: Tensor, prototypes: Tensor, indicators: Tensor, gain: float = 1.0) -> Tensor:
     """Eq. 15: the indicator rows (K, K), weighted by closeness to their prototypes (K, D)."""
@@ -44,6 +47,17 @@ def class_means(values: Floats, codes: Ints, weights: Floats, class_count: int) 
     """(K, D); zero for a class with no weight."""
     members = np.eye(class_count)[codes].T * weights
     return np.asarray(members @ values / members.sum(1, keepdims=True).clip(1e-30), np.float32)
+
+
+def toward_pool(anchors: Floats, values: Floats, codes: Ints, weights: Floats) -> Floats:
+    """Eq. 16 over a whole pool at once."""
+    means, count = (
+        class_means(values, codes, weights, len(anchors)),
+        np.bincount(codes, weights, len(anchors)),
+    )
+    return (anchors + (means - anchors) * count[:, None] / (count[:, None] + ANCHOR_WEIGHT)).astype(
+        np.float32
+    )
 
 
 def bounded(anchors: Floats, targets: Floats, max_shift: float) -> Floats:

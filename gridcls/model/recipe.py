@@ -11,7 +11,7 @@ EXPERTS = ("encoder", "kernels", "neighbours", "forest")
 
 @dataclass(frozen=True)
 class Recipe:
-    """The values here are the default for waveforms. Equation numbers are the paper's."""
+    """The values here are those for waveforms from scratch. Equation numbers are the paper's."""
 
     # "encoder" may repeat: each is a layer on the one shared Transformer. The others are solved from views.
     experts: tuple[str, ...] = EXPERTS
@@ -19,6 +19,9 @@ class Recipe:
         default_factory=lambda: {"encoder": 0.15, "kernels": 0.25, "neighbours": 0.3, "forest": 0.3}
     )
     gate: Gate = "softmax"
+    pretrained: bool = (
+        False  # the encoder is the base model's, and of the solved experts only the forest helps
+    )
 
     # Views
     physical: bool = True  # physical tracks, where the signal has them, in place of the raw channels
@@ -55,7 +58,10 @@ class Recipe:
     pool_rounds: int = 4  # passes of Eq. 16 over the whole pool, after training
 
     def __post_init__(self) -> None:
-        if "encoder" not in self.experts or not set(self.experts) <= set(EXPERTS) & set(self.shares):
+        if self.pretrained:
+            if self.experts not in (("encoder", "forest"), ("encoder",), ("forest",)):
+                raise ValueError(f"experts are {self.experts}: use the encoder, the forest, or both")
+        elif "encoder" not in self.experts or not set(self.experts) <= set(EXPERTS) & set(self.shares):
             raise ValueError(
                 f"experts are {self.experts}: use the encoder and any of {EXPERTS[1:]}, with shares"
             )
@@ -113,6 +119,13 @@ PAPER = replace(
     confidence=0.9,
     pool_rounds=0,
 )
+SITE = replace(
+    WAVEFORM,
+    pretrained=True,
+    experts=("encoder", "forest"),
+    shares={"encoder": 0.6, "forest": 0.4},
+    pool_rounds=1,
+)
 # The paper's network as the base models have it, and its pretraining.
 BASE = replace(
     WAVEFORM,
@@ -121,7 +134,7 @@ BASE = replace(
     hidden=64,
     layers=2,
     expert_width=64,
-    updates=1200,
+    updates=1800,
     batch_size=96,
     learning_rate=4e-3,
     contrastive_loss=0.3,
@@ -134,6 +147,8 @@ def recipe_for(preset: "str | Recipe", signal: Signal | None) -> Recipe:
         return preset
     if preset == "paper":
         return PAPER
-    if preset == "default":
+    if preset == "default" and signal and signal.kind != "generic":
+        return SITE
+    if preset in ("default", "scratch"):
         return {"waveform": WAVEFORM, "phasor": PHASOR}.get(signal.kind if signal else "", GENERIC)
-    raise ValueError(f"preset is {preset!r}: use 'default' or 'paper'")
+    raise ValueError(f"preset is {preset!r}: use 'default', 'scratch' or 'paper'")

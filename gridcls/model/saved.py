@@ -21,6 +21,7 @@ from gridcls.model.paper_model import PaperModel
 from gridcls.model.paper_network import PaperNetwork
 from gridcls.model.recipe import Recipe
 from gridcls.model.score_network import ScoreNetwork
+from gridcls.model.site.site_model import SiteModel
 from gridcls.model.stored_names import FIELDS, LAYERS
 
 # Raise this with any change to the features or the saved fields: old weights would be silently wrong.
@@ -75,9 +76,11 @@ _MISFITS = (ValueError, LookupError, TypeError, AttributeError, RuntimeError, Ar
 def _try_out(classifier: ExTPACLClassifier) -> None:
     """Parts that do not fit together should fail here, and not in the middle of a stream."""
     fitted = classifier.fitted_
+    window = fitted.memory.windows[:1]
+    if isinstance(fitted.mixture, SiteModel) and fitted.mixture.experts.forest:
+        fitted.mixture.experts.forest.check(fitted.mixture.preprocessor(window)[1].shape[1])
     if isinstance(fitted.mixture, Mixture) and fitted.mixture.solved_experts.forest:
         fitted.mixture.solved_experts.forest.check(len(fitted.mixture.appearance))
-    window = fitted.memory.windows[:1]
     proba = classifier.predict_proba(window)
     classifier.nearest(window)
     if proba.shape != (1, *classifier.classes_.shape) or not np.isfinite(proba).all():
@@ -104,7 +107,9 @@ def _flatten(value: Any, path: str, arrays: Arrays) -> Any:
 
 
 def _build(kind: Any, saved: Any, path: str, arrays: Arrays) -> Any:
-    if kind == Model:
+    if kind == Model and "router" in saved:
+        kind = SiteModel
+    elif kind == Model:
         kind = PaperModel if saved["network"]["recipe"]["expert_width"] else Mixture
     if type(None) in get_args(kind):
         return None if saved is None else _build(get_args(kind)[0], saved, path, arrays)

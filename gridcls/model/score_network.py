@@ -1,4 +1,4 @@
-"""The default's network: an encoder that scores the classes, and a gate over it and the solved experts.
+"""The network of a model fitted from scratch: an encoder that scores the classes, and a gate.
 
 Shapes: N windows, F tracks, L steps, H hidden, E experts (S of them solved), K classes.
 """

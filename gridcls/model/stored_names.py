@@ -14,6 +14,9 @@ from gridcls.model.preprocess import Preprocessor
 from gridcls.model.recipe import Recipe
 from gridcls.model.rehearsal import RehearsalSet
 from gridcls.model.score_network import ScoreNetwork
+from gridcls.model.site.head import Head
+from gridcls.model.site.router import Router
+from gridcls.model.site.site_model import BaseReader, SiteExperts, SiteModel
 from gridcls.model.solved_experts import SolvedExperts
 from gridcls.model.views import Kernels, Scaler
 from gridcls.signals.signal import Signal
@@ -39,6 +42,22 @@ FIELDS: dict[type, dict[str, str]] = {
         "prototypes": "prototypes",
         "indicators": "indicators",
     },
+    SiteModel: {
+        "preprocessor": "preprocessor",
+        "network": "network",
+        "scaler": "scaler",
+        "experts": "experts",
+        "router": "router",
+        "metric": "metric",
+        "known": "known",
+        "anchors": "anchors",
+        "prototypes": "prototypes",
+        "sharpness": "sharpness",
+    },
+    BaseReader: {"signal": "signal", "recipe": "recipe", "centre": "centre", "spread": "spread"},
+    SiteExperts: {"head": "head", "forest": "forest"},
+    Head: {"landmarks": "landmarks", "weights": "weights"},
+    Router: {"log_prior": "log_prior", "by_class": "by_class"},
     Preprocessor: {
         "signal": "signal",
         "recipe": "recipe",
@@ -77,6 +96,7 @@ FIELDS: dict[type, dict[str, str]] = {
         "experts": "experts",
         "shares": "shares",
         "gate": "gate",
+        "pretrained": "pretrained",
         "physical": "physical",
         "steps": "steps",
         "kernel_count": "kernel_count",

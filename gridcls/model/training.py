@@ -1,4 +1,4 @@
-"""The default's gradient loop: Eq. 21 and its losses, with the prototypes following along.
+"""The gradient loop of a fit from scratch: Eq. 21 and its losses, with the prototypes following along.
 
 Shapes: V copies of each window, M labelled and U unlabelled windows, S solved experts, K classes.
 """

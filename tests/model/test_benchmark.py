@@ -31,7 +31,7 @@ def test_the_interval_is_that_of_a_paired_t_test():
     assert report.difference({"a": {0: 51, 1: 72, 2: 93}}, {"a": {0: 50, 1: 70, 2: 90}}) == "+2.0 ± 2.5"
 
 
-@pytest.mark.parametrize(("name", "setting", "least"), [("generator", "20", 0.68), ("wafer", "5pct", 0.9)])
+@pytest.mark.parametrize(("name", "setting", "least"), [("generator", "20", 0.72), ("wafer", "5pct", 0.9)])
 def test_accuracy_on_real_windows_holds(data, name, setting, least):
     # Rounding alone, as on another processor, moves a single run by a point or two.
     dataset = Dataset(data / "windows" / f"{name}.npz")

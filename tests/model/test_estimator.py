@@ -134,7 +134,7 @@ def test_a_label_with_no_weight_is_ignored(quick, tones):
         ({}, {"groups": [1]}, "groups has shape"),
         ({"signal": Signal("waveform", 960, 60, ["va", "vb"])}, {}, "2 channels"),
         ({"signal": "phasor"}, {}, "gridcls.Signal"),
-        ({"preset": "best"}, {}, "'default' or 'paper'"),
+        ({"preset": "best"}, {}, "'scratch' or 'paper'"),
         ({"device": "abacus"}, {}, "'cpu' or 'cuda'"),
     ],
 )

@@ -61,10 +61,10 @@ def test_other_bytes_are_refused(model):
         lambda manifest, arrays: manifest["classes"].pop(),
         lambda manifest, arrays: manifest["model"]["mixture"].update(sharpness="high"),
         lambda manifest, arrays: manifest["model"]["mixture"]["network"]["recipe"].update(hidden=8),
-        lambda manifest, arrays: arrays.pop("model.mixture.appearance"),
+        lambda manifest, arrays: arrays.pop("model.mixture.metric"),
         lambda manifest, arrays: arrays.update({"model.mixture.anchors": np.zeros((1, 1))}),
         lambda manifest, arrays: arrays["model.mixture.prototypes"].fill(np.nan),
-        lambda manifest, arrays: arrays["model.mixture.panel.forest.children"][-1].fill(10**6),
+        lambda manifest, arrays: arrays["model.mixture.experts.forest.children"][-1].fill(10**6),
     ],
 )
 def test_a_damaged_model_is_refused_when_it_is_loaded(model, damage):
@@ -72,6 +72,19 @@ def test_a_damaged_model_is_refused_when_it_is_loaded(model, damage):
     damage(manifest, arrays)
     with pytest.raises(ValueError, match="not a usable gridcls model"):
         from_bytes(save(arrays, {"manifest": json.dumps(manifest)}))
+
+
+def test_a_released_version_is_checked_too_and_its_next_fine_tune_starts_from_the_base_model(released):
+    manifest, arrays = contents(released)
+    arrays["model.mixture.panel.forest.children"][-1].fill(10**6)
+    with pytest.raises(ValueError, match="forest is damaged"):
+        from_bytes(save(arrays, {"manifest": json.dumps(manifest)}))
+
+    old = from_bytes(released)
+    windows, labels = old.fitted_.memory.windows, old.classes_[old.fitted_.memory.codes]
+    new = old.fine_tune(windows[:1], labels[:1])
+    assert (len(old.expert_names), new.expert_names) == (4, ("encoder", "forest"))
+    assert new.score(windows, labels) > 0.9
 
 
 def test_an_assessment_can_be_imported_without_torch():

@@ -61,11 +61,13 @@ class Fitter:
             self.progress(stage, (self.done + share) / self.fits)
 
         report(0.0)
+        preset = "default" if self.settings.model.base else "scratch"
         if start is None:
-            learn = ExTPACLClassifier(signal=Signal.of(self.settings), random_state=self.seed).fit
+            learn = ExTPACLClassifier(Signal.of(self.settings), preset, self.seed).fit
         else:
             start = copy.copy(start)
             start.random_state, start.classes_ = self.seed, np.array(self._classes(start))
+            start.preset = preset if start.preset in ("default", "scratch") else start.preset
             learn = start.fine_tune
         fitted = learn(*dataset.arrays(rows), progress=report)
         self.done += 1

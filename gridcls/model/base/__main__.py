@@ -13,7 +13,7 @@ from gridcls.model.base.pretrain import pretrain
 from gridcls.model.base.pretrained import shipped_path
 from gridcls.model.recipe import BASE
 
-_WINDOWS = 30_000
+_WINDOWS = 45_000
 
 
 def _show(update: int, loss: float) -> None:

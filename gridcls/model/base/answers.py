@@ -11,6 +11,8 @@ BASE_ID = "base"  # as an event's `model`
 _LEAST_CONFIDENCE = 0.6
 _FAULT_TYPES = ("fault_lg", "fault_ll", "fault_llg", "fault_lll", "fault_incipient")
 _LEAST_TYPE_SHARE = 0.4
+# By its voltages alone an open phase can pass for a fault to earth, and is far rarer than in training.
+_RARITY = {"open_phase": 0.2}
 # For these a rule's measurement says more than the model's opinion.
 _LEFT_TO_RULES = (NORMAL, UNKNOWN, "interruption", "sag", "swell")
 _SLOW_CAUSES = {
@@ -27,6 +29,9 @@ class Answer(NamedTuple):
 
 def answer(proba: Mapping[str, float], novelty: float, least_confidence: float) -> Answer | None:
     """None where it is unsure. A fault counts with all its types, and is `fault` if none stands out."""
+    odds = {name: share * _RARITY.get(name, 1) for name, share in proba.items()}
+    total = 1 - sum(proba.values()) + sum(odds.values())
+    proba = {name: share / total for name, share in odds.items()}
     name = max(proba, key=proba.__getitem__)
     sure = confidence = proba[name]
     if (any_fault := sum(proba.get(one, 0) for one in ("fault", *_FAULT_TYPES))) >= confidence:

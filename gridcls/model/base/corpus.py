@@ -13,7 +13,7 @@ from gridcls.signals.samples import NORMAL, Ints
 
 # Windows of a class for each drawn signal. Those that are hard to tell apart get more.
 _EACH = 12
-_MORE = dict.fromkeys((*FAULTS, "line_trip", "generation_loss", "load_loss"), 24)
+_MORE = dict.fromkeys((*FAULTS, "line_trip", "generation_loss", "load_loss", "oscillation"), 24)
 
 
 class Corpus(NamedTuple):

@@ -1,5 +1,6 @@
 """From a window of any rate, length and channels to the one shape that a base network reads.
 
+Stored site models read it too, so what it gives for a window must never change.
 Shapes: N windows, T samples, C channels, F tracks.
 """
 

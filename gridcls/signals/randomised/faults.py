@@ -33,6 +33,8 @@ def short_circuit(draw: Draw, name: str, load: Array) -> Change:
     z0 = np.where(solid, z1 * draw.log(0.3, 5) * draw.turn(-25, 10), draw.log(4, 200) * draw.turn(-90, 90))
     arc = draw.either(0.55, draw.log(0.005, 0.4), draw.log(0.3, 12))
     i0, i1, i2 = _sequence_currents(name, z0, z1, z2, arc, arc * draw.log(0.1, 3))
+    if name == "fault_lll":  # its three arcs may differ
+        i2 = i1 * draw.chance(0.35) * draw.log(0.03, 0.35) * draw.turn()
 
     # The share of the fault's voltage change that reaches the device. Without solid earthing, the
     # neutral moves alike all over the network.
@@ -61,7 +63,7 @@ def short_circuit(draw: Draw, name: str, load: Array) -> Change:
     # A floating neutral, or an instrument's own star point, moves a little in any fault.
     stray = draw.chance(0.25) * draw.log(0.02, 0.3) * draw.turn() * np.abs(voltage[1])
     voltage[0], current[0] = voltage[0] * ~blocked + stray, current[0] * ~blocked
-    # No fault's three arcs, and no line's three phases, are quite alike.
+    # No line's three phases are quite alike.
     uneven = 1 + draw.log(0.005, 0.1) * draw.turn(phases=3)
     sides = (_phases(zero, one, two * flip) * uneven for zero, one, two in (voltage, current))
     return _on_any_phase(draw, *sides)

@@ -139,7 +139,8 @@ def oscillation(scene: Scene) -> None:
         min(max(0.1, 1 / span), rate / 8), min(5, rate / 3) if draw.rng.random() < 0.3 else min(2, rate / 3)
     )
     since = np.maximum(scene.since + draw.chance(0.5) * draw.uniform(0, span), 0)
-    envelope = (1 - decay(since, draw.log(0.05, 8) / hertz)) * np.exp(draw.uniform(-0.2, 1) * since / span)
+    growth = draw.either(0.75, draw.uniform(-0.2, 1) / span, -2 * np.pi * hertz * draw.uniform(0, 0.05))
+    envelope = (1 - decay(since, draw.log(0.05, 8) / hertz)) * np.exp(growth * since)
     angle = draw.log(0.0005, 0.2) / hertz / envelope.max(2, keepdims=True).clip(0.05)
     wave = spin(2 * np.pi * hertz * since) * draw.turn()
     beat = draw.chance(0.4) * draw.uniform(0, 0.5) * spin(2 * np.pi * hertz * draw.log(0.6, 2) * since)
@@ -173,9 +174,9 @@ def load_change(scene: Scene) -> None:
 def motor_start(scene: Scene) -> None:
     draw = scene.draw
     run_up = draw.log(0.4, 8)
-    starting = (1 - (scene.since.clip(0, run_up) / run_up) ** draw.uniform(2, 8)) * scene.on()
-    drawn = draw.log(0.5, 8)
-    scene.add(Change(-draw.log(0.01, 0.18) * draw.turn(-20, 10), drawn * draw.turn(-80, -55)), starting)
+    starting = (1 - (scene.since.clip(0, run_up) / run_up) ** draw.log(0.8, 8)) * scene.on()
+    drawn = draw.log(0.25, 8)
+    scene.add(Change(-draw.log(0.01, 0.18) * draw.turn(-20, 10), drawn * draw.turn(-80, -50)), starting)
     scene.current += drawn / 6 * draw.turn(-35, -20) * (scene.on() - starting)
 
 

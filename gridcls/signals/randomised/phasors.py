@@ -49,6 +49,10 @@ def windows(draw: Draw, name: str, signal: Signal, samples: int) -> tuple[Array,
     turning = np.diff(scene.angle - before[2]) * signal.sample_rate_hz / (2 * np.pi)
     shows |= (has_frequency | has_angles) & (np.abs(turning).max(2, keepdims=True) > 0.006)
 
+    if name in faults.FAULTS:  # by the swing that it leaves, it cannot be told from other events
+        shows = has_voltage & (moved(voltage, calm_voltage) > 0.02)
+        shows |= ~has_voltage & has_current & (moved(current, calm_current) > 0.3)
+
     bus_angle = scene.angle + np.angle(scene.voltage.mean(1, keepdims=True)) * draw.chance(0.7)
     # The slow scale measures angles from the voltage.
     turned = faults.ROTATION * (spin(-np.angle(voltage[:, :1])) if slow else spin(scene.angle) * draw.turn())

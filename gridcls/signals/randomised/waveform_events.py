@@ -127,7 +127,7 @@ def capacitor_switching(scene: Scene) -> None:
 
 def motor_start(scene: Scene) -> None:
     draw, since = scene.draw, scene.since
-    drawn = draw.log(0.6, 8) * draw.turn(-80, -55) * draw.sign(0.85)
+    drawn = draw.log(0.3, 8) * draw.turn(-80, -50) * draw.sign(0.85)
     easing = (since >= 0) * (1 - draw.uniform(0, 0.01) * since).clip(0.3)
     scene.add(Change(-draw.log(0.01, 0.15) * draw.turn(-20, 10), drawn), easing)
     scene.current -= (drawn * scene.at(since)).real * decay(since, draw.log(0.2, 1.5))
@@ -142,10 +142,14 @@ def load_change(scene: Scene) -> None:
 
 
 def line_trip(scene: Scene) -> None:
-    """With no fault: each pole breaks its load at its own moment."""
-    draw = scene.draw
-    scene.current *= scene.since < draw.uniform(0, 0.5, 3)
-    scene.add(Change(draw.log(0.001, 0.05) * draw.turn(), 0 * scene.load), scene.since >= 0)
+    """With no fault. The device's own poles open; or another line's, and the angle jumps as flows shift."""
+    draw, own = scene.draw, scene.draw.chance(0.45)
+    side = draw.sign(0.6)
+    jump = -draw.uniform(-0.015, 0.04) - 1j * side * draw.log(0.01, 0.12)
+    shifted = scene.load * side * draw.log(0.15, 0.9) * draw.turn(-55, 40) * ~own
+    scene.add(Change(np.where(own, draw.log(0.001, 0.05) * draw.turn(), jump), shifted), scene.since >= 0)
+    scene.current -= (shifted * scene.at(scene.since)).real * decay(scene.since, draw.log(0.05, 2))
+    scene.current *= ~own | (scene.since < draw.uniform(0, 0.5, 3))
 
 
 def interruption(scene: Scene) -> None:

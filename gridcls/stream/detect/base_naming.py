@@ -48,11 +48,14 @@ def name_by_base(event: Event, disturbance: Disturbance, params: Parameters, set
     dead_s = event.measures.get("duration_s", 0) * ("interruption" in event.conditions)
     # A relay's record of a fault goes on after its breaker has opened.
     blackout = dead_s > _LONGEST_FAULT_S and not params.device.triggered
-    for guess in disturbance.trend_guess, disturbance.base_guess:
-        said = guess and answer(guess.proba, guess.novelty, settings.events.name_confidence)
-        # A trend is too coarse to show a fault or a switching.
-        if said and guess is disturbance.trend_guess and not explains(said.name, event.conditions):
-            continue
+    fast, slow = (
+        guess and answer(guess.proba, guess.novelty, settings.events.name_confidence)
+        for guess in (disturbance.base_guess, disturbance.trend_guess)
+    )
+    # The trend shows a loss or an oscillation best, but is too coarse to show a fault.
+    if slow and (not explains(slow.name, event.conditions) or (fast and fast.name.startswith("fault"))):
+        slow = None
+    for said, guess in (slow, disturbance.trend_guess), (fast, disturbance.base_guess):
         if said and may_replace(said.name, event.conditions, blackout):
             event.name, event.confidence, event.decided_by = said.name, said.confidence, "model"
             event.guess = event.guess or guess

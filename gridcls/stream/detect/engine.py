@@ -1,4 +1,4 @@
-"""Blocks in, findings out. It touches no file, socket or clock.
+"""Blocks in, findings out. It touches no socket or clock, and no file but the base models' weights.
 
 The same rows of each source, in the same order and under the same model, give the same events
 however they are batched. All state is in the sources, so that a checkpoint of those resumes exactly.

@@ -12,6 +12,7 @@ from gridcls.labeling.learning.cross_validation import split
 from gridcls.labeling.learning.fine_tune import train
 from gridcls.labeling.learning.model_report import describe
 from gridcls.labeling.learning.schedule import Schedule
+from gridcls.model.abstention import is_sure
 from gridcls.records import Cut, Delivery
 from gridcls.signals.samples import Span
 from gridcls.signals.simulator.fleet import Fleet
@@ -197,6 +198,14 @@ def checks_of(site, outcome):
     return {check["name"]: check["state"] for check in report["checks"]}
 
 
+def share_let_through(site, findings):
+    """Where the site's model is not sure of `normal`, it or the base model may name the event."""
+    classifier = active(site).classifier
+    found = classifier.assess(np.stack([finding.window for finding in findings]))
+    normal = classifier.classes_[found.proba.argmax(1)] == "normal"
+    return 1 - np.mean(normal & is_sure(found, site.store.settings))
+
+
 def share_named(site, findings):
     said = answers(active(site).classifier, [finding.window for finding in findings], site.store.settings)
     return np.mean([name is not None for name in said])
@@ -208,7 +217,7 @@ def test_twenty_false_alarms_labelled_normal_stop_that_false_alarm(tmp_path, mon
     real = site.balanced(3, CLASSES)
     site.fleet = Fleet(sources=4, seed=1, weights={"fault_ll": 1}, start_ns=site.fleet.now_ns)
     alarms = site.balanced(50, ["fault_ll"])
-    assert share_named(site, alarms[20:]) > 0.15
+    assert share_let_through(site, alarms[20:]) > 0.15
     site.label(alarms[:20], ["normal"] * 20)
 
     fits, fit = [], cross_validation.Fitter.fit
@@ -219,7 +228,7 @@ def test_twenty_false_alarms_labelled_normal_stop_that_false_alarm(tmp_path, mon
     )
     outcome = train(site.store)
     assert outcome.result == "promoted", outcome.reason
-    assert share_named(site, alarms[20:]) <= 0.07
+    assert share_let_through(site, alarms[20:]) <= 0.07
     assert share_named(site, real) > 0.6
 
     # No earlier label was scored by a fit that had it, or that began from the version which had learned it.

@@ -13,6 +13,7 @@ from gridcls.model.assessment import Assessment
 from gridcls.model.version import ModelVersion
 from gridcls.reports.evaluation import match
 from gridcls.signals.samples import SECOND, Block
+from gridcls.signals.severity import LEVELS
 from gridcls.signals.simulator.fleet import Fleet, default_signal
 from tests.grids import EPOCH_NS, Recording, found, run, with_sag
 
@@ -82,7 +83,7 @@ def test_a_loss_is_named_from_the_frequency_alone_and_only_an_emergency_pages(he
     )
     settings = validate({"signal": {"kind": "phasor", "sample_rate_hz": 10, "channels": ["freq"]}})
     block = Block("fdr", EPOCH_NS + np.arange(1800) * SECOND // 10, values.astype(np.float32)[:, None])
-    event = run(settings, block).events[-1]
+    event = min(run(settings, block).events, key=lambda event: LEVELS.index(event.severity))
     assert (event.name, event.severity) == (expected, "critical" if hertz < -0.5 else "warning")
 
 
