@@ -4,7 +4,7 @@ import numpy as np
 
 from gridcls.config.load import validate
 from gridcls.signals.samples import SECOND, Block
-from tests.grids import EPOCH_NS, PHASES, PHASOR_CHANNELS, run
+from tests.grids import EPOCH_NS, PHASES, PHASOR_CHANNELS, RULES_ALONE, run
 
 A = np.exp(2j * np.pi / 3)
 BALANCED = np.array([1, A**2, A])
@@ -101,7 +101,8 @@ class Feeder:
 
     def _block(self, kind, rate, channels, values, first_slot):
         signal = {"kind": kind, "sample_rate_hz": rate, "nominal_frequency_hz": self.nominal}
-        settings = validate({"signal": signal | {"channels": channels, "triggered": kind == "waveform"}})
+        signal |= {"channels": channels, "triggered": kind == "waveform"}
+        settings = validate(RULES_ALONE | {"signal": signal})
         time_ns = EPOCH_NS + np.rint((np.arange(len(values)) + first_slot) * SECOND / rate).astype(np.int64)
         return settings, Block("elm", time_ns, values.astype(np.float32))
 

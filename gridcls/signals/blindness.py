@@ -2,19 +2,31 @@
 
 from msgspec import field
 
-from gridcls.signals.readings import HopSummary
+from gridcls.signals.readings import HopSummary, Readings
 from gridcls.signals.rules import Voltage
 from gridcls.wire import Checkpointed
 
 BLIND_AFTER_S = 10.0
+_STEADY, _STEADY_FRAMES = 1.05, 8
+
+
+def shows_load_alone(readings: Readings, index: int, waveform: bool) -> bool:
+    """Whether a hop has a current that is no noise, and in a waveform no voltage that is none."""
+    if waveform:
+        return bool(readings.flowing[index].all() and not readings.alternating[index].any())
+    current = readings.current[index]
+    return len(current) >= _STEADY_FRAMES and bool(current.min() < current.max() < _STEADY * current.min())
 
 
 class Blindness(Checkpointed):
     had_frequency: bool = False
     unseen_s: dict[str, float] = field(default_factory=dict)
+    unconnected: bool = False  # it has carried a current, and has yet to show a voltage
 
     def watch(self, hop: HopSummary, voltage: Voltage, phases: list[str], hop_s: float) -> list[str]:
         """Returns `voltage`, or single phases such as `vb`; and `frequency`."""
+        if self.unconnected:
+            return ["voltage"]
         has_frequency = hop.frequency == hop.frequency
         self.had_frequency |= has_frequency
         if (total := sum(hop.mean)) == total and has_frequency == self.had_frequency and not self.unseen_s:

@@ -49,13 +49,14 @@ class Faults(Checkpointed):
     load_until: int = 0
     overcurrent: Overcurrent | None = None
     fault: Overcurrent | None = None  # the last one that is over
+    unproven: Overcurrent | None = None  # it has just ended abruptly, and a trip would show it to be a fault
     breaker: Breaker = field(default_factory=Breaker)
     dead_time: DeadTime | None = None
     waiting_until: int = 0  # for a reclose
     read_until: int = 0  # calm frames are not read
 
     def busy(self, end: int) -> bool:
-        return bool(self.overcurrent or self.dead_time) or end <= self.waiting_until
+        return bool(self.overcurrent or self.unproven or self.dead_time) or end <= self.waiting_until
 
     @property
     def faulted(self) -> bool:
@@ -105,7 +106,10 @@ class Faults(Checkpointed):
             self.overcurrent = spell if end - spell.inception < WAIT_S * rate else None
 
         lost, flowing = self._poles(flow, len(low) == len(pus) > 0 and max(pus) < 0.1)
-        lately = self.fault is not None and breaker.since <= end <= self.fault.cleared + _OPENING_S * rate
+        if self.unproven and (self.overcurrent or end > self.unproven.cleared + _OPENING_S * rate):
+            self.unproven = None
+        last = self.unproven or self.fault
+        lately = last is not None and breaker.since <= end <= last.cleared + _OPENING_S * rate
         if meter.contacts and end != self.read_until + meter.frame:
             breaker.trip_contact, breaker.closed_contact = _contacts(rows[: -meter.frame], meter)
         faulted, self.read_until = lately or self.faulted, end
@@ -113,9 +117,11 @@ class Faults(Checkpointed):
             end, _contacts(rows, meter), [] if self.overcurrent else lost, flowing, faulted, rate
         ):
             news, self.load_until = True, end + round(_LOAD_S * rate)
+            if self.unproven and breaker.tripped:
+                self.unproven.ended, self.fault, self.unproven = end, self.unproven, None
             waits = breaker.tripped and not breaker.lockout
             self.waiting_until = end + math.ceil(WAIT_S * rate) + meter.frame if waits else 0
-        return news, self._low_voltage(end, low, flowing, meter)
+        return news, self._low_voltage(end, pus, low, flowing, meter)
 
     def measure(self, measures: FaultMeasures, end: int, rate_hz: float) -> None:
         """Adds the news of the frame that ends at `end`."""
@@ -156,6 +162,8 @@ class Faults(Checkpointed):
             self.fault = spell
             if spell.cleared and self.breaker.recloses < _MOST_SHOTS:
                 self.dead_time = DeadTime(spell.cleared)
+        elif spell.cleared and spell.clean and spell.load.shows_beside(spell.largest):
+            self.unproven = spell
 
     def _poles(self, flow: Flow | None, dead: bool) -> tuple[list[int], list[int]]:
         """The phases that have lost their current, and those that carry one."""
@@ -172,12 +180,17 @@ class Faults(Checkpointed):
         ]
         return lost * self.load.sinusoidal, [at for at, (now, then) in sizes if now > _FLOWING * then > 0]
 
-    def _low_voltage(self, end: int, low: list[int], flowing: list[int], meter: Meter) -> LowVoltage:
+    def _low_voltage(
+        self, end: int, pus: list[float], low: list[int], flowing: list[int], meter: Meter
+    ) -> LowVoltage:
         if dead_time := self.dead_time:
             by_phase = meter.phases == ["a", "b", "c"] and len(fault_currents.phase_columns(meter)) == 3
             loaded = bool({*low} & {*flowing} if by_phase else low and flowing)
             rate = meter.signal.sample_rate_hz
-            verdict = dead_time.read(end, bool(low), loaded, meter.frame, reach(meter), rate)
+            lowest_pu = min((pus[at] for at in low), default=None)
+            verdict = dead_time.read(
+                end, lowest_pu, loaded, self.breaker.is_open, meter.frame, reach(meter), rate
+            )
             self.dead_time = None if dead_time.over else dead_time
             return verdict
         return LowVoltage.WITHHOLD if self.overcurrent and self.overcurrent.falling else LowVoltage.COUNT

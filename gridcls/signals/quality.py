@@ -22,6 +22,7 @@ STAT_SYNC_LOST = 0x3000  # no synchronisation, or sorted by arrival for want of 
 STAT_TIME_UNKNOWN = 0x01C0  # all three bits of the time quality: its error is over 10 ms, or not known
 # 0 Hz as C37.118's 16-bit millihertz from nominal, which overflow: it is the same at 50 and at 60 Hz.
 WRAPPED_ZERO_HZ = 65.536
+_LONE_VALUE_S = 10.0
 
 
 def is_sentinel(values: Floats, sentinels: Sequence[float]) -> NDArray[np.bool_]:
@@ -87,12 +88,17 @@ def _is_tripped_dead(row: Floats, signal: Signal, already: bool) -> bool:
     return not np.nan_to_num(measured).any() and (already or bool((row[signal.columns("trip")] > 0).any()))
 
 
+def _is_lone_value(row: Floats, signal: Signal) -> bool:
+    return bool(np.isfinite(np.delete(row, signal.columns("stat"))).sum() == 1)
+
+
 class Freeze(Checkpointed):
     """Masks runs of stalled rows in one unbroken stream.
 
     A short run is chance, so rows are held back until their run has either ended or grown too long.
     Phasors that never varied are a noise-free source, not a frozen one. Zeros that begin while a
-    relay trips are a dead line.
+    relay trips are a dead line. A lone value, such as a frequency in whole millihertz, repeats for
+    seconds, which is too long to hold rows back: only the rest of a longer run is masked.
     """
 
     last: bytes = b""
@@ -110,8 +116,8 @@ class Freeze(Checkpointed):
         return True
 
     def filter(self, rows: Floats, signal: Signal, problems: Counter[str]) -> Floats:
-        waveform = signal.kind == "waveform"
-        longest = max(4, round(signal.samples_per_cycle / 2 if waveform else signal.sample_rate_hz / 4))
+        waveform, rate_hz = signal.kind == "waveform", signal.sample_rate_hz
+        longest = max(4, round(signal.samples_per_cycle / 2 if waveform else rate_hz / 4))
         previous = np.frombuffer(self.last, np.float32) if self.last else np.full_like(rows[0], np.nan)
         suspect = stalled(rows, np.vstack([previous, rows[:-1]]), signal)
         self.last = rows[-1].tobytes()
@@ -129,6 +135,12 @@ class Freeze(Checkpointed):
             self.run += end - first
             if self.dead or (not waveform and self.varied < 4):
                 parts.append(self.release(signal))
+            elif not waveform and _is_lone_value(rows[first], signal):
+                run, late = self.release(signal).copy(), self.run - max(4, round(_LONE_VALUE_S * rate_hz))
+                if late > 0:
+                    run[-late:] = np.nan
+                    problems["frozen"] += min(late, len(run))
+                parts.append(run)
             elif self.run > longest:
                 frozen = self.release(signal)
                 problems["frozen" if np.nan_to_num(rows[first]).any() else "all_zero"] += len(frozen)

@@ -19,6 +19,8 @@ from gridcls.signals.signal import Signal
 
 FREQUENCY_LAG_S = 0.5
 _PHASOR_LAG_S = 0.1
+_SPIKE_S = 0.2
+_WANDER_POWER = 0.75  # frequency wanders further in a longer time, though not in proportion
 # Further from nominal than this, a PMU is reporting that it has no frequency to measure.
 _PLAUSIBLE_SHARE = 0.25
 _TONE_SHARE = 0.8
@@ -116,7 +118,9 @@ class Meter:
             self.currents = signal.columns("ia_mag", "ib_mag", "ic_mag") or signal.columns("i1_mag")
             self.voltage_angle, self.current_angles = map(self._angles, (self.voltages[:1], self.currents))
             self._lag = max(1, round(_PHASOR_LAG_S * signal.sample_rate_hz))
-            self._needed = max(2, self.frequency_lag)
+            # Where there is an angle, `angle_jumps` tells a false spike in frequency from a real one.
+            self._spike = 0 if self.voltage_angle else int(_SPIKE_S * signal.sample_rate_hz)
+            self._needed = max(2, self.frequency_lag + self._spike)
             context = max(self._needed, _CONTEXT_FRAMES)
         else:
             self.voltages, self.currents, self.step_names = [], [], tuple(signal.channels)
@@ -204,7 +208,15 @@ class Meter:
         # Over half a second, as grid codes measure it. A PMU's own figure serves where it gives no frequency.
         rocof = drift * np.float32(signal.sample_rate_hz / self.frequency_lag)
         reported = _peak(rows[:, signal.columns("rocof"), -self._frames :], 1)
-        return frequency, drift, np.where(np.isnan(drift), reported, rocof)
+        return frequency, self._frequency_step(frequency), np.where(np.isnan(drift), reported, rocof)
+
+    def _frequency_step(self, frequency: Floats) -> Floats:
+        """What has outlasted a spike. Between slow readings, it is scaled to half a second."""
+        lag, end = self.frequency_lag, frequency.shape[-1]
+        backs = {0, self._spike // 2, self._spike}
+        step = np.minimum.reduce([np.abs(self._change(frequency[:, : end - back], lag)) for back in backs])
+        slower = max(1.0, 1 / (self.signal.sample_rate_hz * FREQUENCY_LAG_S))
+        return np.asarray(step / np.float32(slower**_WANDER_POWER))
 
     def _cycles(self, rows: Floats) -> tuple[Floats, NDArray[np.complex64]]:
         """Each frame's RMS, and its fundamental as a phasor of 1/√2 times its RMS."""

@@ -10,6 +10,7 @@ from gridcls.wire import Checkpointed
 # The longest that a reclose is waited for. With a hop on top, a line that stays dead pages within 5 s.
 WAIT_S = 3.5
 SHORTEST_DEAD_S = 0.1
+_INDUCED_PU = 0.25  # on an open phase, by those beside it
 # A sequence is over when the breaker has stayed closed for the first, or open for the second.
 _RECLAIM_S, _FORGET_S = 30.0, 100.0
 
@@ -85,13 +86,24 @@ class DeadTime(Checkpointed):
 
     since: int
     dead: int = 0  # samples for which the low phases have carried no current
+    gone: int = 0  # those of them with next to no voltage
     doubted: int = 0  # frames in a row in which one has
     normal: int = 0  # samples for which none has been low
     over: bool = False
 
-    def read(self, end: int, low: bool, loaded: bool, frame: int, reach: int, rate_hz: float) -> LowVoltage:
-        """`loaded` says that a phase which is `low` carries current."""
-        shortest = SHORTEST_DEAD_S * rate_hz
+    def read(
+        self,
+        end: int,
+        low_pu: float | None,
+        loaded: bool,
+        is_open: bool,
+        frame: int,
+        reach: int,
+        rate_hz: float,
+    ) -> LowVoltage:
+        """`low_pu` is of the lowest phase that is picked up. `loaded` if such a phase carries current."""
+        shortest, low = SHORTEST_DEAD_S * rate_hz, low_pu is not None
+        self.gone += frame * (low_pu is not None and low_pu < _INDUCED_PU and not loaded)
         self.doubted = self.doubted + 1 if loaded else 0
         self.normal = 0 if low else self.normal + frame
         self.dead += frame * (low and not loaded)
@@ -99,6 +111,9 @@ class DeadTime(Checkpointed):
         self.over = expired or self.doubted >= reach or self.normal >= shortest
         if low and not self.over:
             return LowVoltage.WITHHOLD
-        excused, self.dead = self.dead >= shortest and not (expired and low), 0
+        # A voltage that returns behind an open breaker is that of a line which its far end has reclosed.
+        # But one that never went is that of the bus, whose sag is real.
+        excused = (self.gone if is_open else self.dead) >= shortest and not (expired and low)
+        self.dead = self.gone = 0
         self.over |= excused
         return LowVoltage.EXCUSE if excused else LowVoltage.COUNT

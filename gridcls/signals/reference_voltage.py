@@ -17,6 +17,7 @@ from gridcls.wire import Checkpointed
 SLIDING_S = 60.0  # the time constant of IEC 61000-4-30's sliding reference
 _LONG_TERM_S = 6 * 3600.0
 _YOUNG_S = 10.0
+_GAIN_PU = 0.8  # a phase of a record may be this far under the others by its recorder's gain alone
 # No swell comes near this: the line has been energised, the unit has changed, or the frame is garbage.
 IMPOSSIBLE_PU = 2.5
 _UNSUSTAINABLE_PU = 1.5
@@ -93,6 +94,7 @@ class Reference(Checkpointed):
 class References(Checkpointed):
     phases: list[Reference]
     fixed: bool  # by the source's base_voltage
+    of_record: bool = False  # too short to put a wrong guess right, which would be a sag in every record
     current: float = math.nan  # when the voltage was last within its limits
 
     def seed(self, frame: Frame, limits: Rules, frames: int) -> bool:
@@ -109,12 +111,13 @@ class References(Checkpointed):
         # The data may begin in a fault. The healthiest phase then tells what the others should be.
         highest = max(own.sliding for own in self.phases if own.sliding == own.sliding)
         live = [level >= limits.interruption_pu * highest for level in frame.voltage]
+        least = min(limits.sag_pu - limits.hysteresis_pu, _GAIN_PU if self.of_record else 1) * highest
         for at, own in enumerate(self.phases):
             if (
                 is_wired(at, frame, live)
                 # A fault unbalances the currents too. Without that, a VT is miswired or has blown its fuse.
                 and not (frame.denies_unbalance and own.sliding == own.sliding and live[at])
-                and not own.sliding >= (limits.sag_pu - limits.hysteresis_pu) * highest
+                and not own.sliding >= least
             ):
                 own.adopt(highest)
                 own.former = math.nan

@@ -64,9 +64,9 @@ class Voltage(Checkpointed):
     settled: bool = False  # live, and every phase inside its limits
 
     @classmethod
-    def of(cls, phases: int, base_voltage: float | None) -> "Voltage":
+    def of(cls, phases: int, base_voltage: float | None, triggered: bool) -> "Voltage":
         references = [Reference(base_voltage or math.nan, base_voltage or math.nan) for _ in range(phases)]
-        return cls([Phase() for _ in references], References(references, bool(base_voltage)))
+        return cls([Phase() for _ in references], References(references, bool(base_voltage), triggered))
 
     def calm(self, hop: HopSummary, limits: Rules) -> bool:
         """Whether reading the hop frame by frame would change nothing."""
@@ -183,7 +183,7 @@ class Voltage(Checkpointed):
             return
         for phase, own in zip(self.phases, self.references.phases, strict=True):
             own.hops = 0
-            if silence_s > _LONG_SILENCE_S and not (phase.side or phase.creep):
+            if silence_s > _LONG_SILENCE_S and own.sliding == own.sliding and not (phase.side or phase.creep):
                 phase.returning, self.settled = True, False
 
 

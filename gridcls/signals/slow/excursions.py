@@ -20,8 +20,9 @@ _SHORT_LAG_S, _SHORT_SIGMAS, _SHORT_FLOOR_HZ = 4.0, 5.0, 0.0105
 _LONG_LAG_S, _LONG_SIGMAS, _LONG_FLOOR_HZ = 8.0, 5.0, 0.018
 # A new source is taken for one on a large, quiet grid, with the weight of so many ticks.
 _PRIOR_SHORT_HZ, _PRIOR_LONG_HZ, _PRIOR_TICKS = 0.0016, 0.0025, 20
-_UNSEEN = 3.0  # times the limits, in its first seconds
-_MEMORY_S = 1800.0
+# In its first seconds the limits are so many times as high, unless it has been this still for so many ticks.
+_UNSEEN, _STILL_HZ, _STILL_TICKS = 3.0, 0.004, 5
+_MEMORY_S, _CLIP_TICKS = 1800.0, 300
 # It must stay away for longer than half a cycle of the slowest oscillation, by this share of its extreme.
 _STAY_S, _STAY_SHARE = 6.0, 0.3
 _SUSPECT_S, _SHORTEST_S, _LONGEST_S = 14.0, 15.0, 120.0
@@ -104,7 +105,8 @@ class Excursions(Checkpointed):
         drift = (
             (before - statistics.median(past[1:4] or past)) * ticks.short / max(ticks.short, len(past) - 3)
         )
-        doubt = _UNSEEN if self.learned < _PRIOR_TICKS + 3 else 1
+        still = len(past) > _STILL_TICKS and max(past) - min(past) < _STILL_HZ
+        doubt = _UNSEEN if self.learned < _PRIOR_TICKS + 3 and not still else 1
         limits = (
             doubt * max(_SHORT_FLOOR_HZ, _SHORT_SIGMAS * math.sqrt(self.short_variance)),
             doubt * _LONG_SIGMAS * math.sqrt(self.long_variance),
@@ -117,6 +119,12 @@ class Excursions(Checkpointed):
     def interrupt(self) -> None:
         """After a long gap. The source's usual variation still holds."""
         self.levels, self.current, self.recovering_s = [], None, 0.0
+
+    def resume(self, silence_s: float) -> None:
+        """A short clip was kept for its event, so what was learned from it is not usual."""
+        if silence_s > _MEMORY_S and self.learned < _CLIP_TICKS:
+            self.short_variance, self.long_variance = _PRIOR_SHORT_HZ**2, _PRIOR_LONG_HZ**2
+            self.learned = _PRIOR_TICKS
 
     def _learn(self, short: float, long: float, ticks: Ticks) -> None:
         if short != short or long != long:

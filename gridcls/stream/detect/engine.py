@@ -18,6 +18,7 @@ from gridcls.config.roles import Kind
 from gridcls.config.settings import Settings
 from gridcls.model.version import ModelVersion
 from gridcls.records import Finding, Health, QuietWindow
+from gridcls.signals.blindness import shows_load_alone
 from gridcls.signals.readings import HopSummary, Readings
 from gridcls.signals.samples import SECOND, Block
 from gridcls.stream.detect.announcement import Announcement
@@ -214,7 +215,13 @@ class Engine:
                 source.report(hop, fast, params)
             announcements += source.watch_trend(hop, trend, fast, report.samples) if slow else fast
             source.health.windows += whole
-            source.health.de_energised = tracker.voltage.dead
+            blindness = source.blindness
+            blindness.unconnected = (
+                tracker.voltage.dead
+                and tracker.voltage.never_live
+                and (blindness.unconnected or shows_load_alone(readings, index, params.waveform))
+            )
+            source.health.de_energised = tracker.voltage.dead and not blindness.unconnected
             source.health.blind_to = source.blindness.watch(summary, tracker.voltage, phases, params.hop_s)
             report.windows += whole
         return announcements

@@ -167,9 +167,14 @@ class Lifecycle(Checkpointed):
         self.events = [other for other in self.events if other is not event]
 
     def unannounced(self, hop_end: int, params: Parameters) -> list[Disturbance]:
-        """Those whose window becomes whole with this hop."""
+        """Those whose window becomes whole with this hop, and the emergencies that cannot wait for that."""
         waiting = (event for event in self.events if event.stage in (PENDING, BRIEF, CUT))
-        return [event for event in waiting if hop_end >= event.waiting_since + params.tail]
+        return [
+            event
+            for event in waiting
+            if hop_end >= event.waiting_since + params.tail
+            or (params.is_slow and event.gravity(params).severity == "critical")
+        ]
 
     def hop_ends(self, hop_end: int, params: Parameters) -> list[Disturbance]:
         """Returns the events to publish."""

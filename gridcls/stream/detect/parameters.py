@@ -17,6 +17,7 @@ from gridcls.stream.detect.device import Device, Expected
 from gridcls.stream.detect.slow.trends import TrendMeter
 
 MAX_LATENESS_SAMPLES = 50_000
+_SLOW_RATE_HZ = 2.0  # below it, even the shortest window is too long for an emergency to wait for
 # The sections that decide what is found in the samples of every source.
 DETECTION = {"signal", "signals", "window", "input", "quality", "rules", "detector", "events"}
 
@@ -53,6 +54,7 @@ class Parameters:
         self.trend = TrendMeter(self.signal, self.frame, self.hop)
         self.lead = lead(self.window)
         self.tail = self.window - self.lead
+        self.is_slow = rate < _SLOW_RATE_HZ
         self.capture_tail = 6 * self.window
 
         quality = settings.quality

@@ -155,7 +155,9 @@ class Source(Checkpointed):
             self.tracker, self.ended_at = self._fresh_tracker(params), 0
         else:
             self.repeats_until = self.ended_at if segment.first < self.ended_at else 0
-        self.tracker.resume(segment.first, segment.first - self.ended_at, params)
+        silence = segment.first - self.ended_at
+        self.tracker.resume(segment.first, silence, params)
+        self.slow.excursions.resume(abs(silence) / params.signal.sample_rate_hz)
 
     def _track_another(self, params: Parameters) -> None:
         """All that is counted in slots starts afresh. The same phases keep their reference voltages."""

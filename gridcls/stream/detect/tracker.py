@@ -41,9 +41,8 @@ class Tracker(Checkpointed):
 
     @classmethod
     def fresh(cls, params: Parameters, base_voltage: float | None) -> "Tracker":
-        return cls(
-            Voltage.of(len(params.meter.phases), base_voltage), Changes.unknown(len(params.meter.step_names))
-        )
+        voltage = Voltage.of(len(params.meter.phases), base_voltage, params.device.triggered)
+        return cls(voltage, Changes.unknown(len(params.meter.step_names)))
 
     def resume(self, slot: int, silence: int, params: Parameters) -> None:
         """Goes on after a gap."""

@@ -200,5 +200,6 @@ def test_real_ambient_frequency_raises_nothing(data):
 def test_toledos_two_oscillations_are_seen_without_a_mode_and_then_its_blackout(data):
     result, zero_ns = replayed(data, "toledo", 0.5, 50)
     minutes = [(event.name, round((event.start_ns - zero_ns) / SECOND / 60) - 60) for event in result.events]
-    assert minutes == [("oscillation", 3), ("oscillation", 19), ("underfrequency", 33), ("interruption", 33)]
+    assert minutes == [("oscillation", 3), ("oscillation", 19), ("frequency_drop", 33), ("interruption", 33)]
+    assert result.events[-1].conditions == ["interruption", "underfrequency"]
     assert not any("mode_hz" in event.measures for event in result.events)

@@ -58,7 +58,7 @@ class SlowEvent(Checkpointed):
 
     def join(self, onset: int, fast: Event) -> None:
         # Those that were only steps have no more to say, and an oscillation can make any number.
-        self.joined = {at: one for at, one in self.joined.items() if one.conditions or one.state != "closed"}
+        self.joined = {at: one for at, one in self.joined.items() if one.conditions or one.state == "open"}
         self.joined[onset] = fast
 
     def announce(
@@ -72,6 +72,9 @@ class SlowEvent(Checkpointed):
                 self.capture_from = None
         return Announcement(self.named, self._event(source, params), capture, first, params)
 
+    def can_hold(self, fast: Event) -> bool:
+        return set(fast.conditions) <= {*(() if self.condition == "oscillation" else FREQUENCY_CLASSES)}
+
     def is_same(self, fast: Event, stepped: bool) -> bool:
         """Whether a fast event is this disturbance. `stepped` if it stands out from what went just before."""
         if abs(fast.start_ns - self.start_ns) <= SAME_ONSET_NS:
@@ -80,9 +83,9 @@ class SlowEvent(Checkpointed):
             together = False
             during = fast.state == "open" or fast.end_ns > self.start_ns
         if self.condition == "oscillation":
-            return not fast.conditions and (together or (during and not stepped))
+            return self.can_hold(fast) and (together or (during and not stepped))
         by_frequency = bool(fast.conditions) or "frequency" in fast.measures.get("changed", ())
-        return set(fast.conditions) <= {*FREQUENCY_CLASSES} and (together or (during and by_frequency))
+        return self.can_hold(fast) and (together or (during and by_frequency))
 
     def _capture_is_full(self, now: int, params: Parameters) -> bool:
         return self.capture_from is not None and now - self.capture_from >= _CAPTURE_S * params.trend.rate_hz
@@ -113,7 +116,7 @@ class SlowEvent(Checkpointed):
         # An emergency ends when its rule does.
         emergencies = [part.end_ns for part in parts if set(part.conditions) & {*OFF_NOMINAL}]
         end_ns = max(emergencies or [self.end_ns, *(part.end_ns for part in parts)])
-        states = [self.state, *(part.state for part in parts)]
+        states = [self.state, *(part.state for part in parts if part.conditions or part.state == "open")]
         last = parts[-1].state if parts and parts[-1].end_ns >= self.end_ns else self.state
         state: State = "capped" if "capped" in states else "open" if "open" in states else last
         return Event(

@@ -57,7 +57,12 @@ class SlowEvents(Checkpointed):
         """What to publish in place of a fast event: itself, or the slow event that it is part of."""
         onset, part, params = fast.disturbance.onset, fast.event, fast.params
         event = next((event for event in self.going if onset in event.joined), None)
-        if event is None and fast.first and reading and self.going:
+        if event and event.id != part.id and not event.can_hold(part):
+            # It began as a mere step, and has proved to be a disturbance of its own.
+            del event.joined[onset]
+            part.trace["overlaps"] = fast.disturbance.overlaps = True
+            event, fast = None, fast._replace(first=True)
+        elif event is None and fast.first and reading and self.going:
             stepped = _stands_out(reading, params)
             event = next((e for e in self.going if e.finder is not None and e.is_same(part, stepped)), None)
         if event:
