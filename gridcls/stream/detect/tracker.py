@@ -227,7 +227,9 @@ class Tracker(Checkpointed):
             if news:
                 event.fault = event.fault or FaultMeasures()
                 faults.measure(event.fault, end, params.signal.sample_rate_hz)
-        lifecycle.frame_ends(end, frame, pickups, fresh, faults.busy(end), params)
+        # A transient in a record's first cycles is judged only once there are enough to compare it with.
+        unjudged = self.transients.suspect and bool(event and event.onset >= self.transients.judged_until)
+        lifecycle.frame_ends(end, frame, pickups, fresh, unjudged or faults.busy(end), params)
 
     def _energising(self, frame: Frame, params: Parameters) -> bool:
         """Whether a voltage appears for the first time, though it has yet to give a reference."""

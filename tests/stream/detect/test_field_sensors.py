@@ -129,3 +129,14 @@ def test_an_emergency_at_a_slow_source_does_not_wait_for_its_window():
     at_s, event = told(settings_for(1 / 15, 50), frequency_only(hertz, 1 / 15), step_s=15)[0]
     assert event.severity == "critical"
     assert at_s <= 103 * 15
+
+
+@pytest.mark.parametrize("cycle", [0.3, 1.2, 1.8])
+def test_an_early_transient_and_its_step_of_current_are_one_event_under_a_short_window(cycle):
+    recording = Recording(10 / 60, "waveform", 7680)
+    recording.current[recording.at(cycle / 60, 1)] = 1.5
+    since = np.maximum(recording.seconds * 60 - cycle, 0)
+    block = recording.block()
+    block.values[:, 0] += 4000 * np.exp(-since / 0.15) * np.sin(2 * np.pi * 8 * since)
+    settings = recording.settings(signal={"triggered": True}, window={"length_s": 4 / 60})
+    assert run(settings, block).names == ["transient"]
