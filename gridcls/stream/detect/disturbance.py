@@ -120,6 +120,19 @@ class Disturbance(Checkpointed):
         """Only the change detector has seen it so far."""
         return not (self.frames or self.fault or self.withheld)
 
+    @property
+    def needs_samples(self) -> bool:
+        return self.capture is None and not self.capture_sent
+
+    def capture_start(self, hop_end: int, params: Parameters) -> int:
+        """Fixed at the first call, and no earlier than the samples that any batching has kept by then."""
+        if self.capture_from is None:
+            kept = hop_end - params.hop - params.history
+            # A step is judged by the noise before it, and a record's references come from its first samples.
+            lead = params.capture_lead if self.is_step or params.device.triggered else params.window
+            self.capture_from = max(self.onset - lead, kept)
+        return min(self.capture_from, self.onset - params.window)
+
     def withhold(self, verdict: LowVoltage) -> None:
         """Says what to do with the low voltages from here on, and with those that were withheld."""
         if verdict is LowVoltage.WITHHOLD:

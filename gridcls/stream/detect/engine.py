@@ -18,17 +18,15 @@ from gridcls.config.roles import Kind
 from gridcls.config.settings import Settings
 from gridcls.model.version import ModelVersion
 from gridcls.records import Finding, Health, QuietWindow
-from gridcls.signals.blindness import shows_load_alone
-from gridcls.signals.readings import HopSummary, Readings
 from gridcls.signals.samples import SECOND, Block
 from gridcls.stream.detect.announcement import Announcement
 from gridcls.stream.detect.base_naming import ask_base_models
 from gridcls.stream.detect.classification import Scores, as_findings, name_events, score_windows
 from gridcls.stream.detect.cleaning import mask_blocks
 from gridcls.stream.detect.device_learner import Sorted
+from gridcls.stream.detect.hops import HopReading, read_hop
 from gridcls.stream.detect.model_trigger import WindowScore
 from gridcls.stream.detect.parameters import Parameters
-from gridcls.stream.detect.slow.trends import TrendReading
 from gridcls.stream.detect.source import Hop, Source
 
 _BATCH_HOPS = 512
@@ -39,9 +37,6 @@ _MAX_WAITING_HOPS, _ROWS_AT_ONCE = 8192, 2048
 _EVICT_AFTER_NS = 86_400 * SECOND
 
 Sources = dict[str, Source]  # of one partition, or of one replay
-# What is known of a hop without its source's state: its summary, its batch's readings with its place in
-# them, whether its window is whole, the model's word on that, and what it adds to the trend.
-HopReading = tuple[HopSummary, Readings, int, bool, WindowScore | None, TrendReading | None]
 T = TypeVar("T")
 U = TypeVar("U")
 
@@ -197,33 +192,13 @@ class Engine:
     def _read(self, hops: list[Hop], measured: Iterator[HopReading], report: Report) -> list[Announcement]:
         announcements: list[Announcement] = []
         # `measured` goes on with the hops of the next partition.
-        for hop, (summary, readings, index, whole, score, trend) in zip(hops, measured, strict=False):
-            source, segment, params = hop.source, hop.segment, hop.params
-            phases, slow = params.meter.phases, params.trend.enabled
-            if not segment.begun:
-                source.begin(segment, params)
-            tracker = source.tracker
-            assert tracker
-            if problems := tracker.hop(hop.end, summary, readings, index, params):
-                _count(Counter(problems), source, report)
-            if hop.last:
-                source.ended_at = segment.end
-            fast: list[Announcement] = []
-            if sample := source.watch_window(hop, whole, score, fast, params):
-                (source.slow.held if slow else report.samples).append(sample)
-            if tracker.lifecycle.events or source.model_trigger.event:
-                source.report(hop, fast, params)
-            announcements += source.watch_trend(hop, trend, fast, report.samples) if slow else fast
-            source.health.windows += whole
-            blindness = source.blindness
-            blindness.unconnected = (
-                tracker.voltage.dead
-                and tracker.voltage.never_live
-                and (blindness.unconnected or shows_load_alone(readings, index, params.waveform))
-            )
-            source.health.de_energised = tracker.voltage.dead and not blindness.unconnected
-            source.health.blind_to = source.blindness.watch(summary, tracker.voltage, phases, params.hop_s)
-            report.windows += whole
+        for hop, reading in zip(hops, measured, strict=False):
+            before = hop.source.health.windows
+            own, problems = read_hop(hop, reading, report.samples)
+            announcements += own
+            if problems:
+                _count(Counter(problems), hop.source, report)
+            report.windows += hop.source.health.windows - before
         return announcements
 
     def _measure(self, hops: list[Hop], params: Parameters, scores: Scores) -> Iterator[HopReading]:

@@ -140,7 +140,7 @@ class Lifecycle(Checkpointed):
         waits: bool,
         params: Parameters,
     ) -> None:
-        """An event that `waits`, for an overcurrent to end, a reclose or a verdict on a transient, is not closed."""
+        """An event that `waits`, on an overcurrent, a reclose or a transient to be judged, stays open."""
         if not (event := self.active):
             return
         for element in (event.elements.keys() & pickups.keys()) - fresh.keys():

@@ -1,29 +1,25 @@
-"""All that the engine remembers of one source, and what it does with each hop of it."""
+"""All that the engine remembers of one source, and how its rows become hops. `hops` reads those."""
 
 from collections import Counter
-from functools import partial
-from typing import Any, Self
+from typing import Self
 
 import msgspec
 import numpy as np
 from msgspec import field
 
-from gridcls.records import Capture, Health, QuietWindow
+from gridcls.records import Health
 from gridcls.signals.blindness import Blindness
-from gridcls.signals.rules import NO_FREQUENCY_PU
-from gridcls.signals.samples import Block, Floats, stable_id
-from gridcls.signals.windows import anchored
+from gridcls.signals.samples import Block, Floats
 from gridcls.stream.detect.alignment import Aligner
-from gridcls.stream.detect.announcement import Announcement
 from gridcls.stream.detect.cleaning import Cleaner, MaskedBlock
 from gridcls.stream.detect.device import Device
 from gridcls.stream.detect.device_learner import DeviceLearner
-from gridcls.stream.detect.disturbance import Disturbance, Stage
-from gridcls.stream.detect.model_trigger import ModelTrigger, WindowScore
+from gridcls.stream.detect.disturbance import Disturbance
+from gridcls.stream.detect.model_trigger import ModelTrigger
 from gridcls.stream.detect.parameters import Parameters
 from gridcls.stream.detect.segment import Segment
 from gridcls.stream.detect.slow.scale import SlowScale
-from gridcls.stream.detect.slow.trends import Trend, TrendReading
+from gridcls.stream.detect.slow.trends import Trend
 from gridcls.stream.detect.tracker import Tracker
 from gridcls.wire import Checkpointed
 
@@ -175,77 +171,6 @@ class Source(Checkpointed):
     def _fresh_tracker(self, params: Parameters) -> Tracker:
         return Tracker.fresh(params, params.settings.source(self.health.source).base_voltage)
 
-    def watch_window(
-        self,
-        hop: Hop,
-        whole: bool,
-        score: WindowScore | None,
-        announcements: list[Announcement],
-        params: Parameters,
-    ) -> QuietWindow | None:
-        """Shows the model trigger the window that ends with this hop."""
-        tracker, model_trigger, first = self.tracker, self.model_trigger, hop.end - params.window
-        assert tracker  # made by `begin`
-        events = tracker.lifecycle.events
-        if not whole or events or tracker.voltage.dead or first < tracker.quiet_since:
-            onset = events[0].onset if events else None
-            if ended := model_trigger.disturbed(onset):
-                announcements.append(self._announcement(ended, hop, params))
-            return None
-        if event := model_trigger.watch(hop.end, score, params):
-            announcements.append(self._announcement(event, hop, params))
-            return None
-        first, end = first - params.hop, hop.end - params.hop
-        name = self.health.source
-        if first < tracker.quiet_since or not (kind := model_trigger.sample(end, score, name, params)):
-            return None
-        window = hop.segment.cut(first, end).copy()
-        missing = np.isnan(window)
-        if missing.all() or (missing.any(axis=0) & ~missing.all(axis=0)).any():
-            return None
-        if not params.common_form.is_faithful:
-            return None
-        window = params.common_form(window[None])[0]
-        start_ns = params.slots.time_ns(first)
-        end_ns = params.slots.time_ns(end)
-        return QuietWindow(
-            stable_id("w", name, start_ns), name, start_ns, end_ns, window, kind, params.signal_kind
-        )
-
-    def report(self, hop: Hop, announcements: list[Announcement], params: Parameters) -> None:
-        assert self.tracker
-        # The capture of a long event is copied out, so that its samples need not be kept.
-        for disturbance in self.events:
-            _capture_start(disturbance, hop.end, params)
-            if self._needs_samples(disturbance) and hop.end >= disturbance.onset + params.capture_tail:
-                disturbance.capture = self._capture(disturbance, hop, params)
-        for disturbance in self.tracker.due(hop.end, hop.segment.end if hop.last else None, params):
-            announcements.append(self._announcement(disturbance, hop, params))
-
-    def watch_trend(
-        self, hop: Hop, reading: TrendReading | None, fast: list[Announcement], quiet: list[QuietWindow]
-    ) -> list[Announcement]:
-        """Reads the hop on the slow time scale. Returns what to publish, given what the fast one has."""
-        assert self.tracker
-        if reading and reading.fresh and hop.params.device.triggered:
-            self.slow = SlowScale(held=self.slow.held)  # records stand alone
-        slow, voltage, params = self.slow, self.tracker.voltage, hop.params
-        live = voltage.settled or not (voltage.dead or voltage.range_pu()[1] < NO_FREQUENCY_PU)
-        found = slow.hop(reading, live, hop.last, params.trend) if reading else {}
-        if not (found or fast or slow.held or slow.events.is_busy):
-            return fast
-        events, name, now_ns = slow.events, self.health.source, params.slots.time_ns(hop.end)
-        announcements = [events.join(one, reading, name) for one in fast]
-        if reading and found:
-            announcements += events.report(
-                found, reading, hop.last, partial(self._excerpt, hop), name, params
-            )
-        if events.going:
-            self.tracker.quiet_since = max(self.tracker.quiet_since, hop.end)
-        quiet += slow.release(now_ns, hop.last)
-        events.tidy(now_ns, slow.excursions.current is not None, self.events)
-        return announcements
-
     def trim(self, params: Parameters) -> None:
         params = params.of(self.device)
         if self.tracked == self.device:
@@ -253,76 +178,14 @@ class Source(Checkpointed):
         if segment := self.segment:
             needed = segment.read - params.history
             for disturbance in self.events if self.tracked == self.device else ():
-                if self._needs_samples(disturbance):
-                    needed = min(needed, _capture_start(disturbance, segment.read, params))
+                if disturbance.needs_samples:
+                    needed = min(needed, disturbance.capture_start(segment.read, params))
             segment.forget_before(needed)
         if len(marks := self.marks) > _FEW_MARKS:
             oldest_ns = params.slots.time_ns(segment.base) if segment else 0
             while marks and marks[0][1] < oldest_ns:
                 del marks[0]
             del marks[:-_MAX_MARKS]
-
-    def _needs_samples(self, disturbance: Disturbance) -> bool:
-        return disturbance.capture is None and not disturbance.capture_sent
-
-    def _announcement(self, disturbance: Disturbance, hop: Hop, params: Parameters) -> Announcement:
-        first = disturbance.published is None
-        if first and self.slow.events.covers(params.slots.time_ns(disturbance.start)):
-            disturbance.overlaps = True
-        if disturbance.window is None:
-            window = hop.segment.anchored(disturbance.onset, hop.end, params.window)
-            disturbance.window = params.common_form(window[None])[0]
-        capture = (
-            self._capture(disturbance, hop, params)
-            if self._needs_samples(disturbance)
-            else disturbance.capture
-        )
-        # It may stand for weeks, in every checkpoint.
-        if disturbance.stage is Stage.STANDING and disturbance.state != "open":
-            disturbance.capture, disturbance.capture_sent = None, True
-        return Announcement(
-            disturbance, disturbance.publish(self.health.source, params), capture, first, params
-        )
-
-    def _capture(self, disturbance: Disturbance, hop: Hop, params: Parameters) -> Capture:
-        segment = hop.segment
-        first = max(segment.first, _capture_start(disturbance, hop.end, params))
-        end = max(first + 1, min(segment.end, hop.end, disturbance.onset + params.capture_tail))
-        disturbance.trace = self._trace(disturbance, first, end, params)
-        return Capture(params.slots.time_ns(first), segment.cut(first, end).copy(), params.capture_signal)
-
-    def _excerpt(self, hop: Hop, onset: int) -> Disturbance:
-        """For a slow event, whose window lies as near to its onset as the samples that are kept allow."""
-        params, segment = hop.params, hop.segment
-        first, end = max(segment.first, hop.end - params.history), min(segment.end, hop.end)
-        window = anchored(segment.cut(first, end), onset - first, params.window)
-        disturbance = Disturbance.at(onset, len(params.meter.step_names))
-        disturbance.window = params.common_form(window[None])[0]
-        disturbance.overlaps = any(event.published for event in self.events)
-        disturbance.trace = self._trace(disturbance, first, end, params)
-        return disturbance
-
-    def _trace(self, disturbance: Disturbance, first: int, end: int, params: Parameters) -> dict[str, Any]:
-        start_ns, end_ns = params.slots.time_ns(first), params.slots.time_ns(end)
-        marks = [mark for mark in self.marks if mark[1] >= start_ns and mark[0] < end_ns]
-        trace: dict[str, Any] = {"config": params.config_id}
-        if disturbance.overlaps or disturbance.onset < self.repeats_until:
-            trace["overlaps"] = True
-        if marks:
-            origin = marks[-1][2]
-            offsets = [offset for mark in marks if mark[2] == origin for offset in mark[3:]]
-            trace |= {"origin": origin, "first_offset": min(offsets), "last_offset": max(offsets)}
-        return trace
-
-
-def _capture_start(disturbance: Disturbance, hop_end: int, params: Parameters) -> int:
-    """Fixed at the first call, and no earlier than the samples that any batching has kept by then."""
-    if disturbance.capture_from is None:
-        kept = hop_end - params.hop - params.history
-        # A step is judged by the noise before it, and a record's references come from its first samples.
-        lead = params.capture_lead if disturbance.is_step or params.device.triggered else params.window
-        disturbance.capture_from = max(disturbance.onset - lead, kept)
-    return min(disturbance.capture_from, disturbance.onset - params.window)
 
 
 def _cleaner(device: Device) -> Cleaner:
