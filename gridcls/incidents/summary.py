@@ -18,6 +18,7 @@ ISLAND = "island"
 _VOTERS = 10  # so that a thousand distant sources cannot outvote the one beside the fault
 # `sag` does not contradict `fault_lg`: it says less. The model's names count if they have this much weight.
 _MODEL_SHARE = 1 / 3
+_RINGDOWN = 0.02  # a damping ratio
 _FAINT = 0.01  # the strength of what has no size
 
 Rank = tuple[int, int, tuple[float, ...], int, str]  # the worst is the least
@@ -36,7 +37,7 @@ _WORST: dict[str, tuple[Callable[[Event, Any], Any], tuple[str, ...]]] = {
     "frequency_hz": (lambda _, hertz: _off_nominal(hertz), ()),
     "rocof_hz_per_s": (lambda _, rate: abs(rate), ()),
     "change_hz": (lambda _, hertz: abs(hertz), ("settled_hz",)),
-    "amplitude": (lambda event, size: (-_quantity(event), size), ("mode_hz", "oscillating")),
+    "amplitude": (lambda event, size: (_lasts(event), -_quantity(event), size), ("mode_hz", "oscillating")),
     "damping_ratio": (lambda _, ratio: -ratio, ()),
     "fault_current": (lambda _, current: current, ("fault_phases",)),
     "clearing_s": (lambda _, seconds: seconds, ()),
@@ -130,6 +131,11 @@ def _strength(event: Event) -> float:
     else:
         size = abs(measures.get("change_hz") or _FAINT * len(measures.get("changed", ())))
     return float(size or _FAINT)
+
+
+def _lasts(event: Event) -> bool:
+    """A fault's ringdown may be larger than the forced oscillation that follows it, but is not the news."""
+    return bool(event.measures.get("damping_ratio", 0) < _RINGDOWN)
 
 
 def _quantity(event: Event) -> int:

@@ -54,6 +54,15 @@ def test_an_oscillation_is_measured_where_it_is_largest_in_frequency(hub):
     assert ([one.source for one in incident.ranked], incident.measures["mode_hz"]) == (["b", "c", "a"], 1.13)
 
 
+def test_its_mode_is_that_which_lasts_and_not_a_larger_ringdown(hub):
+    (incident,) = take(
+        hub,
+        event("a", "oscillation", 0, 12, amplitude=0.014, mode_hz=0.7, damping_ratio=0.07),
+        event("a", "oscillation", 5, 60, amplitude=0.006, mode_hz=0.38, damping_ratio=0.0),
+    )
+    assert [incident.measures[name] for name in ("mode_hz", "amplitude", "damping_ratio")] == [0.38, 0.006, 0]
+
+
 def test_the_largest_transient_is_the_worst(hub):
     (incident,) = take(
         hub, event("a", "transient", 0, transient_pu=0.2), event("b", "transient", 0, transient_pu=0.6)
