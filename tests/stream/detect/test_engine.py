@@ -127,13 +127,16 @@ def test_the_model_names_simulated_events_and_leaves_the_rules_findings_alone(ph
 
 def test_memory_stays_bounded_through_a_long_event_and_a_long_calm():
     recording = with_sag(1000, 20, 130)
-    engine, block, sizes = Engine(recording.settings()), recording.block(), []
+    engine, block, sizes, waiting = Engine(recording.settings()), recording.block(), [], []
     for second in range(1000):
         engine.feed([rows(block, recording.at(second, second + 1))])
         sizes.append(len(wire.pack(compacted(engine.sources))))
+        waiting.append(engine.sources["elm"].slow.held.copy())
     assert max(sizes) < 120_000
-    assert min(sizes[-60:]) <= 1.05 * min(sizes[300:360]) < 22_000  # its samples and its trend
-    assert max(sizes[-60:]) <= 1.05 * max(sizes[300:360]) < 30_000  # and a quiet window that waits
+    # Quiet windows are sampled at irregular times, so now and then several wait at once.
+    assert max(map(len, waiting)) <= 3
+    rest = [size - len(wire.pack(held)) for size, held in zip(sizes, waiting, strict=True)]
+    assert max(rest[-60:]) <= 1.05 * min(rest[300:360]) < 22_000  # its samples and its trend
 
 
 class Scripted:
