@@ -5,11 +5,12 @@ import hashlib
 import msgspec
 from msgspec import inspect
 
+from gridcls.readers.messages.c37118_format import _Saved
 from gridcls.readers.messages.decoder import _DecoderState
 from gridcls.stream.worker.partition import CHECKPOINT_FORMAT, Checkpoint
 
 # After a change of layout, raise CHECKPOINT_FORMAT and put the new pair here.
-PINNED = 3, "4ae1510642671d12"
+PINNED = 3, "215acda562918fb6"
 
 
 def layout(kind):
@@ -31,7 +32,7 @@ def digest(*kinds):
 
 
 def test_the_layout_is_that_of_its_format_number():
-    assert (CHECKPOINT_FORMAT, digest(Checkpoint, _DecoderState)) == PINNED
+    assert (CHECKPOINT_FORMAT, digest(Checkpoint, _DecoderState, _Saved)) == PINNED
 
 
 def test_a_new_name_is_no_change_of_layout_but_a_new_field_is():
