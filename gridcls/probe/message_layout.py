@@ -17,7 +17,7 @@ from gridcls.errors import UserError
 from gridcls.probe.findings import Findings, Names
 from gridcls.probe.message_objects import plain_messages, schema_needed, unreadable
 from gridcls.probe.series_tags import channel_tag, source_tag
-from gridcls.readers.channel_roles import Channel, guess_roles
+from gridcls.readers.channel_roles import Channel, guess_circuits
 from gridcls.readers.files.numbers import is_number
 from gridcls.readers.files.table_columns import listed
 from gridcls.readers.messages.arrow_framing import outline
@@ -122,7 +122,7 @@ def _json_layout(items: list[Item], records: Sequence[KafkaRecord], findings: Fi
     if (
         tag
         and value
-        and not guess_roles([Channel(fields[path]) for path in numbers], "phasor").roles.keys() - {"stat"}
+        and not guess_circuits([Channel(fields[path]) for path in numbers], "phasor").roles.keys() - {"stat"}
     ):
         findings.found.append(f"{form}, one value a message, named by {shown(tag)}")
         return _tag_layout(items, records, fields, findings, tag, value, points)
@@ -136,8 +136,8 @@ def _json_layout(items: list[Item], records: Sequence[KafkaRecord], findings: Fi
     keys = Counter(fields[path] for path in numbers)
     paths = {fields[path] if keys[fields[path]] == 1 else path: path for path in numbers}
     for name, path in list(paths.items()):
-        if "." in path and name != path and not guess_roles([Channel(name)], "phasor").roles:
-            paths[path if guess_roles([Channel(path)], "phasor").roles else name] = paths.pop(name)
+        if "." in path and name != path and not guess_circuits([Channel(name)], "phasor").roles:
+            paths[path if guess_circuits([Channel(path)], "phasor").roles else name] = paths.pop(name)
     shape = "arrays of samples" if arrays else "one sample an object"
     findings.found.append(f"{form}, {shape}" + (f", under {shown(batch)}" if batch else ""))
     layout = Layout(Names([Channel(name) for name in paths], list(paths), paths=paths), by_key=source is None)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from gridcls.config.mapping import Input
-from gridcls.readers.channel_roles import Channel, guess_roles
+from gridcls.readers.channel_roles import Channel, guess_circuits
 from gridcls.readers.messages.json_paths import join_path
 from gridcls.readers.names import SOURCES, fold, split_tag
 
@@ -28,7 +28,7 @@ def channel_tag(points: Points) -> str | None:
     def roles(values: list[str | None]) -> int:
         names = list(dict.fromkeys(filter(None, values)))[:_MAX_NAMES]
         channels = [Channel((split_tag(name, Input().tag_pattern) or ("", name))[1]) for name in names]
-        return max(len(guess_roles(channels, kind).roles) for kind in ("phasor", "waveform"))
+        return max(len(guess_circuits(channels, kind).roles) for kind in ("phasor", "waveform"))
 
     counts = {path: roles(values) for path, values in _columns(points).items()}
     return max(counts, key=counts.__getitem__) if any(counts.values()) else None

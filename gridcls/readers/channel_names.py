@@ -102,6 +102,11 @@ def meanings(channels: Sequence[Channel]) -> list[Meaning]:
             and before.part == "mag"
         ):
             meaning = before._replace(channel=channel, part="ang")  # an angle follows its magnitude
+        elif not meaning and text in ("angle", "phase angle"):
+            levels = [at for at, one in enumerate(found) if one.quantity == "v"]
+            if len(levels) == 1:  # a sensor with one voltage has no need to say whose angle it is
+                found[levels[0]] = found[levels[0]]._replace(part="mag")
+                meaning = found[levels[0]]._replace(channel=channel, part="ang")
         # Where phases are stated, a channel with a strange one is derived or auxiliary.
         if (
             meaning

@@ -8,7 +8,7 @@ from gridcls.config.roles import CONTACTS, ROLES
 from gridcls.readers.channel_names import Channel, Meaning, meanings, words
 from gridcls.readers.phase_sets import PhaseSet, phase_sets
 
-__all__ = ["Channel", "Circuits", "guess_circuits", "guess_roles"]
+__all__ = ["Channel", "Circuits", "guess_circuits"]
 
 MAX_CIRCUITS = 64
 _MAX_NAME = 60
@@ -65,11 +65,6 @@ def guess_circuits(channels: Sequence[Channel], kind: str, bay: str | None = Non
         if one.channel.name not in used and (one.part != "ang" or kind == "phasor")
     ]
     return found
-
-
-def guess_roles(channels: Sequence[Channel], kind: str, bay: str | None = None) -> Circuits:
-    """For those that read only `roles`, the first circuit's."""
-    return guess_circuits(channels, kind, bay)
 
 
 def _bus(

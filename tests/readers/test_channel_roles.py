@@ -1,6 +1,6 @@
 import pytest
 
-from gridcls.readers.channel_roles import Channel, guess_circuits, guess_roles
+from gridcls.readers.channel_roles import Channel, guess_circuits
 
 # Each name, and the role that it should get; None for a name that is not ours.
 FAMILIES = [
@@ -68,13 +68,13 @@ FAMILIES = [
 
 @pytest.mark.parametrize(("kind", "names"), FAMILIES)
 def test_the_usual_spellings_get_their_roles(kind, names):
-    roles = guess_roles([Channel(name) for name in names], kind).roles
+    roles = guess_circuits([Channel(name) for name in names], kind).roles
     assert roles == {role: name for name, role in names.items() if role}
 
 
 def test_bays_are_never_mixed():
     channels = [Channel(f"{bay} I{phase}", "A") for phase in "ABC" for bay in ("North", "South")][:-1]
-    guess = guess_roles(channels, "waveform", bay="south")
+    guess = guess_circuits(channels, "waveform", bay="south")
     assert guess.roles == {"ia": "South IA", "ib": "South IB"} and list(guess.circuits) == ["", "North"]
 
 
@@ -139,3 +139,10 @@ def test_an_angle_that_names_no_quantity_follows_its_magnitude():
         bus | {"i1_mag": "PM3", "i1_ang": "PA3"},
     ]
     assert found.left_out == ["PM4"]
+
+
+@pytest.mark.parametrize(
+    "names", [("frequency", "voltage", "angle"), ("Voltage", "Frequency", "Phase Angle")]
+)
+def test_a_bare_angle_is_that_of_the_only_voltage(names):
+    assert list(guess_circuits(list(map(Channel, names)), "phasor").roles) == ["v1_mag", "v1_ang", "freq"]
