@@ -123,7 +123,7 @@ SITE = replace(
     WAVEFORM,
     pretrained=True,
     experts=("encoder", "forest"),
-    shares={"encoder": 0.6, "forest": 0.4},
+    shares={"encoder": 0.5, "forest": 0.5},
     pool_rounds=1,
 )
 # The paper's network as the base models have it, and its pretraining.

@@ -72,7 +72,7 @@ def fit_site(
         without = experts_of(np.flatnonzero(fold != number), max(1, recipe.trees // 4))
         unseen[left] = without(features[left], spreads[left])
     progress(0.7)
-    grown = {"encoder": 1.0, "forest": each / (each + _FOREST_LABELS)}
+    grown = {"encoder": 1.0, "forest": each**2 / (each**2 + _FOREST_LABELS**2)}
     shares = np.array([recipe.shares[name] * grown[name] for name in recipe.expert_names])
     evidence = held & (each >= FEWEST_FOR_EVIDENCE)
     router = Router.fit(shares, unseen[evidence], codes[evidence], weights[evidence])
