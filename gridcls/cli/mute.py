@@ -15,7 +15,7 @@ from gridcls.errors import UserError
 from gridcls.labeling.labels import MAX_NOTE_LENGTH, storable
 from gridcls.reports import times
 from gridcls.signals.samples import SECOND
-from gridcls.store import mutes, paging, sources
+from gridcls.store import ids, mutes, paging, sources
 from gridcls.store.database import Store
 from gridcls.text import one_line
 
@@ -38,6 +38,12 @@ def mute(
         raise UserError(f"--reason has {len(reason):,} characters. Keep it to {MAX_NOTE_LENGTH:,}.")
     with Store(load(config)) as store:
         known = {own.source for own in sources.totals(store) if own.source} | store.settings.sources.keys()
+        for name in map(storable, names):
+            if name not in known and name in (*ids.incidents(store, name), *ids.events(store, name)):
+                raise UserError(
+                    f"{name!r} is an id, and this takes a source's name. "
+                    "`gridcls incidents ack ID` ends the alert of one incident."
+                )
         now_ns = time.time_ns()
         given = [
             mutes.Mute(name, circuits, now_ns, now_ns + length_ns, storable(reason), author(who))

@@ -3,7 +3,8 @@
 from gridcls.errors import UserError
 from gridcls.store.database import Store
 
-_STARTS = "id >= ?1 AND id < ?1 || '~'"
+# An empty id, as from a shell variable that is not set, is the start of none.
+_STARTS = "?1 != '' AND id >= ?1 AND id < ?1 || '~'"
 
 
 def events(store: Store, start: str) -> list[str]:

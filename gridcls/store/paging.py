@@ -62,10 +62,27 @@ def escalate_island(store: Store, incident: str, island: list[str]) -> None:
 
 def hand_over(store: Store, absorbed: str, into: str) -> None:
     """A page so new that it may not have gone out is raised again, unless the other incident tells of it."""
+    _limit_acknowledgement(store, absorbed, into)
     sql = "SELECT * FROM escalations WHERE incident = ? AND raised_at > ? ORDER BY seq"
     for page in store.rows(sql, [absorbed, time.time_ns() - SCRAPED_NS]):
         if event := events.get(store, page["event"]):
             _page(store, replace(event, incident=into), page["kind"], page["onset_ns"])
+
+
+def _limit_acknowledgement(store: Store, absorbed: str, into: str) -> None:
+    """That of one of the two must not end the alert for an emergency that only the other told of."""
+    sql = "SELECT acknowledged_at FROM incidents WHERE id = ?"
+    brought, standing = store.value(sql, [absorbed]), store.value(sql, [into])
+    if standing is None or brought not in (None, standing):  # neither has one, or each has its own
+        return
+    acknowledged, other = (into, absorbed) if brought is None else (absorbed, into)
+    for page in store.rows("SELECT * FROM escalations WHERE incident = ?", [other]):
+        event = events.get(store, page["event"])
+        if event and not _is_told(
+            store, replace(event, incident=acknowledged), page["kind"], page["onset_ns"]
+        ):
+            reopen(store, into)
+            return
 
 
 def renew(store: Store, incident: str) -> None:

@@ -5,10 +5,12 @@ import json
 import pytest
 
 from gridcls.errors import UserError
+from gridcls.store import incident_updates
 from gridcls.stream.metrics.collector import SnapshotCollector
 from gridcls.stream.metrics.snapshot import Snapshot
 from tests.cli.operator_commands import objects, run
 from tests.grids import Recording, rows, with_sag
+from tests.incidents.made import at, dip, event, open_hub, take
 from tests.stream.hub.monitor import EPOCH_S, blackout
 
 
@@ -155,3 +157,28 @@ def test_a_mistake_is_refused_and_changes_nothing(grid, command, said):
     with pytest.raises(UserError, match=said):
         run(command)
     assert objects("status")[0]["mutes"] == before
+
+
+def test_an_id_is_no_source_and_an_empty_id_is_no_incident(grid):
+    grid.live([blackout(16, 10, 16)], 16, step_s=2)
+    for given in (grid.events[0].id, grid.events[0].incident):
+        with pytest.raises(UserError, match="takes a source's name"):
+            run("mute --for 1h", given)
+    with pytest.raises(UserError, match="No incident has the id"):
+        run("incidents ack ''")
+    assert objects("status")[0]["mutes"] == [] and objects("incidents")[0]["acknowledged_by"] is None
+
+
+@pytest.mark.parametrize("acknowledged", [0, 1])
+@pytest.mark.parametrize("alike", [True, False])
+def test_a_merge_keeps_an_acknowledgement_only_for_the_same_emergency(
+    tmp_path, monkeypatch, acknowledged, alike
+):
+    hub = open_hub(tmp_path)
+    other = dip("oak", 10, 0.3) if alike else event("oak", "underfrequency", 16, 5, frequency_hz=59.0)
+    monkeypatch.setattr("time.time_ns", lambda: at(20))
+    apart = take(hub, dip("elm", 0, 0.3), other)
+    incident_updates.acknowledge(hub.store, apart[acknowledged].id, "ann")
+    monkeypatch.setattr("time.time_ns", lambda: at(220))  # both pages have gone out
+    (merged,) = take(hub, *(dip("ash", start_s, 0.88) for start_s in (2.5, 5, 7.5)))
+    assert merged.acknowledged_by == ("ann" if alike else None)
