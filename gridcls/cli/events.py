@@ -7,7 +7,7 @@ import typer
 
 from gridcls.cli import listing
 from gridcls.cli.common import ConfigPath, JsonFlag, counted, err, out, print_json
-from gridcls.cli.options import EventId, Force, Output, Zone, settings_for
+from gridcls.cli.options import EventId, Force, settings_for
 from gridcls.config.load import DEFAULT_PATH
 from gridcls.errors import UserError
 from gridcls.labeling import capture_files, exporting
@@ -20,41 +20,6 @@ from gridcls.text import one_line
 app = typer.Typer(help="List, filter and export events, or trace one.")
 
 _HEADINGS = ["id", "incident", "start ({zone})", "source", "class", "by", "label", "measures"]
-
-
-@app.callback(invoke_without_command=True)
-def list_events(
-    context: typer.Context,
-    source: listing.Source = None,
-    name: listing.Class = None,
-    incident: listing.OfIncident = None,
-    since: listing.Since = None,
-    until: listing.Until = None,
-    zone: Zone = None,
-    label: listing.Label = None,
-    labelled: listing.Labelled = None,
-    limit: listing.Limit = None,
-    as_json: JsonFlag = False,
-    as_csv: listing.CsvFlag = False,
-    output: Output = None,
-    force: Force = False,
-    config: ConfigPath = DEFAULT_PATH,
-) -> None:
-    """List, filter and export events, oldest first. With --json, one object a line."""
-    if context.invoked_subcommand:
-        return
-    form = listing.form(as_json, as_csv, output)
-    with Store(settings_for(context, config)) as store:
-        shown_in = store.settings.display.time_zone
-        period = times.period(since, until, zone or shown_in)
-        wanted = events.Filter(source, name, listing.incident_id(store, incident), *period, labelled, label)
-        if form == "table":
-            found = events.select(store, wanted, limit or listing.TABLE_ROWS + 1)
-            headings = [one.format(zone=shown_in) for one in _HEADINGS]
-            listing.print_newest("event", headings, (_cells(one, shown_in) for one in found), limit)
-        else:
-            objects = (event.to_json() for event in events.select(store, wanted, limit))
-            listing.export(objects, form, exporting.EVENT_COLUMNS, output, force)
 
 
 @app.command()
@@ -133,3 +98,6 @@ def _cells(event: Event, zone: str) -> list[str]:
         event.label or "",
         measures,
     ]
+
+
+listing.add_listing(app, "event", events.select, _HEADINGS, _cells, exporting.EVENT_COLUMNS)

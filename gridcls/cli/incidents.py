@@ -6,13 +6,13 @@ import typer
 
 from gridcls.cli import listing
 from gridcls.cli.common import ConfigPath, JsonFlag, out, plain, print_json
-from gridcls.cli.options import Author, Force, Output, Zone, author, settings_for
+from gridcls.cli.options import Author, author, settings_for
 from gridcls.config.load import DEFAULT_PATH
 from gridcls.labeling import exporting
 from gridcls.records import Incident
 from gridcls.reports import event_text, incident_report, times
 from gridcls.signals.samples import SECOND
-from gridcls.store import events, incident_updates, incidents
+from gridcls.store import ids, incident_updates, incidents
 from gridcls.store.database import Store
 
 app = typer.Typer(help="List, filter and export incidents, or show or acknowledge one.")
@@ -30,41 +30,6 @@ _HEADINGS = [
     "measures",
 ]
 _SOURCE_HEADINGS = ["", "source", "event", "after", "class", "severity", "measures"]
-
-
-@app.callback(invoke_without_command=True)
-def list_incidents(
-    context: typer.Context,
-    source: listing.Source = None,
-    name: listing.Class = None,
-    incident: listing.OfIncident = None,
-    since: listing.Since = None,
-    until: listing.Until = None,
-    zone: Zone = None,
-    label: listing.Label = None,
-    labelled: listing.Labelled = None,
-    limit: listing.Limit = None,
-    as_json: JsonFlag = False,
-    as_csv: listing.CsvFlag = False,
-    output: Output = None,
-    force: Force = False,
-    config: ConfigPath = DEFAULT_PATH,
-) -> None:
-    """List, filter and export incidents, oldest first. With --json, one object a line."""
-    if context.invoked_subcommand:
-        return
-    form = listing.form(as_json, as_csv, output)
-    with Store(settings_for(context, config)) as store:
-        shown_in = store.settings.display.time_zone
-        period = times.period(since, until, zone or shown_in)
-        wanted = events.Filter(source, name, listing.incident_id(store, incident), *period, labelled, label)
-        if form == "table":
-            found = incidents.select(store, wanted, limit or listing.TABLE_ROWS + 1)
-            headings = [one.format(zone=shown_in) for one in _HEADINGS]
-            listing.print_newest("incident", headings, (_cells(one, shown_in) for one in found), limit)
-        else:
-            objects = (one.to_json() for one in incidents.select(store, wanted, limit))
-            listing.export(objects, form, exporting.INCIDENT_COLUMNS, output, force)
 
 
 @app.command()
@@ -101,11 +66,13 @@ def ack(
     config: ConfigPath = DEFAULT_PATH,
 ) -> None:
     """Acknowledge an incident. Its alert is not repeated, and it alerts anew only if it gets worse."""
-    with Store(settings_for(context, config)) as store, store.transaction():
+    with Store(settings_for(context, config)) as store:
+        # Reading a large incident takes a second, for which the hub must not be locked out.
         incident = incidents.find(store, incident_id)
         by = None if undo else incident.acknowledged_by or author(who)
         if by != incident.acknowledged_by:
-            incident_updates.acknowledge(store, incident.id, by)
+            with store.transaction():
+                incident_updates.acknowledge(store, ids.incident(store, incident.id), by)
     state = (
         f"was {'already ' * bool(incident.acknowledged_by)}acknowledged by {by}"
         if by
@@ -123,3 +90,6 @@ def _cells(incident: Incident, zone: str) -> list[str]:
         incident.acknowledged_by or "",
         event_text.measures(incident.measures) + " (open)" * (incident.state == "open"),
     ]
+
+
+listing.add_listing(app, "incident", incidents.select, _HEADINGS, _cells, exporting.INCIDENT_COLUMNS)
