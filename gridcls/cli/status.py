@@ -25,20 +25,20 @@ def status(
 ) -> None:
     """Show sources, data health, lag, the active models, the pool, the queue and the disk."""
     with Store(load(config)) as store:
-        facts, zone = gather(store), store.settings.display.time_zone
+        facts, zone, base = gather(store), store.settings.display.time_zone, store.settings.model.base
     if as_json:
         print_json(facts)
         return
     summary = Table.grid(padding=(0, 2))
     summary.add_column(no_wrap=True)
-    for name, text in _lines(facts, zone).items():
+    for name, text in _lines(facts, zone, base).items():
         summary.add_row(name, plain(text))
     out.print(summary)
     if facts["sources"]:
         _print_sources(facts["sources"], every_source, zone)
 
 
-def _lines(facts: dict[str, Any], zone: str) -> dict[str, str]:
+def _lines(facts: dict[str, Any], zone: str, base: bool) -> dict[str, str]:
     accuracy, signals = facts["running_accuracy"], {_signal(own) for own in facts["sources"]}
     # A kind is named only where there are several.
     kinds = {
@@ -51,7 +51,7 @@ def _lines(facts: dict[str, Any], zone: str) -> dict[str, str]:
         + "".join(f" ({one})" for one in signals if one and len(signals) == 1),
         "Bad data": _counts(facts["problems"]) or "none",
         "Events": f"{facts['events']:,} in {counted(facts['incidents'], 'incident')}",
-        **{f"Model{of_kind}": _model(own) for of_kind, own in kinds.items()},
+        **{f"Model{of_kind}": _model(own, base) for of_kind, own in kinds.items()},
         "Labels": f"{facts['labels']:,}, and {facts['review_queue']:,} waiting for `gridcls label`",
         "Pool": (_counts(facts["pool"]) or "empty") + (" (frozen)" if facts["pool_frozen"] else ""),
         "Disk": f"{facts['disk_bytes'] / 2**20:,.1f} of {facts['disk_cap_bytes'] / 2**20:,.0f} MiB",
@@ -91,7 +91,9 @@ def describe_training(daemon: dict[str, Any] | None, kind: str, zone: str) -> st
     return "next " + ", or ".join(when)
 
 
-def _model(kind: dict[str, Any]) -> str:
+def _model(kind: dict[str, Any], base: bool) -> str:
+    if not kind["model"] and base and kind["signal_kind"] != "generic":
+        return "the base model; none of this site's own yet"
     if not kind["model"]:
         return "none yet; rules and the detector run alone"
     return f"{kind['model']}: {', '.join(kind['classes'])}"
