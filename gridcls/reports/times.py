@@ -67,6 +67,8 @@ def parse(text: str, zone: str, now_ns: int | None = None) -> int:
         return now_ns
     if (ago_ns := duration_ns(re.sub(r"(?i)^(now)?-| ago$", "", text.strip()))) is not None:
         return max(0, now_ns - ago_ns)
+    if re.fullmatch(r"-?[1-9]\d{0,3}", words):  # as Unix seconds it would match everything, or nothing
+        raise UserError(f"{text!r} has no unit. Write it like {_EXAMPLES}.")
     written = text
     if words and (found := _DAY_AND_CLOCK.fullmatch(words)):
         written = _dated(found[1], found[2] or "00:00", local(now_ns, zone))

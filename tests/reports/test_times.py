@@ -42,7 +42,7 @@ def test_a_time_is_read_in_the_zone(text, meant):
 
 
 @pytest.mark.parametrize(
-    "text", ["", "noon", "12x", "3M", "h", "25:00", "yesterday 02:30", "03/04/2026", "9" * 999]
+    "text", ["", "noon", "12x", "12", "2026", "3M", "h", "25:00", "yesterday 02:30", "03/04/2026", "9" * 999]
 )
 def test_what_is_no_single_time_is_refused_with_an_example(text):
     with pytest.raises(UserError, match="2026-03-01T08:00:00"):

@@ -8,6 +8,7 @@ the hub for good.
 import asyncio
 import contextlib
 import logging
+import re
 import sqlite3
 import threading
 import zlib
@@ -40,6 +41,7 @@ log = logging.getLogger(__name__)
 LISTED, LISTED_EVENTS = 100, 3000
 _REFRESH_S = 30.0  # so that the first request after a quiet week has little to catch up on
 _FILTERS = ("since", "until", "class", "severity", "area", "source")
+_LOST_PLUS = re.compile(r"(:\d\d(?:\.\d+)?) (?=\d\d:\d\d$)")
 
 
 class Pages:
@@ -144,7 +146,9 @@ class Pages:
     def _filter(self, given: dict[str, str]) -> PeriodFilter:
         if given.get("severity", LEVELS[0]) not in LEVELS:
             raise UserError(f"There is no such severity. Choose from {', '.join(LEVELS)}.")
-        span = times.period(given.get("since"), given.get("until"), self._settings.display.time_zone)
+        # In an address, the plus of a pasted offset arrives as a space.
+        since, until = (given.get(end) and _LOST_PLUS.sub(r"\1+", given[end]) for end in ("since", "until"))
+        span = times.period(since, until, self._settings.display.time_zone)
         return PeriodFilter(
             *span, given.get("class"), given.get("severity"), given.get("area"), given.get("source")
         )
