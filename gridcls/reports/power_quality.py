@@ -23,6 +23,18 @@ def itic_regions(pu: np.ndarray, duration_s: np.ndarray) -> np.ndarray:
     return np.asarray((pu > upper).astype(np.int8) - (pu < lower))
 
 
+def itic_voltage(pu: np.ndarray, peak_pu: np.ndarray, duration_s: np.ndarray) -> np.ndarray:
+    """Of a sag with a swell, the swell where only that is outside the curve.
+
+    How long the swell lasted is not stored, so it must pass the limit that holds for every duration.
+    """
+    swelled = np.flatnonzero(peak_pu > ITIC_UPPER[2][1])
+    swelled = swelled[itic_regions(pu[swelled], duration_s[swelled]) == WITHIN]
+    plotted = pu.copy()
+    plotted[swelled] = peak_pu[swelled]
+    return plotted
+
+
 def sarfi(
     source: np.ndarray, start_ns: np.ndarray, pu: np.ndarray, duration_s: np.ndarray, sources: int
 ) -> np.ndarray:

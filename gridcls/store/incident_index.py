@@ -45,6 +45,7 @@ class EventColumns(NamedTuple):
     first_at_source: np.ndarray  # of its incident's events there
     start_ns: np.ndarray
     pu: np.ndarray  # NaN unless it is a voltage event that has ended
+    peak_pu: np.ndarray  # NaN unless a phase swelled
     duration_s: np.ndarray
     gradual: np.ndarray  # an under- or overvoltage, and so no sag or swell
 
@@ -56,7 +57,7 @@ class EventColumns(NamedTuple):
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
         if not parts:
-            return cls._make(np.empty(0, dtype) for dtype in "qqiiibi?qdd?")
+            return cls._make(np.empty(0, dtype) for dtype in "qqiiibi?qddd?")
         return cls._make(np.concatenate(columns) for columns in zip(*parts, strict=True))
 
 
@@ -72,6 +73,7 @@ class Names(dict[str, int]):
 
 class _Variation(msgspec.Struct, gc=False):
     residual_pu: float | None = None
+    peak_pu: float | None = None
     duration_s: float | None = None
     category: str = ""
 
@@ -137,6 +139,7 @@ class IncidentIndex:
             first_at_source=first_at_source,
             start_ns=np.array(start_ns),
             pu=np.where(is_open, np.nan, np.array([one.residual_pu for one in variations], float)),
+            peak_pu=np.array([one.peak_pu for one in variations], float),
             duration_s=np.array([one.duration_s for one in variations], float),
             gradual=np.array([one.category in SLOW_CLASSES for one in variations]),
         )

@@ -107,3 +107,14 @@ def test_sarfi_agrees_with_a_plain_loop(seconds):
                 aggregates[-1][1].append(pu[row])
         expected.append([sum(min(depths) < limit for _, depths in aggregates) for limit in (0.9, 0.7, 0.5)])
     assert sarfi(source, start_s * SECOND, pu, duration_s, 5).tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("pu", "peak_pu", "region"), [(0.8, 1.3, "above"), (0.8, 1.15, "within"), (0.4, 1.3, "below")]
+)
+def test_the_healthy_phases_of_an_earth_fault_can_put_it_above_the_curve(tmp_path, pu, peak_pu, region):
+    hub = open_hub(tmp_path)
+    take(hub, sag("elm", 0, pu, 0.2, peak_pu=peak_pu))
+    found = period(hub.store)
+    assert [name for name, count in found.by_region().items() if count] == [region]
+    assert found.sarfi[0, 0] == 1

@@ -40,8 +40,10 @@ class Period:
         events = self.events = _select(index, wanted)
         self.incidents = events.take(np.diff(events.incident, prepend=-1) != 0)  # a row of each
         measured = np.isfinite(events.pu) & np.isfinite(events.duration_s)
-        voltage = self.variations = events.take(measured)
-        self.regions = power_quality.itic_regions(voltage.pu, voltage.duration_s)
+        voltage = events.take(measured)
+        plotted_pu = power_quality.itic_voltage(voltage.pu, voltage.peak_pu, voltage.duration_s)
+        self.variations = voltage._replace(pu=plotted_pu)
+        self.regions = power_quality.itic_regions(plotted_pu, voltage.duration_s)
         sudden_pu = np.where(voltage.gradual, np.nan, voltage.pu)
         self.sarfi = power_quality.sarfi(
             voltage.source, voltage.start_ns, sudden_pu, voltage.duration_s, len(self.sources)
