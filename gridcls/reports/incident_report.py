@@ -5,13 +5,11 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
-from gridcls.records import Event, Incident
-from gridcls.reports import event_text, terminal_plot, times
-from gridcls.reports.channel_groups import ChannelGroup, channel_groups
-from gridcls.signals.rules import VOLTAGE_CLASSES
+from gridcls.records import Incident
+from gridcls.reports import event_text, quantities, terminal_plot, times
+from gridcls.reports.channel_groups import ChannelGroup
 from gridcls.signals.samples import SECOND, Floats
 from gridcls.store import captures, mutes
-from gridcls.store.captures import StoredCapture
 from gridcls.store.database import Store
 from gridcls.text import one_line
 
@@ -19,7 +17,7 @@ NAMED = 5  # sources with a line of their own. The others lie between two more
 _POINTS = 2000
 _PANEL_ROWS = 11
 _MOST_NAMES = 20
-_VOLTAGE, _FREQUENCY = "voltage, of that before", "frequency, Hz"
+_TITLES = {"voltage": "voltage, of that before", "current": "change of current", "frequency": "frequency, Hz"}
 
 
 def report(store: Store, incident: Incident, width: int) -> Group:
@@ -51,6 +49,8 @@ def report(store: Store, incident: Incident, width: int) -> Group:
         plot = [Text("Its samples were dropped, to stay under store.max_megabytes.")]
     else:
         plot = terminal_plot.draw(panels, timeline, width, _PANEL_ROWS * len(panels) + 2)
+        if not captures.exists(store, incident.ranked[0].id):
+            plot = [*plot, Text("The worst source is not on this plot: its samples were dropped.")]
     return Group(Text(one_line(heading), "bold"), *plot, table)
 
 
@@ -75,7 +75,8 @@ def overlay(store: Store, incident: Incident) -> tuple[list[ChannelGroup], termi
             continue
         seconds = np.arange(len(capture.values)) / capture.signal.sample_rate_hz
         at = (seconds + (capture.start_ns - first_ns) / SECOND) / step_s
-        for title, values in _quantities(event, capture).items():
+        for name, values in quantities.of(event, capture, current_as_change=True).items():
+            title = name if capture.signal.kind == "generic" else _TITLES.get(name, name)
             line, named = _on_the_axis(values, at), lines.setdefault(title, {})
             if place < NAMED or len(incident.ranked) <= NAMED + 2:
                 named[event.source] = line
@@ -84,40 +85,15 @@ def overlay(store: Store, incident: Incident) -> tuple[list[ChannelGroup], termi
                 others[title] = np.stack([np.fmin(low, line), np.fmax(high, line)])
     for title, (low, high) in others.items():
         lines[title] |= {"(others' least)": low, "(greatest)": high}
-    leading = _VOLTAGE if incident.ranked[0].rule_class in VOLTAGE_CLASSES else _FREQUENCY
+    leading = _TITLES.get(quantities.leading(incident.ranked[0]))
+    if leading != _TITLES["current"] and len(lines) > 1:  # a terminal has few rows to spare
+        lines.pop(_TITLES["current"], None)
     panels = [
         ChannelGroup(title, list(named), np.stack(list(named.values()), axis=1), np.zeros(_POINTS, bool))
         for title, named in sorted(lines.items(), key=lambda pair: pair[0] != leading)
     ]
     onset, finish = ((at_ns - first_ns) / SECOND / step_s for at_ns in (incident.start_ns, incident.end_ns))
     return panels[:3], terminal_plot.Timeline(0, _POINTS, onset, max(onset, finish), 1 / step_s)
-
-
-def _quantities(event: Event, capture: StoredCapture) -> dict[str, Floats]:
-    """One line for each: of several phases, the one that moved furthest."""
-    groups = channel_groups(capture.values, capture.signal)
-    found = {group.title: group.values[:, 0] for group in groups if group.title == _FREQUENCY}
-    if voltage := next((group for group in groups if group.title in ("voltage", "voltage, RMS")), None):
-        before = max(1, int((event.start_ns - capture.start_ns) / SECOND * capture.signal.sample_rate_hz))
-        usual = [_level(column, before) for column in voltage.values.T]
-        # A neutral, or a phase that is not wired, has next to nothing to compare with.
-        live = [
-            column / level
-            for column, level in zip(voltage.values.T, usual, strict=True)
-            if level > max(usual) / 2
-        ]
-        if live:
-            found[_VOLTAGE] = max(live, key=lambda column: np.nanmax(np.abs(column - 1)))
-    return found or {group.title or group.names[0]: group.values[:, 0] for group in groups[:1]}
-
-
-def _level(column: Floats, before: int) -> float:
-    """That before the onset. Of a line that was dead then, the highest that it reached."""
-    good, early = column[np.isfinite(column)], column[:before][np.isfinite(column[:before])]
-    if not len(good):
-        return 0.0
-    level = float(np.median(early)) if len(early) else float(good[0])
-    return level if level > good.max() / 4 else float(good.max())
 
 
 def _on_the_axis(values: Floats, at: np.ndarray) -> Floats:

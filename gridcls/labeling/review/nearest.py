@@ -26,11 +26,16 @@ def nearest_labelled(store: Store, item: str) -> list[Label]:
 
 
 def _by_signature(store: Store, item: str) -> list[str]:
-    # The item's own row leaves the queue once its incident is answered, so its signature is made afresh.
     named = [answer for answer in review.answered(store) if answer.name]
-    if not named or (window := captures.window(store, item)) is None:
+    if not (named and (own := _signature(store, item))):
         return []
-    own = signatures(window[None], store.settings)[0]
-    named = [answer for answer in named if len(answer.signature) == own.nbytes]
-    others = review.stack([answer.signature for answer in named], len(own))
-    return [named[at].item for at in ranking.nearest(own, others)]
+    named = [answer for answer in named if len(answer.signature) == len(own)]
+    stacked = review.stack([own, *(answer.signature for answer in named)], len(own) // 4)
+    return [named[at].item for at in ranking.nearest(stacked[0], stacked[1:])]
+
+
+def _signature(store: Store, item: str) -> bytes | None:
+    """The item's own row leaves the queue once its incident is answered, and then it is made afresh."""
+    if (stored := review.signature_of(store, item)) or (window := captures.window(store, item)) is None:
+        return stored
+    return bytes(signatures(window[None], store.settings)[0].astype("<f4").tobytes())

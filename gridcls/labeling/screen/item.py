@@ -3,12 +3,12 @@
 from dataclasses import dataclass, replace
 
 from gridcls.labeling import labels
-from gridcls.labeling.review import ranking
+from gridcls.labeling.review.nearest import nearest_labelled
 from gridcls.labeling.review.queue import Pick
 from gridcls.labeling.review.rescoring import NEAREST
 from gridcls.records import Event, Subject
-from gridcls.reports.channel_groups import ChannelGroup, channel_groups
-from gridcls.signals.rules import FREQUENCY_CLASSES
+from gridcls.reports.channel_groups import ChannelGroup
+from gridcls.reports.quantities import telling_first
 from gridcls.signals.samples import NORMAL
 from gridcls.store import captures, events, incidents, review
 from gridcls.store.captures import StoredCapture
@@ -82,7 +82,7 @@ def load(store: Store, pick: Pick, item: str | None = None) -> ReviewItem | None
         )
         latest = latest and replace(latest, guess=renamed.guess(latest.guess))
         by_model = _examples(store, latest.nearest or []) if latest else []
-        alike = by_model or _examples(store, _nearest_signatures(store, item))
+        alike = by_model or _examples(store, [label.item for label in nearest_labelled(store, item)])
     return ReviewItem(
         pick,
         subject,
@@ -99,29 +99,9 @@ def load(store: Store, pick: Pick, item: str | None = None) -> ReviewItem | None
     )
 
 
-def telling_first(capture: StoredCapture, event: Event | None) -> list[ChannelGroup]:
-    """An event of frequency leads with that, and an oscillation with the quantity that shows its mode."""
-    leading = ""
-    if event and event.rule_class == "oscillation":
-        leading = {"power": "current"}.get(quantity := event.measures.get("oscillating", ""), quantity)
-    elif event and event.rule_class in FREQUENCY_CLASSES:
-        leading = "frequency"
-    groups = channel_groups(capture.values, capture.signal)
-    return sorted(groups, key=lambda group: bool(leading) and group.title.partition(",")[0] != leading)
-
-
 def _examples(store: Store, items: list[str]) -> list[NearestExample]:
     named = [label for item in items if (label := labels.holding(store, item)) and label.name]
     return [
         NearestExample(label, captures.load(store, label.item), events.get(store, label.item))
         for label in named[:NEAREST]
     ]
-
-
-def _nearest_signatures(store: Store, item: str) -> list[str]:
-    own = review.signature_of(store, item)
-    named = [answer for answer in review.answered(store) if answer.name and answer.item != item]
-    if not (own and named):
-        return []
-    stacked = review.stack([own, *(answer.signature for answer in named)], len(own) // 4)
-    return [named[at].item for at in ranking.nearest(stacked[0], stacked[1:])[:NEAREST]]

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from rich.cells import cell_len
 from rich.text import Text
 
-from gridcls.labeling.screen.item import ReviewItem, telling_first
+from gridcls.labeling.screen.item import ReviewItem
 from gridcls.labeling.screen.session import ReviewSession
 from gridcls.records import Subject
 from gridcls.reports import event_text, terminal_plot, times
+from gridcls.reports.quantities import telling_first
 from gridcls.signals.samples import SECOND
 from gridcls.signals.windows import lead
 from gridcls.store.captures import StoredCapture

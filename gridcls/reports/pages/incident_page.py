@@ -62,5 +62,5 @@ def _mutes(store: Store, incident: Incident) -> list[Mute]:
 
 def _example(store: Store, label: Label) -> dict[str, Any]:
     event, capture = events.get(store, label.item), captures.load(store, label.item)
-    plot = capture and incident_plots.channels([(label.span, capture)], label.start_ns, small=True)
+    plot = capture and incident_plots.channels([(event or label.span, capture)], label.start_ns, small=True)
     return {"label": label, "event": event, "plot": plot}

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from gridcls.records import Event, Incident, Subject
-from gridcls.reports.channel_groups import ChannelGroup, channel_groups
-from gridcls.reports.pages import plots, quantities
+from gridcls.reports import quantities
+from gridcls.reports.channel_groups import ChannelGroup
+from gridcls.reports.pages import plots
 from gridcls.reports.pages.plots import COLOURS, Json
-from gridcls.signals.rules import FREQUENCY_CLASSES
 from gridcls.signals.samples import SECOND
 from gridcls.store import captures
 from gridcls.store.captures import StoredCapture
@@ -60,25 +60,26 @@ def choose(store: Store, incident: Incident, events: Sequence[Event]) -> list[Dr
 
 def overlay(incident: Incident, drawn: Sequence[Drawn]) -> Json | None:
     titles = {"voltage": "Voltage, pu of pre-event", "current": "Current, A", "frequency": "Frequency, Hz"}
-    if incident.ranked[0].rule_class in (*FREQUENCY_CLASSES, "oscillation"):
-        titles = {"frequency": ""} | titles
     # Lines with unlike loads would each be flat on a common scale.
     as_change = len(drawn) > 1 and "fault_current" not in incident.measures
     titles["current"] = "Change of current, A" if as_change else titles["current"]
-    titled: dict[str, list[Json]] = {title: [] for title in titles.values()}
-    for one in reversed(drawn):  # the worst on top
+    titled: dict[str, list[Json]] = {}
+    for one in drawn:
         in_legend = True
         for event, capture in one.captures:
             first_s, step_s = _times(capture, incident.start_ns)
             for name, values in quantities.of(event, capture, as_change).items():
                 most, style = _POINTS if one.colour else _GREY_POINTS, one.style(in_legend)
                 trace = plots.line(values, first_s, step_s, most, hovertemplate=_HOVER, **style)
-                titled.setdefault(titles.get(name, name), []).append(trace)
+                # A generic channel may be called `voltage`, and is still in its own units.
+                title = name if capture.signal.kind == "generic" else titles.get(name, name)
+                titled.setdefault(title, []).insert(0, trace)  # the worst on top
                 in_legend = False
-    if not (titled := {title: traces for title, traces in titled.items() if traces}):
+    if not titled:
         return None
     shown = [pair for one in drawn for pair in one.captures]
-    titled = dict(list(titled.items())[:_MOST_PANELS])
+    leading = titles.get(quantities.leading(incident.ranked[0]))
+    titled = dict(sorted(titled.items(), key=lambda pair: pair[0] != leading)[:_MOST_PANELS])
     return plots.panels(titled, _time_axis(shown, incident.start_ns), shapes=[plots.mark(0)], showlegend=True)
 
 
@@ -88,9 +89,9 @@ def channels(
     """Of one source, in its own units. A `small` figure has only the most telling panel."""
     titled: dict[str, list[Json]] = {}
     named: set[str] = set()
-    for _, capture in shown:
+    for subject, capture in shown:
         # A slow event's angles are relative to its voltage's, which is therefore always zero.
-        groups = channel_groups(capture.values, capture.signal)
+        groups = quantities.telling_first(capture, subject if isinstance(subject, Event) else None)
         groups = [one for one in groups if "angle" not in one.title or np.nan_to_num(one.values).any()]
         for group in groups[: 1 if small else _MOST_PANELS]:
             title = group.title[:1].upper() + group.title[1:] or group.names[0]

@@ -7,9 +7,11 @@ import time
 
 import numpy as np
 import pytest
+from rich.console import Console
 
 from gridcls.labeling import labels
 from gridcls.labeling.review.nearest import nearest_labelled
+from gridcls.reports import incident_report
 from gridcls.reports.pages import files, period_page, period_plots, plots, wording
 from gridcls.reports.pages.period import Period, PeriodFilter
 from gridcls.signals.samples import SECOND
@@ -18,7 +20,7 @@ from gridcls.store.database import Store
 from gridcls.store.incident_index import IncidentIndex
 from gridcls.stream.replay import replay
 from tests.grids import EPOCH_NS, Recording, with_sag
-from tests.incidents.made import at, dip, open_hub, take
+from tests.incidents.made import at, dip, event, moved, open_hub, take
 
 
 def figures(page):
@@ -160,3 +162,51 @@ def test_a_period_says_what_the_model_learned_in_it(tmp_path):
         assert words in now and words in earlier
     for words in ("<dd>1 tree</dd>", "promoted. It beat chance."):
         assert words in now and words not in earlier
+
+
+def titles(figure):
+    return [one["text"][3:-4] for one in figure["layout"]["annotations"]]
+
+
+def in_the_terminal(store, incident):
+    console = Console(width=100)
+    with console.capture() as shown:
+        console.print(incident_report.report(store, incident, 100))
+    return shown.get()
+
+
+def test_the_generic_channel_that_stepped_is_drawn_first_and_under_its_own_name(tmp_path):
+    channels = [*(f"x{number}" for number in range(13)), "voltage"]
+    hub = open_hub(tmp_path, signal={"kind": "generic", "channels": channels})
+    stepped = event("pump", None, 0, changed=["voltage"])
+    stepped.capture.signal = None
+    (incident,) = take(hub, stepped)
+    drawn = figures(files.incident_file(hub.store, incident, nearest_labelled))
+    assert titles(drawn["overlay"])[:2] == titles(drawn["channels"])[:2] == ["voltage", "x0"]
+    assert in_the_terminal(hub.store, incident).splitlines()[1].split() == ["voltage", "pump"]
+
+
+def test_the_quantity_that_moved_leads_each_plot_and_the_nearest_examples(tmp_path):
+    hub = open_hub(tmp_path)
+    earlier, later, switched = take(
+        hub,
+        *(moved("elm", start_s, 2, -0.1, 59.9) for start_s in (0, 600)),
+        event("elm", None, 1200, changed=["current"]),
+    )
+    labels.give(hub.store, earlier.ranked[0], "generation_loss", "set", "ann")
+    drawn = figures(files.incident_file(hub.store, later, nearest_labelled))
+    assert {titles(drawn[name])[0] for name in ("overlay", "channels", "example")} == {"Frequency, Hz"}
+    assert "current" in in_the_terminal(hub.store, switched).splitlines()[1]
+
+
+def test_a_plot_that_lacks_the_worst_source_says_so(tmp_path):
+    hub = open_hub(tmp_path)
+    (incident,) = take(hub, dip("elm", 0, 0.3), dip("oak", 0, 0.85))
+
+    def shown():
+        page = files.incident_file(hub.store, incident, nearest_labelled)
+        return ["not on this plot" in one for one in (page, in_the_terminal(hub.store, incident))]
+
+    assert shown() == [False, False]
+    hub.store.execute("DELETE FROM captures WHERE item = ?", [incident.ranked[0].id])
+    assert shown() == [True, True]

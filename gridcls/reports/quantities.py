@@ -3,16 +3,42 @@
 import numpy as np
 
 from gridcls.records import Event
-from gridcls.reports.channel_groups import channel_groups
+from gridcls.reports.channel_groups import ChannelGroup, channel_groups
+from gridcls.signals.rules import FREQUENCY_CLASSES
 from gridcls.signals.samples import SECOND
 from gridcls.store.captures import StoredCapture
 
 _NEUTRALS = ("vn", "in")
 
 
-def of(event: Event, capture: StoredCapture, current_as_change: bool = False) -> dict[str, np.ndarray]:
-    """Voltage in per unit, current and frequency; of three phases, the one that moved furthest."""
+def telling_first(capture: StoredCapture, event: Event | None) -> list[ChannelGroup]:
+    """The `leading` quantity comes first, or of a generic signal the channels that stepped."""
     groups = channel_groups(capture.values, capture.signal)
+    if not event:
+        return groups
+    if capture.signal.kind == "generic":
+        return sorted(groups, key=lambda group: group.names[0] not in event.measures.get("changed", ()))
+    first = leading(event)
+    return sorted(groups, key=lambda group: first != "voltage" and group.title.partition(",")[0] != first)
+
+
+def leading(event: Event) -> str:
+    """The quantity that shows an event of the grid best."""
+    if event.rule_class == "oscillation":
+        quantity: str = event.measures.get("oscillating", "frequency")
+        return "current" if quantity == "power" else quantity
+    if event.rule_class in FREQUENCY_CLASSES:
+        return "frequency"
+    stepped = () if event.rule_class else event.measures.get("changed", ())
+    return next((one for one in ("voltage", "frequency", "current") if one in stepped), "voltage")
+
+
+def of(event: Event, capture: StoredCapture, current_as_change: bool = False) -> dict[str, np.ndarray]:
+    """Voltage in per unit, current and frequency; of three phases, the one that moved furthest.
+
+    A generic signal gives its channels instead, and a capture with none of those three whatever it has.
+    """
+    groups = telling_first(capture, event)
     if capture.signal.kind == "generic":
         return {group.names[0]: group.values[:, 0] for group in groups}
     rms = ", RMS" * (capture.signal.kind == "waveform")
@@ -36,7 +62,7 @@ def of(event: Event, capture: StoredCapture, current_as_change: bool = False) ->
         found["current"] = max(currents, key=lambda pair: np.nanmax(np.abs(pair[1])))[current_as_change]
     for column in phases.get("frequency, Hz", ()):
         found["frequency"] = column
-    return found
+    return found or {f"{group.title}: {group.names[0]}": group.values[:, 0] for group in groups[:1]}
 
 
 def oscillating(event: Event, capture: StoredCapture, quantity: str) -> np.ndarray:
