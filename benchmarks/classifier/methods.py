@@ -58,7 +58,8 @@ GRID_ONLY = {
 scratch = partial(ours, preset="scratch")
 ABLATION = {
     "gridcls": ours,
-    "gridcls, labels only": TABLE["gridcls, labels only"],
+    "from scratch": scratch,
+    "from scratch, labels only": partial(scratch, pool=False),
     "no prototype loss": partial(scratch, prototype_loss=0.0),
     "no contrastive loss": partial(scratch, contrastive_loss=0.0),
     "no balance loss": partial(scratch, balance_loss=0.0),

@@ -123,7 +123,8 @@ class ExTPACLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if recipe.pretrained and self.signal:
             mixture, examples = fit_site(training_set, codes, self.signal, recipe, seed, device, progress)
         else:
-            inputs = FitInputs(training_set, codes, self.signal, recipe, seed, parent and parent.preprocessor)
+            inherited = parent.preprocessor if parent else None
+            inputs = FitInputs(training_set, codes, self.signal, recipe, seed, inherited)
             mixture, examples = _fit(inputs, parent, device, progress)
         given = training_set.positions >= 0
         self.classes_ = classes

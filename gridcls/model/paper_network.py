@@ -55,5 +55,5 @@ class PaperNetwork(nn.Module):
 @torch.no_grad()
 def in_batches(network: PaperNetwork, steps: Floats) -> PaperOutput:
     """The network's output for (N, F, L), on the CPU."""
-    parts = [network(part.to(network.router.device)) for part in torch.from_numpy(steps).split(256)]
+    parts = [network(part.to(network.router.device)) for part in torch.split(torch.from_numpy(steps), 256)]
     return PaperOutput(*(torch.cat(column).cpu() for column in zip(*parts, strict=True)))

@@ -55,9 +55,8 @@ def toward_pool(anchors: Floats, values: Floats, codes: Ints, weights: Floats) -
         class_means(values, codes, weights, len(anchors)),
         np.bincount(codes, weights, len(anchors)),
     )
-    return (anchors + (means - anchors) * count[:, None] / (count[:, None] + ANCHOR_WEIGHT)).astype(
-        np.float32
-    )
+    pull = (count / (count + ANCHOR_WEIGHT))[:, None]
+    return np.asarray(anchors + (means - anchors) * pull, np.float32)
 
 
 def bounded(anchors: Floats, targets: Floats, max_shift: float) -> Floats:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gridcls.signals.common_form import CommonForm
 from gridcls.signals.features import physical_tracks
@@ -61,13 +62,13 @@ def _reduction(signal: Signal, samples: int) -> tuple[slice, CommonForm, Signal]
     return slice(first, first + kept), CommonForm(signal, kept, reduced, round(kept * slower / rate)), reduced
 
 
-def _phase_voltages(windows: Floats, signal: Signal) -> tuple[Floats, Floats]:
+def _phase_voltages(windows: Floats, signal: Signal) -> tuple[Floats, NDArray[np.bool_]]:
     """Three voltages and three currents. Voltages between lines give all but the zero sequence."""
     values = np.full((*windows.shape[:2], 9), np.nan, np.float32)
     for at, name in enumerate((*_PHASES, "ia", "ib", "ic", *_LINES)):
         if name in signal.channels:
             values[..., at] = windows[..., signal.channels.index(name)]
-    lines, absent = values[..., 6:], np.isnan(values).all(1)
+    lines, absent = values[..., 6:], np.asarray(np.isnan(values).all(1))
     from_lines = absent[:, :3].all(1) & ~absent[:, 6:].all(1)
     if from_lines.any():
         # Two of them give the third, as with an open-delta pair of transformers.
@@ -75,12 +76,12 @@ def _phase_voltages(windows: Floats, signal: Signal) -> tuple[Floats, Floats]:
         lines = np.where(lacks_one, -np.nansum(lines, 2, keepdims=True), lines)
         star = np.where((absent[:, 6:].sum(1) > 1)[:, None, None], lines, lines - lines[..., [2, 0, 1]])
         values[from_lines, :, :3] = star[from_lines]
-    return values[..., :6], from_lines
+    return values[..., :6], np.asarray(from_lines)
 
 
 def _wiring(windows: Floats, signal: Signal) -> Floats:
     """(N, 6): whether it has a voltage, a current, three phases of each, angles, and a frequency."""
-    present = ~np.isnan(windows).all(1)
+    present = ~np.asarray(np.isnan(windows).all(1))
     suffix = "_mag" if signal.kind == "phasor" else ""
 
     def count(*names: str) -> Floats:

@@ -46,10 +46,10 @@ def pretrain(corpus: Corpus, recipe: Recipe, seed: int, progress: Callable[[int,
         [torch.randperm(taught) for _ in range(1 + recipe.updates * recipe.batch_size // taught)]
     )
     size = recipe.batch_size
-    for update, rows in enumerate(order.split(size)[: recipe.updates]):
+    for update, rows in enumerate(torch.split(order, size)[: recipe.updates]):
         weak, truth = (steps[rows].float() - torch.from_numpy(centre)) / torch.from_numpy(spread), codes[rows]
         output = network(torch.cat([weak, strong_copy(weak)]))
-        by_prototype = prototypes.prototype_prediction(output.fused, centres, indicators).split(size)
+        by_prototype = prototypes.prototype_prediction(output.fused, centres, indicators).chunk(2)
         projected = network.projection(output.fused).split(size)
         loss = (
             functional.cross_entropy(output.logits, truth.repeat(2), label_smoothing=_SMOOTHING)

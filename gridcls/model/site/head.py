@@ -76,4 +76,4 @@ def drawn_landmarks(weights: Floats, seed: int) -> Ints:
 def _likeness(rows: Floats, landmarks: Floats) -> Floats:
     # In double precision: near a landmark, rounding would make a score depend on the batch.
     apart = distances(rows.astype(np.float64), landmarks.astype(np.float64))
-    return np.exp(-apart / _REACH).astype(np.float32)
+    return np.asarray(np.exp(-apart / _REACH), np.float32)

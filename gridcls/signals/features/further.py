@@ -77,7 +77,7 @@ def _ratios(voltage: Phasors, current: Phasors, lead: int) -> tuple[list[Floats]
     """How the changes of the sequences compare in size, and the phasor that undoes the reference's turn."""
     v, i = sequences(voltage, lead), sequences(current, lead)
     reference = np.where(np.abs(v[:, 1:2, :lead]).sum(-1, keepdims=True) > 0, v[:, 1:2], i[:, 1:2])
-    back = reference.conj() / (np.abs(reference) + np.float32(1e-3))
+    back = np.asarray(reference.conj() / (np.abs(reference) + np.float32(1e-3)), np.complex64)
     v_size, i_size = (
         np.log(np.abs(part - part[..., :lead].mean(-1, keepdims=True)) + np.float32(knee / 10))
         for part, knee in ((v * back, VOLTAGE_KNEE), (i * back, CURRENT_KNEE))

@@ -77,7 +77,7 @@ def _harmonics(scene: Scene, change: Array) -> Array:
 
 def fault(name: str, scene: Scene) -> None:
     draw, since = scene.draw, scene.since
-    cycles = draw.either(0.5, np.float32(1e3), draw.log(2, 20))
+    cycles = draw.either(0.5, 1e3, draw.log(2, 20))
     _burst(scene, faults.short_circuit(draw, name, scene.load), since, cycles)
     # Where the device's own breaker clears it, the voltage may be measured on either side.
     opened = draw.chance(0.3) * (since >= cycles)

@@ -50,7 +50,7 @@ def windows(draw: Draw, name: str, signal: Signal, samples: int) -> tuple[Array,
     values = np.where(draw.chance(0.15), values[:, [0, 2, 1, 3, 5, 4]], values)
     values = np.where(draw.chance(0.03), values[:, [0, 1, 2, 4, 5, 3]], values)
     values[~wired] = np.nan
-    return values.transpose(0, 2, 1), shows, wired[:, :3].all(1) | wired[:, 3:].all(1)
+    return values.transpose(0, 2, 1), shows, np.asarray(wired[:, :3].all(1) | wired[:, 3:].all(1))
 
 
 def _steady(draw: Draw, signal: Signal, samples: int) -> Scene:
