@@ -12,7 +12,7 @@ from gridcls.config.alerts import Severity
 from gridcls.config.roles import Kind
 from gridcls.model.assessment import Assessment
 from gridcls.signals.rules import LOW_VOLTAGE
-from gridcls.signals.samples import Floats, iso
+from gridcls.signals.samples import UNKNOWN, Floats, iso
 from gridcls.signals.severity import Level, severity
 from gridcls.signals.signal import Signal
 
@@ -119,6 +119,8 @@ class Event:
 
     def rate(self, limits: Severity) -> None:
         classes = [self.name, *self.conditions, *[LOCKOUT_PAGES_AS] * bool(self.measures.get("lockout"))]
+        if self.name not in (self.rule_class, UNKNOWN):
+            classes += self.trace.get("resembles", [])  # the base classes that a site's own class stands for
         self.severity = severity(classes, self.lowest_pu, limits, self.measures.get("damping_ratio"))
 
     def to_json(self) -> dict[str, Any]:

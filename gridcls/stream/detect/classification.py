@@ -12,6 +12,7 @@ from gridcls.records import Finding, Guess
 from gridcls.signals.samples import NORMAL, Floats
 from gridcls.signals.windows import is_whole
 from gridcls.stream.detect.announcement import Announcement
+from gridcls.stream.detect.base_kin import base_kin
 from gridcls.stream.detect.base_naming import name_by_base
 from gridcls.stream.detect.disturbance import Disturbance
 from gridcls.stream.detect.model_trigger import WindowScore
@@ -66,6 +67,8 @@ def as_findings(announcements: list[Announcement], settings: Settings) -> list[F
         if disturbance.model_class and disturbance.guess:
             event.name, event.decided_by = disturbance.model_class, "model"
             event.confidence = disturbance.guess.proba[disturbance.model_class]
+            if disturbance.base_guess:
+                event.trace["resembles"] = list(disturbance.base_guess.proba)
         elif not (disturbance.peak_steps or event.conditions):
             event.decided_by = "model"  # it opened this one, though it then had no name for it
         if not (disturbance.model_class or disturbance.called_normal):
@@ -85,6 +88,8 @@ def _judge(disturbances: list[Disturbance], model: ModelVersion, settings: Setti
     sure = is_sure(assessment, settings).tolist()
     for index, name in enumerate(confident_classes(assessment, classes, settings)):
         disturbances[index].model_class = name
+        if name and settings.model.base:
+            disturbances[index].base_guess = base_kin(classifier, settings.events.name_confidence).get(name)
         disturbances[index].called_normal = sure[index] and name is None
         disturbances[index].guess = Guess.of(assessment, index, classes, classifier.expert_names)
 

@@ -102,7 +102,7 @@ class Disturbance(Checkpointed):
     guess: Guess | None = None
     model_class: str | None = None  # the model's class, where it was sure of one
     called_normal: bool = False  # the site's model was sure that it is nothing
-    base_guess: Guess | None = None  # the base model's, of its window
+    base_guess: Guess | None = None  # the base model's, of its window, or else of `model_class`
     trend_judged: bool = False
     trend_guess: Guess | None = None  # the base model's, of the slow event that it became
 

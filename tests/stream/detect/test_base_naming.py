@@ -3,7 +3,7 @@
 import subprocess
 import sys
 from dataclasses import asdict
-from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -108,7 +108,7 @@ def test_the_site_comes_first_then_the_base_model_then_the_rule(proba, novelty, 
         return Assessment(np.tile(proba, (count, 1)), far, far > 1, np.zeros((count, 1)), np.ones((count, 1)))
 
     site = ModelVersion(
-        "v1", SimpleNamespace(assess=assess, classes_=["earth", "normal"], expert_names=["one"])
+        "v1", Mock(assess=assess, signal=None, classes_=["earth", "normal"], expert_names=["one"])
     )
     recording = earth_fault()
     (event,) = run(recording.settings(model=BASE), recording.block(), model=site).events
