@@ -129,7 +129,10 @@ def rollback(
         left = versions.active_id(own)
         now = activations.rollback(own, operator(), version)
         which = f"{own.kind} " * (len(store.kinds_in_use()) > 1)
-    state = f"Model {now} is active again." if now else f"No {which}model is active: the rules name events."
+    namers = (
+        "the base model and the rules" if own.settings.model.base and own.kind != "generic" else "the rules"
+    )
+    state = f"Model {now} is active again." if now else f"No {which}model is active: {namers} name events."
     out.print(f"Model {left} is rejected. {state}")
 
 

@@ -16,6 +16,7 @@ import msgspec
 
 from gridcls.config import roles
 from gridcls.errors import UserError
+from gridcls.model.base.answers import BASE_ID
 from gridcls.model.version import Manifest, ModelVersion
 from gridcls.store.database import Store, from_row
 
@@ -86,6 +87,11 @@ def active(store: Store) -> Version | None:
 
 def get(store: Store, version_id: str) -> Version:
     rows = store.rows(f"SELECT {_COLUMNS} FROM versions WHERE id = ?", [version_id])
+    if not rows and version_id == BASE_ID:
+        raise UserError(
+            "The base model ships with gridcls, and is no version of this site. It names what no active "
+            "version does, unless `[model] base = false`. `gridcls model list` shows the site's versions."
+        )
     if not rows:
         raise UserError(f"There is no model version {version_id!r}. `gridcls model list` shows them.")
     return _version(store, rows[0])

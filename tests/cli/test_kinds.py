@@ -105,7 +105,7 @@ def test_a_rollback_asks_which_kind_and_leaves_the_other(site):
     assert [report["signal_kind"] for report in objects("model show")] == ["phasor", "waveform"]
     with pytest.raises(UserError, match="--kind phasor for v1 or --kind waveform for v2"):
         run("model rollback")
-    assert "No waveform model is active" in run("model rollback --kind waveform")
+    assert "No waveform model is active: the rules name" in run("model rollback --kind waveform")
     assert [row["active"] for row in objects("model list")] == [True, False]
     run("model promote v2")
     assert [row["active"] for row in objects("model list")] == [True, True]

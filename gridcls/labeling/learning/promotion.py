@@ -43,7 +43,9 @@ def lacking(new: Sequence[Example], labelled: Counter[str], limits: Gate) -> str
         return "there are no new labels"
     if events == 0:
         return "every new label is `normal`, which a model that never speaks would get right"
-    if events < MIN_EVENT_INCIDENTS or len({example.group for example in new}) < MIN_EVENT_INCIDENTS:
+    if len(new) > 1 and len({example.group for example in new}) < MIN_EVENT_INCIDENTS:
+        return f"the {len(new)} new labels all belong to one incident, so none can be held out"
+    if events < MIN_EVENT_INCIDENTS:
         return "the new labels cover one incident, so none can be held out"
     if len(labelled) < 2:
         return "every label has the same class, which guessing would get right"

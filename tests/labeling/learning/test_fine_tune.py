@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from gridcls.errors import UserError
 from gridcls.labeling.importing import import_spans
 from gridcls.labeling.learning import cross_validation, dataset
 from gridcls.labeling.learning.candidates import BusyError, answers, training_lock
@@ -304,3 +305,16 @@ def test_a_slowly_growing_oscillation_is_not_learned_as_normal(tmp_path):
     assert max(seconds(window.start_ns) for window in result.samples) > 250
     starts = {window.id: seconds(window.start_ns) for window in result.samples}
     assert 0 < max(starts[row.item] for row in data.rest if row.target == "normal") < 200
+
+
+def test_many_labels_in_one_incident_are_said_to_be_that(tmp_path):
+    site = new_site(tmp_path)
+    findings = site.balanced(1, CLASSES)
+    site.store.execute("UPDATE events SET incident = 'burst'")
+    site.label(findings)
+    assert "the 4 new labels all belong to one incident" in train(site.store).reason
+
+
+def test_the_base_model_is_no_version_and_the_error_says_what_it_is(tmp_path):
+    with pytest.raises(UserError, match="ships with gridcls"):
+        versions.get(new_site(tmp_path).store, "base")

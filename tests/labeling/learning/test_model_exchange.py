@@ -14,7 +14,7 @@ from gridcls.labeling.learning.fine_tune import train
 from gridcls.labeling.learning.model_exchange import import_version
 from gridcls.signals.signal import Signal
 from gridcls.signals.simulator.fleet import Fleet, default_signal, examples
-from gridcls.store import activations, labels, versions
+from gridcls.store import labels, versions
 from gridcls.store.database import Store
 from tests.cli.learning_commands import objects, run
 from tests.labeling.learning.trained import CLASSES, active, move_prototypes, new_site, trained_site
@@ -49,14 +49,18 @@ def take(store, file):
     return import_version(store, file, lambda *_: None)
 
 
-def test_a_site_without_labels_takes_it_with_the_same_answers_and_can_roll_it_back(home, away, file):
+def test_a_site_without_labels_takes_it_with_the_same_answers_and_can_roll_it_back(
+    home, away, file, monkeypatch
+):
+    monkeypatch.delenv("GRIDCLS_MODEL__BASE")
     windows = np.stack([finding.window for finding in away.run(600)[0]])
     assert objects(away, f"model import {file}")[0]["result"] == "promoted"
     wanted = active(home).classifier.predict_proba(windows)
     assert np.array_equal(active(away).classifier.predict_proba(windows), wanted)
     assert np.array_equal(ExTPACLClassifier.load(file).predict_proba(windows), wanted)
     assert "imported from site.model, where it was v1" in run(away, "model show")
-    assert activations.rollback(away.store, "test") is None
+    assert "the base model and the rules" in run(away, "model rollback")
+    assert versions.active_id(away.store) is None
 
 
 def test_the_sites_own_labels_judge_it(away, file):
