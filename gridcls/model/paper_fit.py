@@ -1,6 +1,6 @@
 """Trains the paper's network: Eq. 21 and its losses, with the prototypes following along.
 
-Shapes: V copies of each window, M labelled and U unlabelled windows, F tracks, L steps.
+Rows are the labelled windows followed by the unlabelled ones. Shapes: N windows, F tracks, L steps.
 """
 
 from collections.abc import Callable
@@ -17,27 +17,32 @@ from gridcls.model.paper_model import PaperModel
 from gridcls.model.paper_network import PaperNetwork, PaperOutput, in_batches
 from gridcls.signals.samples import Floats
 
+# A fit is too short to grow faint position codes, and the Transformer then sees a bag of shapes.
+_POSITION_SPREAD = 1.0
+# The last share of the updates trains the network as it will serve: no dropout, and fixed batch statistics.
+# Both shift the fused output, and with it the boundary between classes that differ little.
+_SETTLING = 0.4
+
 
 def fit_paper(
     inputs: FitInputs, parent: PaperModel | None, device: torch.device, progress: Callable[[float], None]
 ) -> tuple[PaperModel, Floats]:
     """The model, and the embeddings of the labelled windows."""
-    weak, strong = (
-        torch.from_numpy(np.stack([views.steps for views in inputs.copies(strong)])).to(device)
-        for strong in (False, True)
-    )
+    _, tracks, steps = inputs.views.steps.shape
     progress(0.1)
     with seeded(inputs.seed, device):
-        network = PaperNetwork(inputs.recipe, weak.shape[2], weak.shape[3], inputs.classes)
+        network = PaperNetwork(inputs.recipe, tracks, steps, inputs.classes)
+        torch.nn.init.normal_(network.encoder.positions, std=_POSITION_SPREAD)
         if parent:
             # The head starts afresh, since the classes may have changed.
             for name in "encoder", "experts", "projection":
                 network.get_submodule(name).load_state_dict(parent.network.get_submodule(name).state_dict())
-        codes, weights = (torch.from_numpy(part).to(device) for part in (inputs.codes, inputs.weights))
-        trainer = PaperTrainer(network.to(device), weak, strong, codes, weights)
+        trainer = PaperTrainer(network.to(device), inputs)
         trainer.run(lambda done: progress(0.1 + 0.8 * done))
 
-    output, stressed = in_batches(network, inputs.views.steps), in_batches(network, strong[0].cpu().numpy())
+    output, stressed = (
+        in_batches(network, views.steps) for views in (inputs.views, next(inputs.copies(True)))
+    )
     pool = (part.logits[inputs.labelled :].softmax(1) for part in (output, stressed))
     guesses, trust = prototypes.admitted(next(pool), next(pool), inputs.recipe.confidence)
     appearance, looks = inputs.appearance(guesses.numpy(), trust.numpy())
@@ -50,22 +55,20 @@ def fit_paper(
 
 
 class PaperTrainer:
-    def __init__(
-        self, network: PaperNetwork, weak: Tensor, strong: Tensor, codes: Tensor, weights: Tensor
-    ) -> None:
-        """`weak` and `strong` are (V, M + U, F, L), the labelled windows first."""
-        self.network, self.recipe = network, network.recipe
-        self.weak, self.strong, self.codes, self.weights = weak, strong, codes, weights
-        classes = network.head.out_features
-        self.indicators = torch.eye(classes, device=codes.device)
-        self.prototypes = torch.zeros(classes, network.head.in_features, device=codes.device)
+    def __init__(self, network: PaperNetwork, inputs: FitInputs) -> None:
+        self.network, self.recipe, self.inputs = network, network.recipe, inputs
+        self.device = network.router.device
+        self.codes, self.weights = torch.from_numpy(inputs.codes), torch.from_numpy(inputs.weights)
+        self.indicators = torch.eye(inputs.classes, device=self.device)
+        self.prototypes = self._class_means()
 
     def run(self, progress: Callable[[float], None]) -> None:
         recipe = self.recipe
         optimiser = torch.optim.Adam(self.network.parameters(), recipe.learning_rate, fused=True)
-        self.network.train()
-        self._start_prototypes()
         for update in range(recipe.updates):
+            left = 1 - update / recipe.updates
+            self.network.train(left > _SETTLING)
+            optimiser.param_groups[0]["lr"] = recipe.learning_rate * min(1, left / _SETTLING)
             loss = self._loss(warm=update >= recipe.warm_up * recipe.updates)
             optimiser.zero_grad()
             torch.autograd.backward(loss)
@@ -74,23 +77,31 @@ class PaperTrainer:
         self.network.eval()
 
     @torch.no_grad()
-    def _start_prototypes(self) -> None:
-        """At the labelled class means: prototypes that start alike give Eq. 15 no gradient."""
-        classes = range(len(self.prototypes))
+    def _class_means(self) -> Tensor:
+        """Where the prototypes start: if they start alike, Eq. 15 has no gradient."""
+        classes = range(self.inputs.classes)
         rows = torch.cat([torch.nonzero(self.codes == code)[:32, 0] for code in classes])
-        fused = self.network(self.weak[0, rows]).fused
-        self.prototypes = torch.stack([fused[self.codes[rows] == code].mean(0) for code in classes])
+        fused = self.network(self._copies(rows, strong=False)).fused
+        return torch.stack([fused[self.codes[rows] == code].mean(0) for code in classes])
+
+    def _copies(self, rows: Tensor, strong: bool) -> Tensor:
+        """(N, F, L), drawn afresh: a few labels in a few fixed copies are soon learned by heart."""
+        inputs = self.inputs
+        seed = int(inputs.rng.integers(2**31))
+        windows = inputs.preprocessor.augmented(inputs.windows[rows.numpy()], strong, seed)
+        return torch.from_numpy(inputs.preprocessor(windows).steps).to(self.device)
 
     def _loss(self, warm: bool) -> Tensor:
-        recipe, size = self.recipe, self.recipe.batch_size
-        copies, windows = self.weak.shape[:2]
+        recipe, size, windows = self.recipe, self.recipe.batch_size, len(self.inputs.windows)
         labelled = torch.multinomial(self.weights, size, replacement=True)
         # With no unlabelled windows, the labelled ones stand in for the contrastive losses.
         first = len(self.codes) if windows > len(self.codes) + 1 else 0
         others = first + torch.randperm(windows - first)[:size]
-        copy, codes = int(torch.randint(copies, ())), self.codes[labelled]
+        codes = self.codes[labelled].to(self.device)
         # The paper's strong copy can change the class, so it is not shown with a label.
-        steps = torch.cat([self.weak[copy, labelled], self.weak[copy, others], self.strong[copy, others]])
+        steps = torch.cat(
+            [self._copies(torch.cat([labelled, others]), strong=False), self._copies(others, strong=True)]
+        )
         output: PaperOutput = self.network(steps)
         known, weak, strong = slice(size), slice(size, size + len(others)), slice(size + len(others), None)
 

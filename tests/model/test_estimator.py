@@ -168,6 +168,15 @@ def test_the_network_learns_with_no_solved_expert_to_help(tones, recipe):
     np.testing.assert_array_equal(from_bytes(to_bytes(model)).predict_proba(X), model.predict_proba(X))
 
 
+def test_the_paper_preset_tells_one_shape_by_where_it_is():
+    y = np.arange(60) % 2
+    X = np.random.default_rng(0).normal(0, 0.2, (60, 96))
+    X[y == 0, 32:36] += 1
+    X[y == 1, 56:60] += 1
+    model = ExTPACLClassifier(preset=replace(PAPER, updates=60), random_state=0)
+    assert model.fit(X, np.where(np.arange(60) < 10, y, -1)).score(X[10:], y[10:]) > 0.9
+
+
 @pytest.mark.parametrize("loss", ["prototype_loss", "contrastive_loss", "balance_loss"])
 def test_each_added_loss_reaches_the_weights(quick, tones, loss):
     X, y = tones
