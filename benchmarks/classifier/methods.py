@@ -70,4 +70,11 @@ ABLATION = {
     "2 experts": partial(scratch, experts=("encoder", "kernels")),
     "8 experts": partial(scratch, experts=("encoder",) * 4 + EXPERTS),
 }
-METHODS = TABLE | GRID_ONLY | ABLATION
+paper = partial(ours, preset="paper")
+PAPER_ABLATION = {
+    "paper-one-expert": partial(paper, experts=("encoder",), prototype_loss=0.0),
+    "paper-no-prototype-loss": partial(paper, prototype_loss=0.0),
+    "paper-softmax": partial(paper, gate="softmax"),
+    "paper-heavier-losses": partial(paper, prototype_loss=0.1, contrastive_loss=0.1),
+}
+METHODS = TABLE | GRID_ONLY | ABLATION | PAPER_ABLATION
