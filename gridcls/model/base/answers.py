@@ -44,6 +44,12 @@ def answer(proba: Mapping[str, float], novelty: float, least_confidence: float) 
     return Answer(name, confidence)
 
 
+def without_motor_start(proba: Mapping[str, float]) -> dict[str, float]:
+    """For an event whose currents show a fault. Until that is cleared, the two look alike."""
+    heir = max(("fault_lll", "fault"), key=proba.__getitem__)
+    return {**proba, heir: proba[heir] + proba["motor_start"], "motor_start": 0.0}
+
+
 def is_slow(conditions: Collection[str]) -> bool:
     return any(condition in _SLOW_CAUSES for condition in conditions)
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from gridcls.config.settings import Settings
-from gridcls.model.base.answers import BASE_ID, answer, explains, is_slow, may_replace
+from gridcls.model.base.answers import BASE_ID, answer, explains, is_slow, may_replace, without_motor_start
 from gridcls.records import Event, Guess
 from gridcls.signals.samples import Floats
 from gridcls.signals.signal import Signal
@@ -48,9 +48,12 @@ def name_by_base(event: Event, disturbance: Disturbance, params: Parameters, set
     dead_s = event.measures.get("duration_s", 0) * ("interruption" in event.conditions)
     # A relay's record of a fault goes on after its breaker has opened.
     blackout = dead_s > _LONGEST_FAULT_S and not params.device.triggered
+    of_window = disturbance.base_guess
+    if of_window and "fault_current" in event.measures:
+        of_window = replace(of_window, proba=without_motor_start(of_window.proba))
     fast, slow = (
         guess and answer(guess.proba, guess.novelty, settings.events.name_confidence)
-        for guess in (disturbance.base_guess, disturbance.trend_guess)
+        for guess in (of_window, disturbance.trend_guess)
     )
     # The trend shows a loss or an oscillation best, but is too coarse to show a fault.
     if slow and (not explains(slow.name, event.conditions) or (fast and fast.name.startswith("fault"))):

@@ -63,6 +63,15 @@ def test_the_name_says_no_more_than_the_channels_show(columns, channels, expecte
     assert run(recording.settings(model=BASE), part).names == [expected]
 
 
+@pytest.mark.parametrize(("lasts_s", "expected"), [(0.15, "fault_lll"), (2.5, "motor_start")])
+def test_a_balanced_surge_that_is_cleared_after_the_window_is_no_motor_start(lasts_s, expected):
+    recording = Recording(3, kind="waveform", rate=1920)
+    block, during = recording.block(), recording.at(0.5, 0.5 + lasts_s)
+    block.values[during, :3] *= 0.88
+    block.values[during, 3:] += 6 * np.roll(block.values[:, 3:], 4, axis=0)[during]  # lagging by 70°
+    assert run(recording.settings(model=BASE), block).names == [expected]
+
+
 def test_voltages_between_lines_are_not_taken_for_those_of_phases():
     recording = earth_fault(kind="waveform", rate=1920)
     block = recording.block()
