@@ -39,7 +39,9 @@ class ActiveModel:
             self.version = ModelVersion.verified(manifest, file[1], self._settings) if manifest else None
         except UserError as error:
             if manifest != self._refused:
-                meanwhile = f"{self.version.id} stays" if self.version else "no version of this site's is used"
+                meanwhile = (
+                    f"{self.version.id} stays" if self.version else "no version of this site's is used"
+                )
                 log.error("%s Until then, %s.", error, meanwhile)
             self._refused, self._refused_at = manifest, time.monotonic()
         else:

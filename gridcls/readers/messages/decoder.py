@@ -183,7 +183,7 @@ class Decoder:
         self._json.read(texts, parsed)
         self._arrow.read(arrows, parsed)
         if max(map(len, values), default=0) > SMALL_BYTES or len(values) > MAX_HOLES or arrows:
-            refuse_sparse(records, parsed, self._slots)
+            refuse_sparse(records, parsed, self._settings)
         return parsed
 
     def _pass_on(self, parsed: Parsed, released: Released) -> None:

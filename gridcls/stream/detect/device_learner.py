@@ -39,7 +39,8 @@ class DeviceLearner(Checkpointed):
     stated: Stated = None, None, None  # the rate, nominal frequency and triggering, as its format gave them
     doubting: bool = True
     held_times: bytes = b""
-    held_values: bytes = b""  # in every role
+    held_values: bytes = b""
+    held_roles: tuple[str, ...] | None = None  # of those values, unless they are signal.channels
     nominal_is_sure: bool = False
     is_continuous: bool = False  # it has sent for longer than any record lasts
     count: int = 0  # of rows since the last verdict
@@ -86,14 +87,23 @@ class DeviceLearner(Checkpointed):
             start = max(0, rows - 1 - held)
             if start < count and (far := np.abs(block.time_ns[start:count] - first_ns) >= span_ns).any():
                 count, self.doubting = start + int(far.argmax()) + 1, False
+        wanted = (self.held_roles or expected.usual) if held else roles
+        if not set(roles) <= set(wanted):
+            self.held_values, wanted = self._held(expected).tobytes(), expected.roles
+        self.held_roles = None if wanted == expected.usual else wanted
         self.held_times += block.time_ns[:count].astype("<i8").tobytes()
-        self.held_values += in_roles(block.values[:count], roles, expected.roles).astype("<f4").tobytes()
+        self.held_values += in_roles(block.values[:count], roles, wanted).astype("<f4").tobytes()
         return count
+
+    def _held(self, expected: Expected) -> Floats:
+        """In every role."""
+        values = np.frombuffer(self.held_values, "<f4").reshape(len(self.held_times) // 8, -1)
+        return in_roles(values, self.held_roles or expected.usual, expected.roles)
 
     def _judge(self, name: str, expected: Expected, own: SourceSettings) -> Sorted:
         times = np.frombuffer(self.held_times, "<i8")
-        values = np.frombuffer(self.held_values, "<f4").reshape(len(times), -1)
-        self.held_times = self.held_values = b""
+        values = self._held(expected)
+        self.held_times, self.held_values, self.held_roles = b"", b"", None
         before, only = self.device, own.channels and tuple(own.channels)
         there = _has_value(values, expected.roles, before, expected)
         present = frozenset(expected.roles[at] for at in np.flatnonzero(there.any(axis=0)))
