@@ -5,6 +5,8 @@ import hashlib
 import math
 from functools import lru_cache
 
+import msgspec
+
 from gridcls.config.detection import Window
 from gridcls.config.settings import Settings
 from gridcls.signals.common_form import CommonForm
@@ -33,6 +35,8 @@ class Parameters:
         self.checkpoint_id = _digest(settings.model_dump_json(include=DETECTION))
         self.of = lru_cache(maxsize=256)(self._of)
         self._fit(self.expected.device(settings.signal.kind))
+        # What a source is until it is judged. One channel keeps its checkpoint short.
+        self.unknown_device = msgspec.structs.replace(self.device, channels=self.device.channels[:1])
 
     def _of(self, device: Device) -> "Parameters":
         other = copy.copy(self)

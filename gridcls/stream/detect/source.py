@@ -24,6 +24,8 @@ from gridcls.stream.detect.tracker import Tracker
 from gridcls.wire import Checkpointed
 
 _FEW_MARKS, _MAX_MARKS = 12, 512
+# Shared by the sources that are not yet judged, which take no rows. A flood of new names must stay small.
+_NO_ROWS = Cleaner(Aligner(False), [])
 
 
 class Hop(msgspec.Struct, gc=False):
@@ -57,10 +59,8 @@ class Source(Checkpointed):
 
     @classmethod
     def named(cls, name: str, params: Parameters) -> Self:
-        device = params.device
-        return cls(
-            Health(name), _own_settings(name, params), DeviceLearner(), device, _cleaner(device), device
-        )
+        unknown, own = params.unknown_device, _own_settings(name, params)
+        return cls(Health(name), own, DeviceLearner(), unknown, _NO_ROWS, unknown)
 
     def fits(self, params: Parameters) -> bool:
         """Whether its own settings are still those that it was made with."""
@@ -81,7 +81,7 @@ class Source(Checkpointed):
 
     def switch(self, hops: list[Hop], params: Parameters) -> Counter[str]:
         """Ends the rows of the device that it was, before it takes those of `params`."""
-        problems = self.finish(hops, params) if self.health.signal_kind else Counter[str]()
+        problems = self.finish(hops, params)
         device, health = params.device, self.health
         if device.signal != self.device.signal:
             self.trend = Trend()
@@ -91,6 +91,8 @@ class Source(Checkpointed):
         return problems
 
     def finish(self, hops: list[Hop], params: Parameters) -> Counter[str]:
+        if not self.health.signal_kind:
+            return Counter()
         params = params.of(self.device)
         problems = self.push(None, hops, params)
         self.end_segment(hops, params)

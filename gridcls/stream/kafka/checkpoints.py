@@ -17,6 +17,8 @@ from kafka import KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartitio
 from gridcls.config.kafka import Kafka
 from gridcls.stream.kafka import topics
 
+_PIECES_AT_ONCE, _DRAIN_S = 8, 0.2
+
 
 class Pointer(msgspec.Struct):
     """The metadata of a commit."""
@@ -81,10 +83,13 @@ class Checkpoints:
 
     def write(self, source: TopicPartition, mark: Mark, state: bytes, side: int, rewind: int) -> Writing:
         sha256 = hashlib.sha256(state).hexdigest()
-        sent = [
-            self._send(source, f"{side}/{number}", piece, [("sha256", sha256.encode())])
-            for number, piece in enumerate(topics.pieces(state))
-        ]
+        sent = []
+        for number, piece in enumerate(topics.pieces(state)):
+            sent.append(self._send(source, f"{side}/{number}", piece, [("sha256", sha256.encode())]))
+            if number % _PIECES_AT_ONCE == _PIECES_AT_ONCE - 1:
+                # The producer would otherwise hold a second copy of a large checkpoint.
+                with contextlib.suppress(errors.KafkaTimeoutError):
+                    self._producer.flush(_DRAIN_S)
         return Writing(mark, sha256, side, rewind, sent)
 
     def copy_commit(self, source: TopicPartition, commit: OffsetAndMetadata) -> None:
