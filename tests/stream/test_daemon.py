@@ -17,7 +17,7 @@ from gridcls.store.database import Store
 from tests.grids import rows
 from tests.sites import Site, comparable
 
-CLASSES = ("fault_lg", "generation_loss", "motor_start", "oscillation")
+CLASSES = ("fault_lg", "fault_ll", "line_trip", "motor_start")
 QUICK_LEARNING = {
     "min_new_labels": 16,
     "settle_s": 0,
