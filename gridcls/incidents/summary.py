@@ -19,6 +19,7 @@ _VOTERS = 10  # so that a thousand distant sources cannot outvote the one beside
 # `sag` does not contradict `fault_lg`: it says less. The model's names count if they have this much weight.
 _MODEL_SHARE = 1 / 3
 _RINGDOWN = 0.02  # a damping ratio
+_DECAYS = 0.01  # a sustained oscillation measures less damping than this
 _FAINT = 0.01  # the strength of what has no size
 
 Rank = tuple[int, int, tuple[float, ...], int, str]  # the worst is the least
@@ -143,9 +144,24 @@ def _quantity(event: Event) -> int:
     return {"voltage": 1, "power": 2}.get(event.measures.get("oscillating", ""), 0)
 
 
+def _cause_of_ringdown(ranked: list[Event]) -> tuple[str, float] | None:
+    """An oscillation that dies away everywhere was set off by something, and that is the news."""
+    if any(
+        one.measures.get("damping_ratio", 0) < _DECAYS for one in ranked if "oscillation" in one.conditions
+    ):
+        return None
+    causes = [one for one in ranked if one.decided_by == "model" and one.name not in ("oscillation", UNKNOWN)]
+    votes: Counter[str] = Counter()
+    for event in causes[:_VOTERS]:
+        votes.update({event.name: event.confidence / len(causes[:_VOTERS])})
+    return votes.most_common(1)[0] if votes else None
+
+
 def _vote(ranked: list[Event]) -> tuple[str, float]:
     """The class, and the share of the evidence that is for it."""
     condition, quantity = ranked[0].rule_class, _quantity(ranked[0])
+    if condition == "oscillation" and (cause := _cause_of_ringdown(ranked)):
+        return cause
     voters = [one for one in ranked if (one.rule_class, _quantity(one)) == (condition, quantity)][:_VOTERS]
     weighed = [(event, _strength(event) ** 2 * (1 + ("fault_current" in event.measures))) for event in voters]
     named = [

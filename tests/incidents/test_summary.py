@@ -63,6 +63,16 @@ def test_its_mode_is_that_which_lasts_and_not_a_larger_ringdown(hub):
     assert [incident.measures[name] for name in ("mode_hz", "amplitude", "damping_ratio")] == [0.38, 0.006, 0]
 
 
+@pytest.mark.parametrize(("damping", "name"), [(0.04, "line_trip"), (0.0, "oscillation")])
+def test_a_ringdown_takes_the_name_of_its_cause_and_a_sustained_oscillation_does_not(hub, damping, name):
+    (incident,) = take(
+        hub,
+        event("a", "oscillation", 0, 12, amplitude=0.01, mode_hz=0.7, damping_ratio=damping),
+        event("b", None, 0, called=("line_trip", 0.9)),
+    )
+    assert (incident.name, incident.conditions, incident.severity) == (name, ["oscillation"], "warning")
+
+
 def test_the_largest_transient_is_the_worst(hub):
     (incident,) = take(
         hub, event("a", "transient", 0, transient_pu=0.2), event("b", "transient", 0, transient_pu=0.6)
