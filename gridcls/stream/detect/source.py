@@ -1,7 +1,7 @@
 """All that the engine remembers of one source, and how its rows become hops. `hops` reads those."""
 
 from collections import Counter
-from typing import Self
+from typing import Any, Self
 
 import msgspec
 import numpy as np
@@ -24,8 +24,14 @@ from gridcls.stream.detect.tracker import Tracker
 from gridcls.wire import Checkpointed
 
 _FEW_MARKS, _MAX_MARKS = 12, 512
-# Shared by the sources that are not yet judged, which take no rows. A flood of new names must stay small.
+# Shared by new sources, since a flood of new names must stay small. `switch` and `begin` replace them.
 _NO_ROWS = Cleaner(Aligner(False), [])
+_UNUSED: dict[str, Any] = {
+    "model_trigger": ModelTrigger(),
+    "blindness": Blindness(),
+    "trend": Trend(),
+    "slow": SlowScale(),
+}
 
 
 class Hop(msgspec.Struct, gc=False):
@@ -60,7 +66,7 @@ class Source(Checkpointed):
     @classmethod
     def named(cls, name: str, params: Parameters) -> Self:
         unknown, own = params.unknown_device, _own_settings(name, params)
-        return cls(Health(name), own, DeviceLearner(), unknown, _NO_ROWS, unknown)
+        return cls(Health(name), own, DeviceLearner(), unknown, _NO_ROWS, unknown, **_UNUSED)
 
     def fits(self, params: Parameters) -> bool:
         """Whether its own settings are still those that it was made with."""
@@ -83,7 +89,7 @@ class Source(Checkpointed):
         """Ends the rows of the device that it was, before it takes those of `params`."""
         problems = self.finish(hops, params)
         device, health = params.device, self.health
-        if device.signal != self.device.signal:
+        if device.signal != self.device.signal or not health.signal_kind:
             self.trend = Trend()
         self.device, self.cleaner = device, _cleaner(device)
         health.signal_kind, health.triggered = device.kind, device.triggered
@@ -146,7 +152,7 @@ class Source(Checkpointed):
 
     def begin(self, segment: Segment, params: Parameters) -> None:
         segment.begun = True
-        if params.device != self.tracked:
+        if params.device != self.tracked or self.tracker is None:
             self._track_another(params)
         if self.tracker is None or params.device.triggered:
             # Records stand alone: what one shows must not depend on which came before it.
@@ -162,7 +168,7 @@ class Source(Checkpointed):
         before, tracker = params.of(self.tracked), self.tracker
         self.tracked, self.tracker = params.device, self._fresh_tracker(params)
         self.model_trigger, self.blindness = ModelTrigger(), Blindness()
-        if before.signal != params.signal:  # and not just found to be continuous
+        if before.signal != params.signal or not tracker:  # and not just found to be continuous
             self.slow = SlowScale()
         self.ended_at = int(params.slots.of(np.array([before.slots.time_ns(self.ended_at)]))[0])
         if tracker and (before.signal.kind, before.meter.phases) == (params.signal.kind, params.meter.phases):
@@ -175,7 +181,7 @@ class Source(Checkpointed):
 
     def trim(self, params: Parameters) -> None:
         params = params.of(self.device)
-        if self.tracked == self.device:
+        if self.tracker and self.tracked == self.device:
             self.slow.trim(self.trend, params.trend)
         if segment := self.segment:
             needed = segment.read - params.history

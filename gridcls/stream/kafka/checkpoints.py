@@ -17,7 +17,7 @@ from kafka import KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartitio
 from gridcls.config.kafka import Kafka
 from gridcls.stream.kafka import topics
 
-_PIECES_AT_ONCE, _DRAIN_S = 8, 0.2
+_PIECES_AT_ONCE, _DRAIN_S = 4, 2.0
 
 
 class Pointer(msgspec.Struct):
@@ -83,13 +83,15 @@ class Checkpoints:
 
     def write(self, source: TopicPartition, mark: Mark, state: bytes, side: int, rewind: int) -> Writing:
         sha256 = hashlib.sha256(state).hexdigest()
-        sent = []
+        sent, draining = [], True
         for number, piece in enumerate(topics.pieces(state)):
             sent.append(self._send(source, f"{side}/{number}", piece, [("sha256", sha256.encode())]))
-            if number % _PIECES_AT_ONCE == _PIECES_AT_ONCE - 1:
+            if draining and number % _PIECES_AT_ONCE == _PIECES_AT_ONCE - 1:
                 # The producer would otherwise hold a second copy of a large checkpoint.
-                with contextlib.suppress(errors.KafkaTimeoutError):
+                try:
                     self._producer.flush(_DRAIN_S)
+                except errors.KafkaTimeoutError:
+                    draining = False  # events must not wait for a broker that is away
         return Writing(mark, sha256, side, rewind, sent)
 
     def copy_commit(self, source: TopicPartition, commit: OffsetAndMetadata) -> None:
