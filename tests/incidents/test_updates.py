@@ -132,3 +132,14 @@ def test_a_merge_during_a_backup_is_whole_in_the_copy(hub, tmp_path, monkeypatch
     online_copy.snapshot(tmp_path / FILE_NAME, tmp_path / "copy" / FILE_NAME, lambda _: None)
     with (restored := open_hub(tmp_path / "copy")).store:
         assert (listed(restored), restored.store.count("incidents")) == (listed(hub), 1)
+
+
+def test_a_step_that_proves_to_be_a_milder_ringdown_is_updated_and_its_repeat_is_not(hub):
+    step = event("a", None, 0, 5, called=("oscillation", 0.9))
+    ringdown = event(
+        "a", "oscillation", 0, 12, called=("oscillation", 0.9), amplitude=0.02, damping_ratio=0.06
+    )
+    assert take(hub, step)[0].severity == "warning"
+    for finding in (ringdown, step):
+        (incident,) = take(hub, finding)
+        assert (incident.conditions, incident.severity) == (["oscillation"], "info")

@@ -105,6 +105,11 @@ class Hub:
         return replace(finding, event=event) if was_open and event.state != "open" else None
 
     def _is_news(self, event: Event, stored: Event) -> bool:
+        # A step that proves to be a ringdown is known better, even where that makes it milder.
+        if self._live and "critical" not in (event.severity, stored.severity):
+            for later, earlier in ((event, stored), (stored, event)):
+                if later.end_ns > earlier.end_ns and {*later.conditions} > {*earlier.conditions}:
+                    return later is event
         if is_graver(event.severity, stored.severity):
             return True
         if self._live and is_graver(stored.severity, event.severity):
