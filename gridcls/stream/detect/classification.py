@@ -1,7 +1,6 @@
-"""The model's part in the engine: its scores for sliding windows, and the names that it gives events."""
+"""The names that the models give events."""
 
-from collections import Counter
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,44 +8,15 @@ from gridcls.config.settings import Settings
 from gridcls.model.abstention import confident_classes, is_sure
 from gridcls.model.version import ModelVersion
 from gridcls.records import Finding, Guess
-from gridcls.signals.samples import NORMAL, Floats
+from gridcls.signals.samples import Floats
 from gridcls.signals.windows import is_whole
 from gridcls.stream.detect.announcement import Announcement
 from gridcls.stream.detect.base_kin import base_kin
 from gridcls.stream.detect.base_naming import name_by_base
 from gridcls.stream.detect.disturbance import Disturbance
-from gridcls.stream.detect.model_trigger import WindowScore
 
 
-@dataclass
-class Scores:
-    """How the model behaved on sliding windows, for the metrics."""
-
-    confidence: list[float] = field(default_factory=list)
-    expert_weight: Counter[str] = field(default_factory=Counter)
-
-
-def score_windows(
-    windows: Floats, model: ModelVersion, settings: Settings, scores: Scores
-) -> list[WindowScore]:
-    """One score a window; or none at all from a model that has never been shown what is normal."""
-    classifier = model.classifier
-    assessment = classifier.assess(windows)
-    confidence = assessment.proba.max(axis=1)
-    scores.confidence += confidence.tolist()
-    weights = assessment.expert_weights.sum(axis=0).tolist()
-    scores.expert_weight.update(dict(zip(classifier.expert_names, weights, strict=True)))
-    classes = [str(name) for name in classifier.classes_]
-    if NORMAL not in classes:
-        return []
-    abnormal = 1 - assessment.proba[:, classes.index(NORMAL)]
-    sure = (confidence >= settings.events.open_confidence) & (abnormal > 0.5) & ~assessment.unknown
-    return list(map(WindowScore, abnormal.tolist(), sure.tolist()))
-
-
-def name_events(
-    announcements: list[Announcement], model: ModelVersion, settings: Settings, batch: int
-) -> None:
+def name_events(announcements: list[Announcement], model: ModelVersion, settings: Settings) -> None:
     """An event is named once, when it is first announced, and keeps that name and model version."""
     new = [one for one in announcements if one.first]
     for one in new:
@@ -56,6 +26,7 @@ def name_events(
         for one in new
         if one.params.common_form.is_faithful and is_whole(_window(one.disturbance))
     ]
+    batch = min(one.params.batch for one in announcements)
     for first in range(0, len(judged), batch):
         _judge(judged[first : first + batch], model, settings)
 

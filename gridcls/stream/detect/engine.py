@@ -4,11 +4,10 @@ The same rows of each source, in the same order and under the same model, give t
 however they are batched. All state is in the sources, so that a checkpoint of those resumes exactly.
 """
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import partial
-from itertools import chain, count, repeat
+from itertools import chain, count, islice, repeat
 from typing import TypeVar
 
 import numpy as np
@@ -21,16 +20,16 @@ from gridcls.records import Finding, Health, QuietWindow
 from gridcls.signals.samples import SECOND, Block
 from gridcls.stream.detect.announcement import Announcement
 from gridcls.stream.detect.base_naming import ask_base_models
-from gridcls.stream.detect.classification import Scores, as_findings, name_events, score_windows
+from gridcls.stream.detect.classification import as_findings, name_events
 from gridcls.stream.detect.cleaning import mask_blocks
 from gridcls.stream.detect.device_learner import Sorted
-from gridcls.stream.detect.hops import HopReading, read_hop
-from gridcls.stream.detect.model_trigger import WindowScore
+from gridcls.stream.detect.hops import HopReading, finish_hop, track_hop
 from gridcls.stream.detect.parameters import Parameters
 from gridcls.stream.detect.source import Hop, Source
+from gridcls.stream.detect.window_scores import Scores, WindowScores, is_turn
 
-_BATCH_HOPS = 512
-_BATCH_VALUES = 2**21
+# A source that needs one window scored often needs the next ones, and they cost less than another call.
+_SCORED_AHEAD = 8
 # Holes are filled in, so a few rows can make many hops. Beyond this many they are read before more are made.
 _MAX_WAITING_HOPS, _ROWS_AT_ONCE = 8192, 2048
 # When the table of sources is full, one that is this far behind a newcomer makes room for it.
@@ -53,6 +52,9 @@ class Report:
     scores: Scores = field(default_factory=Scores)
     # The sources that were fed and have an event under way, each with the time of the row that it expects.
     disturbed: dict[str, int | None] = field(default_factory=dict)
+
+
+_Step = tuple[int, Hop, HopReading, Report]  # a hop with its place in the call, and where its results go
 
 
 class Engine:
@@ -177,49 +179,61 @@ class Engine:
     def _read_together(self, shares: list[tuple[Sources, list[Hop], Report]]) -> None:
         if not shares:
             return
-        settings = self.params.settings
-        measure = partial(self._measure, scores=shares[0][2].scores)
-        measured = _by_device([(hop.params, hop) for _, hops, _ in shares for hop in hops], measure)
-        announcements = [self._read(hops, measured, report) for _, hops, report in shares]
+        settings, scores = self.params.settings, WindowScores(self.models, shares[0][2].scores)
+        hops = [hop for _, own, _ in shares for hop in own]
+        if self.models:
+            scores.score(filter(is_turn, hops))
+        reports = [report for _, own, report in shares for _ in own]
+        measured = _by_device([(hop.params, hop) for hop in hops], _measure)
+        announced = _read(zip(count(), hops, measured, reports), scores)
+        announcements = list(chain.from_iterable(announced.values()))
         for kind, model in self.models.items():
-            if of_kind := [one for one in chain(*announcements) if one.params.device.kind == kind]:
-                name_events(of_kind, model, settings, _batch(of_kind[0].params))
+            if of_kind := [one for one in announcements if one.params.device.kind == kind]:
+                name_events(of_kind, model, settings)
         if settings.model.base:
-            ask_base_models(list(chain(*announcements)))
-        for (_, _, report), own in zip(shares, announcements, strict=True):
-            report.findings += as_findings(own, settings)
+            ask_base_models(announcements)
+        for place in sorted(announced):
+            reports[place].findings += as_findings(announced[place], settings)
 
-    def _read(self, hops: list[Hop], measured: Iterator[HopReading], report: Report) -> list[Announcement]:
-        announcements: list[Announcement] = []
-        # `measured` goes on with the hops of the next partition.
-        for hop, reading in zip(hops, measured, strict=False):
-            before = hop.source.health.windows
-            own, problems = read_hop(hop, reading, report.samples)
-            announcements += own
-            if problems:
-                _count(Counter(problems), hop.source, report)
-            report.windows += hop.source.health.windows - before
-        return announcements
 
-    def _measure(self, hops: list[Hop], params: Parameters, scores: Scores) -> Iterator[HopReading]:
-        size = _batch(params)
-        for first in range(0, len(hops), size):
-            batch = hops[first : first + size]
-            whole = [hop.segment.has_window(hop.end - params.window, hop.end) for hop in batch]
-            model = (
-                self.models.get(params.device.kind) if any(whole) and params.common_form.is_faithful else None
-            )
-            length = max(params.meter.length, params.window if model else 0)
-            recent = np.array([hop.segment.cut(hop.end - length, hop.end) for hop in batch])
-            readings = params.meter.read(recent[:, -params.meter.length :])
-            trends = params.trend.read([(hop.trend, hop.end) for hop in batch], recent, readings)
-            summaries, scored = readings.summaries(), iter(list[WindowScore]())
-            if model:
-                windows = recent[:, -params.window :]
-                windows = params.common_form(windows if all(whole) else windows[whole])
-                scored = iter(score_windows(windows, model, params.settings, scores))
-            window_scores = [next(scored, None) if is_whole else None for is_whole in whole]
-            yield from zip(summaries, repeat(readings), count(), whole, window_scores, trends)
+def _measure(hops: list[Hop], params: Parameters) -> Iterator[HopReading]:
+    length = params.meter.length
+    for first in range(0, len(hops), params.batch):
+        batch = hops[first : first + params.batch]
+        recent = np.array([hop.segment.cut(hop.end - length, hop.end) for hop in batch])
+        readings = params.meter.read(recent)
+        trends = params.trend.read([(hop.trend, hop.end) for hop in batch], recent, readings)
+        yield from zip(readings.summaries(), repeat(readings), count(), trends)
+
+
+def _read(steps: Iterable[_Step], scores: WindowScores) -> dict[int, list[Announcement]]:
+    """What to publish, by the place of its hop. A source that needs a score waits, to share a batch."""
+    announced: dict[int, list[Announcement]] = {}
+
+    def read(place: int, hop: Hop, reading: HopReading, report: Report) -> bool:
+        source = hop.source
+        if not hop.tracked and (problems := track_hop(hop, reading)):
+            _count(Counter(problems), source, report)
+        before = source.health.windows
+        if (own := finish_hop(hop, reading, scores, report.samples)) is None:
+            return False
+        if own:
+            announced[place] = own
+        report.windows += source.health.windows - before
+        return True
+
+    waiting: dict[int, deque[_Step]] = {}
+    for step in steps:
+        if (source := id(step[1].source)) in waiting or not read(*step):
+            waiting.setdefault(source, deque()).append(step)
+    queues = list(waiting.values())
+    while queues:
+        scores.score(step[1] for queue in queues for step in islice(queue, 1, _SCORED_AHEAD))
+        for queue in queues:
+            while queue and read(*queue[0]):
+                queue.popleft()
+        queues = [queue for queue in queues if queue]
+    return announced
 
 
 def compacted(sources: Sources) -> Sources:
@@ -240,14 +254,6 @@ def _by_device(
         groups.setdefault(params, []).append(item)
     results = {params: iter(work(group, params)) for params, group in groups.items()}
     return (next(results[params]) for params, _ in items)
-
-
-def _batch(params: Parameters) -> int:
-    common = params.expected.kinds[params.device.kind]
-    values = max(
-        params.window * len(params.signal.channels), common.window_samples * len(common.signal.channels)
-    )
-    return max(1, min(_BATCH_HOPS, _BATCH_VALUES // values))
 
 
 def _count(problems: Counter[str], source: Source, report: Report) -> None:

@@ -1,6 +1,7 @@
 """Reads one hop of a source on both time scales, and says what to publish."""
 
 from functools import partial
+from typing import Literal
 
 import numpy as np
 
@@ -16,25 +17,41 @@ from gridcls.stream.detect.parameters import Parameters
 from gridcls.stream.detect.slow.scale import SlowScale
 from gridcls.stream.detect.slow.trends import TrendReading
 from gridcls.stream.detect.source import Hop
+from gridcls.stream.detect.window_scores import WindowScores, is_turn
 
 # What is known of a hop without its source's state: its summary, its batch's readings with its place in
-# them, whether its window is whole, the model's word on that, and what it adds to the trend.
-HopReading = tuple[HopSummary, Readings, int, bool, WindowScore | None, TrendReading | None]
+# them, and what it adds to the trend.
+HopReading = tuple[HopSummary, Readings, int, TrendReading | None]
 
 
-def read_hop(hop: Hop, reading: HopReading, quiet: list[QuietWindow]) -> tuple[list[Announcement], list[str]]:
-    """Also returns the reasons for which it proved some data bad. Windows that prove `quiet` are added."""
-    summary, readings, index, whole, score, trend = reading
-    source, segment, params = hop.source, hop.segment, hop.params
+def track_hop(hop: Hop, reading: HopReading) -> list[str]:
+    """The rules' and the detector's part. Returns the reasons for which it proved some data bad."""
+    source, segment, hop.tracked = hop.source, hop.segment, True
     if not segment.begun:
-        source.begin(segment, params)
-    tracker, slow = source.tracker, params.trend.enabled
-    assert tracker  # made by `begin`
-    problems = tracker.hop(hop.end, summary, readings, index, params)
+        source.begin(segment, hop.params)
+    assert source.tracker  # made by `begin`
     if hop.last:
         source.ended_at = segment.end
+    return source.tracker.hop(hop.end, reading[0], reading[1], reading[2], hop.params)
+
+
+def finish_hop(
+    hop: Hop, reading: HopReading, scores: WindowScores, quiet: list[QuietWindow]
+) -> list[Announcement] | None:
+    """The rest; windows that prove `quiet` are added. None, with nothing done, while a score is missing."""
+    summary, readings, index, trend = reading
+    source, params, whole = hop.source, hop.params, hop.has_window
+    tracker, slow, trigger = source.tracker, params.trend.enabled, source.model_trigger
+    assert tracker
+    clear = whole and not (
+        tracker.lifecycle.events or tracker.voltage.dead or hop.end - params.window < tracker.quiet_since
+    )
     fast: list[Announcement] = []
-    if window := _watch_window(hop, whole, score, fast, params):
+    if clear and trigger.calm and not is_turn(hop):
+        trigger.skipped += 1
+    elif (unseen := _unseen(hop, clear, scores)) is None:
+        return None
+    elif window := _watch_windows(hop, clear, unseen, fast):
         (source.slow.held if slow else quiet).append(window)
     if tracker.lifecycle.events or source.model_trigger.event:
         _report(hop, fast, params)
@@ -47,32 +64,42 @@ def read_hop(hop: Hop, reading: HopReading, quiet: list[QuietWindow]) -> tuple[l
     health.windows += whole
     health.de_energised = voltage.dead and not blindness.unconnected
     health.blind_to = blindness.watch(summary, voltage, params.meter.phases, params.hop_s)
-    return _watch_trend(hop, trend, fast, quiet) if slow else fast, problems
+    return _watch_trend(hop, trend, fast, quiet) if slow else fast
 
 
-def _watch_window(
-    hop: Hop,
-    whole: bool,
-    score: WindowScore | None,
-    announcements: list[Announcement],
-    params: Parameters,
+def _unseen(hop: Hop, clear: bool, scores: WindowScores) -> dict[int, WindowScore | None] | None:
+    """The scores that the model trigger must now see, by how many hops ago their windows ended."""
+    backs = range(hop.source.model_trigger.skipped, -clear, -1)
+    if not (backs and scores.watches(hop.params)):
+        return {}
+    if not (newest := scores.get(hop, backs[-1])):
+        return None
+    unseen = {back: scores.get(hop, back) for back in (backs if newest.stirs else backs[-1:])}
+    return unseen if all(unseen.values()) else None
+
+
+def _watch_windows(
+    hop: Hop, clear: bool, unseen: dict[int, WindowScore | None], announcements: list[Announcement]
 ) -> QuietWindow | None:
-    """Shows the model trigger the window that ends with this hop."""
-    source = hop.source
-    tracker, model_trigger, first = source.tracker, source.model_trigger, hop.end - params.window
-    assert tracker  # made by `begin`
-    events = tracker.lifecycle.events
-    if not whole or events or tracker.voltage.dead or first < tracker.quiet_since:
-        onset = events[0].onset if events else None
-        if ended := model_trigger.disturbed(onset):
+    """Shows the model trigger the windows that it skipped, and the one that ends with this hop."""
+    source, params, score = hop.source, hop.params, unseen.pop(0, None)
+    tracker, model_trigger = source.tracker, source.model_trigger
+    assert tracker
+    for back, earlier in unseen.items():
+        if event := model_trigger.watch(hop.end - back * params.hop, earlier, params):
+            announcements.append(excerpts.announcement(event, hop, params))
+    if not clear:
+        events = tracker.lifecycle.events
+        if ended := model_trigger.disturbed(events[0].onset if events else None):
             announcements.append(excerpts.announcement(ended, hop, params))
         return None
+    doubted = model_trigger.doubted
     if event := model_trigger.watch(hop.end, score, params):
         announcements.append(excerpts.announcement(event, hop, params))
         return None
-    first, end = first - params.hop, hop.end - params.hop
+    first, end = hop.end - params.window - params.hop, hop.end - params.hop
     name = source.health.source
-    if first < tracker.quiet_since or not (kind := model_trigger.sample(end, score, name, params)):
+    if first < tracker.quiet_since or not model_trigger.sample(end, name, params):
         return None
     window = hop.segment.cut(first, end).copy()
     missing = np.isnan(window)
@@ -83,6 +110,7 @@ def _watch_window(
     window = params.common_form(window[None])[0]
     start_ns = params.slots.time_ns(first)
     end_ns = params.slots.time_ns(end)
+    kind: Literal["quiet", "doubt"] = "doubt" if doubted else "quiet"
     return QuietWindow(
         stable_id("w", name, start_ns), name, start_ns, end_ns, window, kind, params.signal_kind
     )

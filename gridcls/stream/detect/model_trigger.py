@@ -2,10 +2,10 @@
 
 The model may open an event of its own there, with separate thresholds for opening and closing.
 Otherwise a few of them are kept: as presumed normal, or for review if the model doubts that.
+In a calm, windows that overlap are skipped. When the next one stirs the model, it goes back over them.
 """
 
 import zlib
-from typing import Literal
 
 import msgspec
 
@@ -15,6 +15,7 @@ from gridcls.stream.detect.parameters import Parameters
 from gridcls.wire import Checkpointed
 
 CLOSE_BELOW = 0.5
+STIRS_FROM = 0.1
 _WINDOWS_TO_OPEN = 2
 _SAMPLE_EVERY_S = 30  # once a source is established
 
@@ -24,20 +25,23 @@ class WindowScore(msgspec.Struct, gc=False):
 
     abnormal: float  # 1 - p(normal)
     sure: bool  # of a class other than normal, and enough so to open an event
+    stirs: bool  # enough for a look at the windows on either side
 
 
 class ModelTrigger(Checkpointed):
     event: Disturbance | None = None  # the event that the model has opened
     armed: bool = False  # it has seen a normal window since the last event, so that it cannot repeat that one
     streak: int = 0
-    doubted: bool = False  # the window before this one
+    calm: bool = False  # the last window that was scored did not stir it
+    skipped: int = 0  # clear windows since then
+    doubted: bool = False  # the last window that was scored
     last_sample: int = 0
     next_sample: int = 0
     sample_gap: int = 0
 
     def disturbed(self, onset: int | None) -> Disturbance | None:
         """Stands back for another event, a dead line or bad data. Returns its event, if this ends one."""
-        self.armed, self.streak = False, 0
+        self.armed, self.streak, self.calm, self.skipped = False, 0, False, 0
         ended, self.event = self.event, None
         if ended:
             lifecycle.end(ended, "truncated" if onset is None else "closed")
@@ -46,7 +50,8 @@ class ModelTrigger(Checkpointed):
 
     def watch(self, end: int, score: WindowScore | None, params: Parameters) -> Disturbance | None:
         """Takes the clear window that ends before `end`. Returns its event, if that opens or ends."""
-        abnormal = score is not None and score.abnormal >= CLOSE_BELOW
+        abnormal = self.doubted = score is not None and score.abnormal >= CLOSE_BELOW
+        self.calm, self.skipped = not (score is None or score.stirs or self.event), 0
         if event := self.event:
             if abnormal and end - event.onset < params.max_event:
                 event.end = max(event.end, end - params.tail)
@@ -64,13 +69,10 @@ class ModelTrigger(Checkpointed):
         self.streak = self.streak + 1 if self.armed and score and score.sure else 0
         return None
 
-    def sample(
-        self, end: int, score: WindowScore | None, name: str, params: Parameters
-    ) -> Literal["quiet", "doubt"] | None:
+    def sample(self, end: int, name: str, params: Parameters) -> bool:
         """Whether to keep the window before this one, which is now known not to run into an event."""
-        doubted, self.doubted = self.doubted, score is not None and score.abnormal >= CLOSE_BELOW
         if self.event or self.streak or self.last_sample <= end < self.next_sample:
-            return None
+            return False
         rate = params.signal.sample_rate_hz
         usual = max(params.window, round(_SAMPLE_EVERY_S * rate))
         # Often at first, so that a new site soon has enough to train on.
@@ -79,4 +81,4 @@ class ModelTrigger(Checkpointed):
         luck = zlib.crc32(f"{end}:{name}".encode()) / 2**32
         self.last_sample = end
         self.next_sample = end + max(params.window, round((0.5 + luck) * self.sample_gap))
-        return "doubt" if doubted else "quiet"
+        return True

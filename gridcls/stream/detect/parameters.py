@@ -19,6 +19,7 @@ from gridcls.stream.detect.device import Device, Expected
 from gridcls.stream.detect.slow.trends import TrendMeter
 
 MAX_LATENESS_SAMPLES = 50_000
+_BATCH_HOPS, _BATCH_VALUES = 512, 2**21
 _SLOW_RATE_HZ = 2.0  # below it, even the shortest window is too long for an emergency to wait for
 # The sections that decide what is found in the samples of every source.
 DETECTION = {"signal", "signals", "window", "input", "quality", "rules", "detector", "events"}
@@ -54,6 +55,9 @@ class Parameters:
         self.signal_kind = None if common is settings else device.kind
         self.capture_signal = None if common is settings and self.common_form.is_own else self.signal
         self.hop_s = self.hop / rate
+        self.hops_a_window = max(1, self.window // self.hop)
+        values = max(self.window * len(device.channels), common.window_samples * len(common.signal.channels))
+        self.batch = max(1, min(_BATCH_HOPS, _BATCH_VALUES // values))  # hops or windows in one array
         self.meter = Meter(self.signal, self.frame, self.hop, self.window)
         self.trend = TrendMeter(self.signal, self.frame, self.hop)
         self.lead = lead(self.window)

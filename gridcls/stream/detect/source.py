@@ -43,6 +43,11 @@ class Hop(msgspec.Struct, gc=False):
     params: Parameters
     end: int
     last: bool = False  # its segment ends in it
+    tracked: bool = False  # by the rules and the detector
+
+    @property
+    def has_window(self) -> bool:
+        return self.segment.has_window(self.end - self.params.window, self.end)
 
 
 class Source(Checkpointed):
@@ -184,7 +189,7 @@ class Source(Checkpointed):
         if self.tracker and self.tracked == self.device:
             self.slow.trim(self.trend, params.trend)
         if segment := self.segment:
-            needed = segment.read - params.history
+            needed = segment.read - params.history - self.model_trigger.skipped * params.hop
             for disturbance in self.events if self.tracked == self.device else ():
                 if disturbance.needs_samples:
                     needed = min(needed, disturbance.capture_start(segment.read, params))
