@@ -7,9 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from gridcls.model.recipe import Recipe
+from gridcls.model.recipe import HEADS, Recipe
 
-HEADS = 4
 FEED_FORWARD = 64
 
 
@@ -71,11 +70,8 @@ class Encoder(nn.Module):
         self.norm = nn.LayerNorm(recipe.hidden)
 
     def forward(self, steps: Tensor) -> Tensor:
-        return self.sum_up(self.convolutions(steps))
-
-    def sum_up(self, maps: Tensor) -> Tensor:
-        """The context (N, H) of the convolutions' output."""
-        tokens = self.project(maps.transpose(1, 2))
+        """The context (N, H) of `steps` (N, F, L)."""
+        tokens = self.project(self.convolutions(steps).transpose(1, 2))
         tokens = functional.pad(tokens, (0, 0, 1, 0)) + self.positions
         for number, block in enumerate(self.blocks, 1):
             tokens = block(tokens, 1 if number == len(self.blocks) else tokens.shape[1])

@@ -121,7 +121,7 @@ class ExTPACLClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         progress = progress or (lambda _: None)
         mixture: Model
         if recipe.pretrained and self.signal:
-            mixture, examples = fit_site(training_set, codes, self.signal, recipe, seed, device, progress)
+            mixture, examples = fit_site(training_set, codes, self.signal, recipe, seed, progress)
         else:
             inherited = parent.preprocessor if parent else None
             inputs = FitInputs(training_set, codes, self.signal, recipe, seed, inherited)

@@ -4,6 +4,8 @@ Each gives K class scores that aim at 1 for the right class and 0 for the others
 """
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -69,11 +71,25 @@ class Neighbours:
         )
 
 
+class Points(NamedTuple):
+    """What distances are measured to, with the part of that work which need be done only once."""
+
+    doubled: NDArray[Any]  # (P, B) times -2
+    squares: NDArray[Any]  # (B,)
+
+    @staticmethod
+    def of(points: NDArray[Any]) -> "Points":
+        return Points(-2 * points.T, np.vecdot(points, points))
+
+    def distances(self, rows: NDArray[Any]) -> NDArray[Any]:
+        """Euclidean, (len(rows), B). The small constant keeps rounding from showing near zero."""
+        squares = np.vecdot(rows, rows)[:, None] + self.squares
+        squares += rows @ self.doubled
+        return np.asarray(np.sqrt(np.maximum(squares, 0) + np.float32(1e-4)))
+
+
 def distances(rows: Floats, others: Floats) -> Floats:
-    """Euclidean, (len(rows), len(others)). The small constant keeps rounding from showing near zero."""
-    squares = np.vecdot(rows, rows)[:, None] + np.vecdot(others, others) - 2 * (rows @ others.T)
-    apart: Floats = np.sqrt(np.maximum(squares, 0) + np.float32(1e-4))
-    return apart
+    return Points.of(others).distances(rows)
 
 
 @dataclass(frozen=True)
@@ -112,14 +128,22 @@ class Forest:
         )
 
     def __call__(self, features: Floats) -> Floats:
-        flat, children = features.ravel(), self.children.ravel()
-        row = np.arange(len(features)) * features.shape[1]
-        node = np.repeat(self.roots[:, None], len(features), axis=1)  # (trees, N)
+        feature, threshold, children = self._doubled
+        flat, row = features.ravel(), np.arange(len(features)) * features.shape[1]
+        at = np.repeat(2 * self.roots[:, None].astype(np.intp), len(features), axis=1)  # (trees, N)
         for _ in range(self.depth):
-            right = flat.take(row + self.feature.take(node)) > self.threshold.take(node)
-            node = children.take(2 * node + right)
-        votes: Floats = self.scores.take(node, axis=0).mean(0)
+            column = feature.take(at)
+            column += row
+            at += flat.take(column) > threshold.take(at)
+            at = children.take(at)
+        votes: Floats = self.scores.take(at >> 1, axis=0).sum(0) / len(self.roots)
         return votes
+
+    @cached_property
+    def _doubled(self) -> tuple[Ints, Floats, Ints]:
+        """Indexed by twice a node's number, so that going right is adding 1, and in numpy's type of index."""
+        feature, children = self.feature.astype(np.intp), self.children.astype(np.intp)
+        return feature.repeat(2), self.threshold.repeat(2), 2 * children.ravel()
 
     def check(self, feature_count: int) -> None:
         """For a forest that was loaded: one window walks only a few of the nodes."""

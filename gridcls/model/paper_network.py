@@ -42,14 +42,15 @@ class PaperNetwork(nn.Module):
 
     def forward(self, steps: Tensor) -> PaperOutput:
         """`steps` is (N, F, L)."""
-        return self.from_context(self.encoder(steps))
-
-    def from_context(self, context: Tensor) -> PaperOutput:
+        context = self.encoder(steps)
         experts = self.experts(context).unflatten(1, self.router.shape).relu()  # (N, E, D) Eq. 3
         log_routing = ((experts * self.router).sum(2) + self.router_bias + self.log_prior).log_softmax(1)
         weights = gate_weights(log_routing, self.recipe.gate)
         fused = (weights[:, :, None] * experts).sum(1)
         return PaperOutput(context, log_routing, weights, fused, self.head(fused))
+
+    def arrays(self) -> dict[str, Floats]:
+        return {name: part.cpu().numpy() for name, part in self.state_dict().items()}
 
 
 @torch.no_grad()

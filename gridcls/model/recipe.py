@@ -7,6 +7,7 @@ from gridcls.signals.signal import Signal
 
 Gate = Literal["softmax", "printed", "sharpened"]
 EXPERTS = ("encoder", "kernels", "neighbours", "forest")
+HEADS = 4  # of attention
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from torch.nn import functional
 
 from gridcls.signals.features.phases import squash
-from gridcls.signals.samples import Floats
+from gridcls.signals.samples import Floats, Ints
 
 KERNEL_WIDTH = 9
 MAX_QUANTILE_FEATURES = 4000
@@ -45,17 +45,14 @@ def quantiles(tracks: Floats, depth: int, most: int, derived: bool) -> Floats:
     """Quantiles over the whole window, its halves, and so on for `depth` levels, overlapping if `derived`."""
     parts = []
     for series in _with_derived(tracks) if derived else [tracks]:
-        length = series.shape[2]
-        for level in range(min(depth, length.bit_length())):
-            width = length >> level
-            count = min(most, 1 + (width - 1) // 3)
-            ranks = (np.linspace(0, width - 1, count) if count > 1 else np.array([width / 2 - 0.5])).round()
-            firsts = np.linspace(0, length - width, 2 ** (level + 1) - 1 if derived else 2**level).round()
-            intervals = sliding_window_view(series, width, axis=2)[:, :, firsts.astype(int)]
-            intervals = np.ascontiguousarray(intervals)  # (N, F, intervals, width)
+        for firsts, width, ranks in _levels(series.shape[2], depth, most, derived):
+            if len(firsts) * width == series.shape[2] and not derived:
+                intervals = series.reshape(*series.shape[:2], -1, width).copy()  # (N, F, intervals, width)
+            else:
+                intervals = np.ascontiguousarray(sliding_window_view(series, width, axis=2)[:, :, firsts])
             intervals.sort()
-            picked = intervals.take(ranks.astype(int), axis=3)
-            if derived and count > 1:
+            picked = intervals.take(ranks, axis=3)
+            if derived and len(ranks) > 1:
                 # Every other quantile tells the interval's shape and not its level.
                 picked[..., 1::2] -= intervals.mean(3, keepdims=True)
             parts.append(picked.reshape(*tracks.shape[:2], -1))
@@ -63,6 +60,19 @@ def quantiles(tracks: Floats, depth: int, most: int, derived: bool) -> Floats:
     if features.shape[1] > MAX_QUANTILE_FEATURES:
         return features.take(np.linspace(0, features.shape[1] - 1, MAX_QUANTILE_FEATURES).astype(int), axis=1)
     return features
+
+
+@lru_cache(maxsize=64)
+def _levels(length: int, depth: int, most: int, derived: bool) -> list[tuple[Ints, int, Ints]]:
+    """For each level: where its intervals start, their width, and the ranks that are read of each."""
+    levels = []
+    for level in range(min(depth, length.bit_length())):
+        width = length >> level
+        count = min(most, 1 + (width - 1) // 3)
+        ranks = np.linspace(0, width - 1, count) if count > 1 else np.array([width / 2 - 0.5])
+        firsts = np.linspace(0, length - width, 2 ** (level + 1) - 1 if derived else 2**level)
+        levels.append((firsts.round().astype(int), width, ranks.round().astype(int)))
+    return levels
 
 
 def _with_derived(tracks: Floats) -> list[Floats]:

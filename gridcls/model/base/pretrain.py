@@ -71,7 +71,16 @@ def pretrain(corpus: Corpus, recipe: Recipe, seed: int, progress: Callable[[int,
     metric = _metric(fused - centres.numpy()[corpus.codes[taught:]])
     reach = np.linalg.norm((fused[:, None] - centres.numpy()) @ metric, axis=2).min(1)
     metric /= np.quantile(reach, _WITHIN_REACH)
-    return Pretrained(tuple(corpus.classes), centre, spread, network, centres.numpy(), metric)
+    return Pretrained(
+        tuple(corpus.classes),
+        centre,
+        spread,
+        recipe,
+        network.sizes,
+        network.arrays(),
+        centres.numpy(),
+        metric,
+    )
 
 
 def strong_copy(steps: Tensor) -> Tensor:

@@ -5,13 +5,13 @@ worse. Shapes: N windows, P features, B landmarks, K classes.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
-from gridcls.model.experts import distances
-from gridcls.model.paper_network import PaperNetwork
+from gridcls.model.base.frozen_network import FrozenNetwork
+from gridcls.model.experts import Points
 from gridcls.model.views import Scaler
 from gridcls.signals.samples import Floats, Ints
 
@@ -28,12 +28,10 @@ class Layers(NamedTuple):
     fused: Floats  # Eq. 12
 
     @staticmethod
-    @torch.no_grad()
-    def of(network: PaperNetwork, steps: Floats) -> "Layers":
-        maps = network.encoder.convolutions(torch.from_numpy(steps).to(network.router.device))
-        output = network.from_context(network.encoder.sum_up(maps))
-        pooled = torch.cat([maps.mean(2), maps.amax(2), maps[:, :, -2:].mean(2)], dim=1)
-        return Layers(*(part.cpu().numpy() for part in (pooled, output.context, output.fused)))
+    def of(network: FrozenNetwork, steps: Floats) -> "Layers":
+        maps, context, _, fused = network(steps)
+        pooled = np.concatenate([maps.sum(0) / len(maps), maps.max(0), (maps[-2] + maps[-1]) / 2], axis=1)
+        return Layers(pooled, context, fused)
 
     def joined(self) -> Floats:
         return np.concatenate(self, axis=1)
@@ -56,7 +54,9 @@ class Head:
     @staticmethod
     def fit(features: Floats, codes: Ints, weights: Floats, class_count: int, seed: int) -> "Head":
         landmarks = features[drawn_landmarks(weights, seed)]
-        likeness, among = (_likeness(rows, landmarks).astype(np.float64) for rows in (features, landmarks))
+        likeness, among = (
+            _likeness(rows, _points(landmarks)).astype(np.float64) for rows in (features, landmarks)
+        )
         weighted = likeness.T * weights
         system = weighted @ likeness + _PENALTY * among + 1e-5 * np.eye(len(landmarks))
         solved = np.linalg.solve(system, weighted @ (np.eye(class_count)[codes] - 1 / class_count))
@@ -64,7 +64,11 @@ class Head:
 
     def __call__(self, features: Floats) -> Floats:
         """Class scores (N, K), which are all alike far from every label."""
-        return _likeness(features, self.landmarks) @ self.weights + np.float32(1 / self.weights.shape[1])
+        return _likeness(features, self._exact) @ self.weights + np.float32(1 / self.weights.shape[1])
+
+    @cached_property
+    def _exact(self) -> Points:
+        return _points(self.landmarks)
 
 
 def drawn_landmarks(weights: Floats, seed: int) -> Ints:
@@ -73,7 +77,10 @@ def drawn_landmarks(weights: Floats, seed: int) -> Ints:
     return np.sort(np.argsort(luck / weights)[:LANDMARKS])
 
 
-def _likeness(rows: Floats, landmarks: Floats) -> Floats:
+def _points(landmarks: Floats) -> Points:
     # In double precision: near a landmark, rounding would make a score depend on the batch.
-    apart = distances(rows.astype(np.float64), landmarks.astype(np.float64))
-    return np.asarray(np.exp(-apart / _REACH), np.float32)
+    return Points.of(landmarks.astype(np.float64))
+
+
+def _likeness(rows: Floats, landmarks: Points) -> Floats:
+    return np.exp((landmarks.distances(rows.astype(np.float64)) / -_REACH).astype(np.float32))

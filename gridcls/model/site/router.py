@@ -6,8 +6,8 @@ Shapes: N windows, M held-out labels, E experts, K classes.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import softmax
 
+from gridcls.model.softmax import softmax
 from gridcls.signals.samples import Floats, Ints
 
 _SCORE_GAIN = 8.0  # turns class scores, which run from 0 to 1, into logits

@@ -11,9 +11,9 @@ import torch
 from scipy.special import softmax
 
 from gridcls.model import calibration, prototypes
+from gridcls.model.base.frozen_network import FrozenNetwork
 from gridcls.model.base.pretrained import shipped
 from gridcls.model.experts import Forest, distances
-from gridcls.model.fit_inputs import seeded
 from gridcls.model.preprocess import pieces
 from gridcls.model.recipe import Recipe
 from gridcls.model.site.head import Head, Layers, drawn_landmarks
@@ -37,19 +37,17 @@ def fit_site(
     signal: Signal,
     recipe: Recipe,
     seed: int,
-    device: torch.device,
     progress: Callable[[float], None],
 ) -> tuple[SiteModel, Floats]:
     """The model, and the embeddings of the labelled windows."""
     base, rng = shipped(signal.kind), np.random.default_rng(seed)
-    network = copy.deepcopy(base.network).to(device)
+    network, frozen = copy.deepcopy(base.network), FrozenNetwork(base.recipe, base.state, np.float32)
     reader = BaseReader(signal, recipe, base.centre, base.spread)
     labelled, classes, each = len(codes), int(codes.max()) + 1, float(np.median(np.bincount(codes)))
     pool = training_set.unlabelled[rng.permutation(len(training_set.unlabelled))[: recipe.max_unlabelled]]
 
     def read(windows: Floats) -> tuple[Layers, Floats]:
-        with seeded(seed, device):
-            parts = [(*Layers.of(network, steps), rest) for steps, rest in map(reader, pieces(windows))]
+        parts = [(*Layers.of(frozen, steps), rest) for steps, rest in map(reader, pieces(windows))]
         *layers, spreads = map(np.concatenate, zip(*parts, strict=True))
         return Layers(*layers), spreads
 

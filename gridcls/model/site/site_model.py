@@ -6,19 +6,21 @@ Shapes: N windows, F tracks, E experts, K classes, D expert width, B landmarks.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-from scipy.special import softmax
 
 from gridcls.model import augment
 from gridcls.model.assessment import Assessment
+from gridcls.model.base.frozen_network import FrozenNetwork
 from gridcls.model.base.inputs import base_steps
 from gridcls.model.calibration import closeness
-from gridcls.model.experts import Forest, distances
+from gridcls.model.experts import Forest, Points
 from gridcls.model.paper_network import PaperNetwork
 from gridcls.model.recipe import Recipe
 from gridcls.model.site.head import Head, Layers
 from gridcls.model.site.router import Router
+from gridcls.model.softmax import softmax
 from gridcls.model.views import Scaler, quantiles
 from gridcls.signals.samples import Floats
 from gridcls.signals.signal import Signal
@@ -73,14 +75,22 @@ class SiteModel:
 
     def assess(self, windows: Floats) -> Assessment:
         steps, spreads = self.preprocessor(windows)
-        layers = Layers.of(self.network, steps)
+        layers = Layers.of(self._frozen, steps)
         fused, weights = fuse(self.experts(self.scaler(layers.joined()), spreads), self.router)
         logits = self.sharpness * closeness(fused, self.prototypes[:, : self.width]).astype(np.float64)
         look = layers.fused @ self.metric
-        # A site's class may be several of the base model's, so each label counts as well as their mean.
-        novelty = distances(look, np.concatenate([self.known, self.prototypes[:, self.width :]])).min(1)
+        novelty = self._familiar.distances(look).min(1)
         embedding = np.concatenate([fused, look], axis=1)
         return Assessment(softmax(logits, axis=1), novelty, novelty > 1, embedding, weights)
+
+    @cached_property
+    def _frozen(self) -> FrozenNetwork:
+        return FrozenNetwork(self.network.recipe, self.network.arrays(), np.float32)
+
+    @cached_property
+    def _familiar(self) -> Points:
+        # A site's class may be several of the base model's, so each label counts as well as their mean.
+        return Points.of(np.concatenate([self.known, self.prototypes[:, self.width :]]))
 
 
 def fuse(scores: Floats, router: Router) -> tuple[Floats, Floats]:

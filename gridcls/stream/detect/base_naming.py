@@ -73,14 +73,14 @@ def _guesses(asked: list[tuple[Disturbance, Signal, Floats]]) -> list[tuple[Dist
             alike[signal, len(window)].append((disturbance, window))
     guesses = []
     for (signal, samples), group in alike.items():
-        # torch takes seconds to import, which a recording without events need not wait for.
+        # These import scipy, which a recording without events need not wait for.
         from gridcls.model.base.inputs import can_read
         from gridcls.model.base.pretrained import shipped
 
         if not can_read(signal, samples):
             continue
         model, size = shipped(signal.kind), max(1, _BATCH_VALUES // group[0][1].size)
-        experts = model.network.recipe.expert_names
+        experts = model.recipe.expert_names
         for first in range(0, len(group), size):
             disturbances, windows = zip(*group[first : first + size], strict=True)
             found = model.assess(model.steps(np.array(windows), signal))

@@ -134,9 +134,13 @@ def test_the_faults_of_another_simulator_are_named(kind, seconds):
     assert np.mean(right) >= 0.7
 
 
-def test_a_calm_stream_does_not_import_torch():
+def test_neither_a_calm_stream_nor_naming_an_event_imports_torch():
     code = """import sys
 from tests.grids import Recording, found
 assert found(Recording(20), model={"base": True}).windows
+fault = Recording(30)
+during = fault.at(15, 15 + 5 / fault.nominal)
+fault.voltage[during, 0], fault.current[during, 0] = 0.6, 6
+assert found(fault, model={"base": True}).events[0].name == "fault_lg"
 sys.exit("torch" in sys.modules)"""
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
