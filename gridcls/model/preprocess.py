@@ -104,7 +104,7 @@ class Preprocessor:
 
 
 def pieces(windows: Floats) -> list[Floats]:
-    size = int(np.clip(PIECE_VALUES // (windows.shape[1] * windows.shape[2]), 1, 128))
+    size = min(max(PIECE_VALUES // (windows.shape[1] * windows.shape[2]), 1), 128)
     return [windows[first : first + size] for first in range(0, len(windows), size)]
 
 

@@ -60,6 +60,8 @@ def as_windows(X: ArrayLike, signal: Signal | None, shape: tuple[int, ...] | Non
             f"X has {windows.shape[1]} feature(s) (shape={np.shape(X)}) while a minimum of {fewest} is "
             f"required: a window needs {fewest} samples or more, and a channel"
         )
+    if np.vdot(windows, windows) < LARGEST**2 / 2:  # which clears whole, sane windows in one pass
+        return windows
     absurd = np.abs(windows) > LARGEST
     return np.where(absurd, np.float32(np.nan), windows) if absurd.any() else windows
 

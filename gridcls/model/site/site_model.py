@@ -13,7 +13,7 @@ import numpy as np
 from gridcls.model import augment
 from gridcls.model.assessment import Assessment
 from gridcls.model.base.frozen_network import FrozenNetwork
-from gridcls.model.base.inputs import base_steps
+from gridcls.model.base.inputs import STEPS, base_steps
 from gridcls.model.calibration import closeness
 from gridcls.model.experts import Forest, Points
 from gridcls.model.paper_network import PaperNetwork
@@ -37,8 +37,15 @@ class BaseReader:
 
     def __call__(self, windows: Floats) -> tuple[Floats, Floats]:
         """The steps for the network, and their quantiles for the forest."""
-        steps = (base_steps(windows, self.signal) - self.centre) / self.spread
+        centre, spread = self._for_each_step
+        steps = base_steps(windows, self.signal) - centre
+        steps /= spread
         return steps, quantiles(steps, self.recipe.quantile_depth, self.recipe.quantile_count, False)
+
+    @cached_property
+    def _for_each_step(self) -> tuple[Floats, Floats]:
+        # numpy is several times slower to broadcast along a short last axis.
+        return self.centre.repeat(STEPS, axis=1), self.spread.repeat(STEPS, axis=1)
 
     def augmented(self, windows: Floats, strong: bool, seed: int, shared: bool = False) -> Floats:
         return augment.keeping(windows, self.signal, strong, seed, shared)
