@@ -10,7 +10,7 @@ from kafka.net.compat import KafkaNetClient
 from gridcls.config.kafka import Kafka
 from gridcls.config.settings import Limits
 from gridcls.errors import UserError
-from gridcls.stream.kafka import admin, fetcher, oauth, security, topics
+from gridcls.stream.kafka import admin, fetcher, oauth, responses, security, topics
 from gridcls.stream.kafka.diagnosis import Unreachable, diagnose
 
 CONNECT_TIMEOUT_MS = 10_000
@@ -108,7 +108,10 @@ def _connect(kind: Any, kafka: Kafka, **options: Any) -> Any:
     with contextlib.ExitStack() as on_failure:
 
         def network(**configs: Any) -> KafkaNetClient:
-            return on_failure.enter_context(contextlib.closing(KafkaNetClient(**configs)))
+            net = on_failure.enter_context(contextlib.closing(KafkaNetClient(**configs)))
+            if kind is KafkaConsumer:
+                responses.read_in_place(net)
+            return net
 
         try:
             connection = kind(
