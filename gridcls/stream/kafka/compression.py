@@ -9,7 +9,7 @@ import lz4.frame  # type: ignore[import-untyped]
 import snappy  # type: ignore[import-untyped]
 import zstandard
 
-_CHUNK_BYTES = 2**16
+_CHUNK_BYTES = 2**19  # most batches are one chunk, and need no joining
 _GZIP, _GZIP_INPUT_BYTES = zlib.MAX_WBITS | 16, 2**14
 # A snappy block cannot be read in parts. One that fits a broker's default limit expands to 22 MB at most.
 _SNAPPY_BLOCK_BYTES = 32 * 2**20
@@ -26,15 +26,15 @@ class TooLarge(Exception):
         self.size = size
 
 
-def _plain(data: bytes) -> Iterator[bytes]:
-    yield data
+def _plain(data: memoryview) -> Iterator[bytes]:
+    yield bytes(data)
 
 
-def _gzip(data: bytes) -> Iterator[bytes]:
+def _gzip(data: memoryview) -> Iterator[bytes]:
     member = zlib.decompressobj(_GZIP)
     # zlib copies the input that it has left after every chunk, so it gets little at a time.
     for at in range(0, len(data), _GZIP_INPUT_BYTES):
-        rest = data[at : at + _GZIP_INPUT_BYTES]
+        rest: bytes | memoryview = data[at : at + _GZIP_INPUT_BYTES]
         while (chunk := member.decompress(rest, _CHUNK_BYTES)) or member.eof:
             yield chunk
             rest = member.unconsumed_tail
@@ -42,9 +42,9 @@ def _gzip(data: bytes) -> Iterator[bytes]:
                 rest, member = member.unused_data, zlib.decompressobj(_GZIP)
 
 
-def _snappy(data: bytes) -> Iterator[bytes]:
+def _snappy(data: memoryview) -> Iterator[bytes]:
     """Java frames its blocks. librdkafka sends a single bare one."""
-    if not data.startswith(_XERIAL_MAGIC):
+    if data[: len(_XERIAL_MAGIC)] != _XERIAL_MAGIC:
         yield _snappy_block(data)
         return
     at = _XERIAL_HEADER_BYTES
@@ -54,7 +54,7 @@ def _snappy(data: bytes) -> Iterator[bytes]:
         at = end
 
 
-def _snappy_block(block: bytes) -> bytes:
+def _snappy_block(block: memoryview) -> bytes:
     size = 0  # a block starts with it, as an unsigned varint
     for place, byte in enumerate(block[:5]):
         size |= (byte & 0x7F) << 7 * place
@@ -62,11 +62,11 @@ def _snappy_block(block: bytes) -> bytes:
             break
     if size > _SNAPPY_BLOCK_BYTES:
         raise TooLarge(size)
-    return bytes(snappy.decompress(block))
+    return bytes(snappy.decompress(bytes(block)))
 
 
-def _lz4(data: bytes) -> Iterator[bytes]:
-    context, rest = lz4.frame.create_decompression_context(), memoryview(data)
+def _lz4(data: memoryview) -> Iterator[bytes]:
+    context, rest = lz4.frame.create_decompression_context(), data
     while True:
         chunk, used, _ = lz4.frame.decompress_chunk(context, rest, max_length=_CHUNK_BYTES)
         if not chunk and not used:
@@ -75,11 +75,13 @@ def _lz4(data: bytes) -> Iterator[bytes]:
         yield chunk
 
 
-def _zstd(data: bytes) -> Iterator[bytes]:
+def _zstd(data: memoryview) -> Iterator[bytes]:
     reader = zstandard.ZstdDecompressor().stream_reader(io.BytesIO(data), read_across_frames=True)
     while chunk := reader.read(_CHUNK_BYTES):
         yield chunk
 
 
 # By the codec's number in a batch's attributes.
-CODECS: dict[int, Callable[[bytes], Iterator[bytes]]] = dict(enumerate([_plain, _gzip, _snappy, _lz4, _zstd]))
+CODECS: dict[int, Callable[[memoryview], Iterator[bytes]]] = dict(
+    enumerate([_plain, _gzip, _snappy, _lz4, _zstd])
+)

@@ -1,46 +1,27 @@
-"""Limits on what a poll decompresses. The client's own limits count only the bytes on the wire.
+"""Unpacks what a poll has fetched, within limits. The client's own limits count only the bytes on the wire.
 
-- A message's size is checked before it is decompressed. One that is too large comes with an `Oversize` value.
-- A poll returns about `POLL_BYTES`, and one message more at most.
-- What is refused follows from the log alone, and not from where a fetch began.
+A poll returns about `POLL_BYTES` once decompressed, and one message more at most.
 
 This extends private classes of kafka-python, whose minor version is pinned for that reason.
 """
 
+import struct
 from collections.abc import Iterator
 from typing import Any
 
 from kafka import KafkaConsumer, OffsetAndMetadata, TopicPartition
-from kafka.consumer.fetcher import Fetcher
+from kafka.consumer.fetcher import Fetcher, IsolationLevel
+from kafka.errors import CorruptRecordError
 from kafka.record import MemoryRecords
-from kafka.record.default_records import DefaultRecord, DefaultRecordBatch
-from kafka.record.util import decode_varint
+from kafka.record.default_records import DefaultRecordBatch
+from kafka.record.util import calc_crc32c
 
-from gridcls.stream.kafka import compression
+from gridcls.stream.kafka.record_batches import HEADER, Header, Oversize, Record, Run, runs
+
+__all__ = ["Oversize", "limit", "seek"]
 
 POLL_BYTES = 8 * 2**20
-# To reach the message behind an oversize one, that must be decompressed and dropped. This bounds the time.
-BATCH_BYTES = 2**30
-_ENVELOPE_BYTES = 2**16  # for a message's key and headers
-_MAX_HEADERS = 16  # millions of empty ones fit in a message, and each would cost a hundred bytes
-_HEAD_BYTES = 21  # a record's length, attributes, timestamp and offset at their longest
-
-
-class Oversize(bytes):
-    """Stands for a value that was not read: it holds nothing, and its length is that of the real one.
-
-    So the decoder refuses and counts it, in its place in the log, like any message that is too large.
-    """
-
-    size: int
-
-    def __new__(cls, size: int) -> "Oversize":
-        value = super().__new__(cls)
-        value.size = size
-        return value
-
-    def __len__(self) -> int:
-        return self.size
+_LENGTH = struct.Struct(">8xi")  # of the rest of a batch, in every format
 
 
 def limit(consumer: KafkaConsumer, message_bytes: int) -> None:
@@ -64,7 +45,7 @@ class _Fetcher(Fetcher):  # type: ignore[misc]
         return super().fetched_records(*arguments, **options)
 
     def PartitionRecords(self, offset: int, place: TopicPartition, batches: Any, **options: Any) -> Any:
-        part = _PartitionRecords(offset, place, _Batches(batches._buffer, self.message_bytes), **options)
+        part = _PartitionRecords(offset, place, batches._buffer, self.message_bytes, **options)
         # The client would forget the epoch after an empty fetch, and then miss a truncation.
         part.leader_epoch = self._subscriptions.assignment[place].position.leader_epoch
         return part
@@ -78,115 +59,89 @@ class _Fetcher(Fetcher):  # type: ignore[misc]
 
 
 class _PartitionRecords(Fetcher.PartitionRecords):  # type: ignore[misc]
-    stop_at: int
+    """One partition's share of a fetch. It does the client's work, but for a run of records at a time."""
 
-    def take(self, n: int) -> list[Any]:
+    stop_at: int
+    bytes_read: int
+
+    def __init__(
+        self, offset: int, place: TopicPartition, fetched: bytes, message_bytes: int, **options: Any
+    ) -> None:
+        super().__init__(offset, place, None, **options)
+        self._message_bytes, self._run = message_bytes, list[Record]()
+        self.record_iterator = self._runs(memoryview(fetched))
+
+    def take(self, n: int) -> list[Record]:
         # An error is raised by the next call, so that the records before it are not lost.
         self._maybe_raise_next_inline_exception()
-        records = []
+        records: list[Record] = []
         try:
-            for record in self.record_iterator:
-                records.append(record)
-                if len(records) >= n or self.bytes_read >= self.stop_at:
-                    break
+            while len(records) < n and (self._run or self._next_run(must=not records)):
+                taken = self._run[: n - len(records)]
+                del self._run[: len(taken)]
+                records += taken
+                self.next_fetch_offset = taken[-1].offset + 1
         except Exception as error:
             if not records:
                 raise
             self._next_inline_exception = error
+        self.records_read += len(records)
         return records
 
+    def _next_run(self, must: bool) -> bool:
+        if must or self.bytes_read < self.stop_at:
+            for run, size in self.record_iterator:
+                self.bytes_read += size
+                if run[0].offset < self.fetch_offset:  # a fetch starts with a whole batch
+                    run = [record for record in run if record.offset >= self.fetch_offset]
+                if run:
+                    self._run = run
+                    return True
+        return False
 
-class _Batches(MemoryRecords):  # type: ignore[misc]
-    def __init__(self, data: bytes, message_bytes: int) -> None:
-        super().__init__(data)
-        self._message_bytes = message_bytes
+    def _runs(self, fetched: memoryview) -> Iterator[Run]:
+        at, place = 0, self.topic_partition
+        while at + _LENGTH.size <= len(fetched):
+            if (end := at + _LENGTH.size + _LENGTH.unpack_from(fetched, at)[0]) > len(fetched):
+                break  # the broker cuts the last one short
+            if end - at < MemoryRecords.MIN_SLICE:
+                raise CorruptRecordError(f"A batch of {place} is too short to be one")
+            batch, at = fetched[at:end], end
+            if batch[MemoryRecords.MAGIC_OFFSET] < 2:
+                yield from self._legacy(batch)
+                continue
+            header = Header._make(HEADER.unpack_from(batch))
+            if calc_crc32c(batch[DefaultRecordBatch.ATTRIBUTES_OFFSET :]) != header.crc:
+                raise CorruptRecordError(f"The batch of {place} at {header.base_offset} failed its crc check")
+            self.leader_epoch = header.leader_epoch
+            if self._is_data(header, batch):
+                yield from runs(place, header, batch[HEADER.size :], self._message_bytes)
+            # Compaction may have removed its last records.
+            self.next_fetch_offset = header.base_offset + header.last_offset_delta + 1
+        self.drain()
 
-    def next_batch(self) -> Any:
-        """Transaction markers, and the formats from before Kafka 0.11, are left to the client."""
-        data = self._next_slice
-        if not data or len(data) < _Batch.HEADER_STRUCT.size or data[self.MAGIC_OFFSET] != 2:
-            return super().next_batch()
-        if data[_Batch.ATTRIBUTES_OFFSET + 1] & _Batch.CONTROL_MASK:
-            return super().next_batch()
-        self._cache_next()
-        return _Batch(data, self._message_bytes)
+    def _is_data(self, header: Header, batch: memoryview) -> bool:
+        """Not a transaction's marker, nor part of one that was aborted."""
+        is_marker = header.attributes & DefaultRecordBatch.CONTROL_MASK
+        if header.producer_id < 0 or self.isolation_level != IsolationLevel.READ_COMMITTED:
+            return not is_marker
+        self._consume_aborted_transactions_up_to(header.base_offset + header.last_offset_delta)
+        if is_marker:
+            if self._contains_abort_marker(DefaultRecordBatch(batch)):
+                self.aborted_producer_ids.discard(header.producer_id)
+            return False
+        in_transaction = header.attributes & DefaultRecordBatch.TRANSACTIONAL_MASK
+        return not (in_transaction and header.producer_id in self.aborted_producer_ids)
 
-
-class _Batch(DefaultRecordBatch):  # type: ignore[misc]
-    def __init__(self, buffer: memoryview, message_bytes: int) -> None:
-        super().__init__(buffer)
-        self._message_bytes = message_bytes
-
-    def __iter__(self) -> Iterator[DefaultRecord]:
-        left, rest = self.records_count, b""
-        try:
-            for record in self._records():
-                left -= 1
-                yield record
-            return
-        except compression.TooLarge as error:
-            rest = Oversize(max(error.size, self._message_bytes + 1))
-        except (*compression.ERRORS, LookupError, ValueError):
-            # Its checksum was right, so another fetch would bring the same. Empty values are counted as bad.
-            pass
-        for offset in range(max(self.base_offset, self.next_offset - left), self.next_offset):
-            yield DefaultRecord(0, offset, self.max_timestamp, self.timestamp_type, None, rest, [])
-
-    def _records(self) -> Iterator[DefaultRecord]:
-        chunks = compression.CODECS[self.compression_type](bytes(memoryview(self._buffer)[self._pos :]))
-        base_offset, base_time, kind = self.base_offset, self.first_timestamp, self.timestamp_type
-        appended_at = self.max_timestamp if kind == self.LOG_APPEND_TIME else None
-        most, data, at, expanded = self._message_bytes, b"", 0, 0
-        for _ in range(self.records_count):
-            if expanded > BATCH_BYTES:
-                raise compression.TooLarge(expanded)
-            if at + _HEAD_BYTES > len(data):
-                data, at = _read_on(chunks, data, at, _HEAD_BYTES), 0
-            size, start = decode_varint(data, at)
-            expanded += size
-            if size <= most + _ENVELOPE_BYTES and start + size > len(data):
-                data, start = _read_on(chunks, data, start, size), 0
-            time_delta, at = decode_varint(data, start + 1)
-            offset_delta, at = decode_varint(data, at)
-            if size <= most + _ENVELOPE_BYTES:
-                key, value, headers = _fields(data, at, start + size, most)
-            else:
-                key, value, headers = None, Oversize(size), []
-            at = start + size  # beyond `data`, it is reached only if another record follows
-            timestamp = base_time + time_delta if appended_at is None else appended_at
-            yield DefaultRecord(size, base_offset + offset_delta, timestamp, kind, key, value, headers)
-
-
-def _read_on(chunks: Iterator[bytes], data: bytes, at: int, size: int) -> bytes:
-    """The stream from `at` on: `size` bytes or more, unless it ends. `at` may lie beyond `data`."""
-    while at > len(data):
-        if (chunk := next(chunks, None)) is None:
-            raise ValueError("the batch ends inside a record")
-        at, data = at - len(data), chunk
-    parts, have = [data[at:]], len(data) - at
-    while have < size and (chunk := next(chunks, None)) is not None:
-        parts.append(chunk)
-        have += len(chunk)
-    return b"".join(parts)
-
-
-def _fields(
-    data: bytes, at: int, end: int, message_bytes: int
-) -> tuple[bytes | None, bytes | None, list[tuple[str, bytes | None]]]:
-    key, at = _field(data, at)
-    value, at = _field(data, at)
-    count, at = decode_varint(data, at)
-    if not at <= end <= len(data):
-        raise ValueError("a record's fields outrun it")
-    headers: list[tuple[str, bytes | None]] = []
-    while count > 0 and len(headers) < _MAX_HEADERS:
-        name, at = _field(data, at)
-        content, at = _field(data, at)
-        headers.append(((name or b"").decode(errors="replace"), content))
-        count -= 1
-    return key, Oversize(len(value)) if value and len(value) > message_bytes else value, headers
-
-
-def _field(data: bytes, at: int) -> tuple[bytes | None, int]:
-    size, at = decode_varint(data, at)
-    return (None, at) if size < 0 else (data[at : at + size], at + size)
+    def _legacy(self, data: memoryview) -> Iterator[Run]:
+        """The formats from before Kafka 0.11 are left to the client."""
+        place, batch = self.topic_partition, MemoryRecords(data).next_batch()
+        if not batch.validate_crc():
+            raise CorruptRecordError(f"The batch of {place} at {batch.base_offset} failed its crc check")
+        for old in batch:
+            if not old.validate_crc():
+                raise CorruptRecordError(f"The record of {place} at {old.offset} failed its crc check")
+            record = Record(
+                place[0], place[1], self.leader_epoch, old.offset, old.timestamp, old.key, old.value
+            )
+            yield [record], old.size_in_bytes

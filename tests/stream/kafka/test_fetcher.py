@@ -14,6 +14,8 @@ import snappy
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from kafka import KafkaProducer, TopicPartition
+from kafka.errors import CorruptRecordError
+from kafka.record import MemoryRecordsBuilder
 from kafka.record.default_records import DefaultRecordBatch, DefaultRecordBatchBuilder
 
 from gridcls.config.kafka import Kafka
@@ -21,7 +23,7 @@ from gridcls.errors import UserError
 from gridcls.probe.topic import newest_messages
 from gridcls.readers.messages.encoder import encode
 from gridcls.signals.simulator.fleet import Fleet
-from gridcls.stream.kafka import client, fetcher, topics
+from gridcls.stream.kafka import client, compression, fetcher, record_batches, topics
 from tests.sites import Site
 from tests.stream.kafka.batches import CODECS, MIB, batch, send, varint
 from tests.stream.worker.test_recovery import committed
@@ -149,7 +151,7 @@ def test_init_passes_over_oversize_messages(broker, tmp_path):
 
 
 def test_what_is_refused_does_not_depend_on_where_reading_starts(broker, monkeypatch):
-    monkeypatch.setattr(fetcher, "BATCH_BYTES", 2 * MIB)
+    monkeypatch.setattr(record_batches, "BATCH_BYTES", 2 * MIB)
     kafka = Kafka(bootstrap_servers=broker.address, topic=uuid.uuid4().hex)
     broker.create_topic(kafka.topic)
     large, place = (b"", 1, 0), TopicPartition(kafka.topic, 0)
@@ -161,6 +163,20 @@ def test_what_is_refused_does_not_depend_on_where_reading_starts(broker, monkeyp
             records = topics.read_until(consumer, place, 6)
             values = [None if isinstance(r.value, fetcher.Oversize) else r.value for r in records]
             assert values == [b"a", None, b"b", None, None, b"d"][start:]
+
+
+def fetch(data, message_bytes=MIB, offset=0):
+    part = fetcher._PartitionRecords(offset, TopicPartition("in", 0), data, message_bytes)
+    part.stop_at = 2**40
+    return part
+
+
+def unpacked(data, message_bytes=MIB):
+    return fetch(data, message_bytes).take(1000)
+
+
+def plain(records):
+    return [(one.offset, one.timestamp, one.key, one.value, list(one.headers)) for one in records]
 
 
 SIZES = st.integers(0, 200_000)
@@ -179,8 +195,39 @@ def test_ordinary_batches_read_as_the_client_reads_them(codec, messages):
     builder = DefaultRecordBatchBuilder(2, codec, False, -1, -1, -1, 2**30)
     for offset, message in enumerate(messages):
         builder.append(offset, *message)
-    built = builder.build()
-    assert list(map(repr, fetcher._Batch(built, MIB))) == list(map(repr, DefaultRecordBatch(built)))
+    data = bytes(builder.build())
+    assert plain(unpacked(data)) == plain(DefaultRecordBatch(data))
+
+
+def built(first, values, magic=2, codec=0):
+    builder = MemoryRecordsBuilder(magic, codec, 2**30, offset=0 if magic == 2 else first)
+    for number, value in enumerate(values):
+        builder.append(1000 + 70 * number, b"key", value)
+    builder.close()
+    return first.to_bytes(8) + builder.buffer()[8:]
+
+
+@pytest.mark.parametrize("most", [1, 7, 20_000])
+@pytest.mark.parametrize("codec", [0, 3])
+def test_a_fetch_is_read_from_its_offset_in_any_steps_up_to_a_batch_that_is_cut_off(monkeypatch, most, codec):
+    monkeypatch.setattr(compression, "_CHUNK_BYTES", 1001)
+    values = [bytes([n % 251]) * (n % 90 + 9000 * (n % 500 == 0)) for n in range(9000)]
+    data = built(0, values[:8500], codec=codec) + built(8500, values[8500:]) + built(9000, [b"cut"])[:-1]
+    part, records = fetch(data, offset=4100), []
+    while part:
+        taken = part.take(most)
+        records += taken
+        assert len(taken) <= most and part.next_fetch_offset == records[-1].offset + 1
+    assert [(record.offset, record.value) for record in records] == list(enumerate(values))[4100:]
+
+
+@pytest.mark.parametrize("magic", [1, 2])
+def test_a_wrong_checksum_is_raised_after_the_records_before_it(magic):
+    part = fetch(built(0, [b"a", b"b"], magic) + built(2, [b"good"], magic).replace(b"good", b"evil"))
+    assert [(record.offset, record.value) for record in part.take(9)] == [(0, b"a"), (1, b"b")]
+    with pytest.raises(CorruptRecordError):
+        part.take(9)
+    assert part.next_fetch_offset == 2
 
 
 def test_transaction_markers_and_aborted_messages_are_left_out(broker):
@@ -201,7 +248,7 @@ def test_transaction_markers_and_aborted_messages_are_left_out(broker):
 
 @pytest.mark.parametrize("codec", CODECS)
 def test_a_damaged_batch_gives_empty_messages_and_does_not_block(codec):
-    records = fetcher._Batch(batch(codec, [b"a", b"b"], payload=b"\x08 not records"), MIB)
+    records = unpacked(batch(codec, [b"a", b"b"], payload=b"\x08 not records"), MIB)
     assert [(record.offset, record.value) for record in records] == [(0, b""), (1, b"")]
 
 
@@ -209,7 +256,7 @@ def test_a_bare_snappy_block_is_read_unless_it_is_huge():
     def values(size):
         fields = b"\0\0\0" + varint(-1) + varint(size) + bytes(size) + b"\0"
         payload = snappy.compress(varint(len(fields)) + fields)
-        return [record.value for record in fetcher._Batch(batch("snappy", [b""], payload), 64 * MIB)]
+        return [record.value for record in unpacked(batch("snappy", [b""], payload), 64 * MIB)]
 
     assert values(3) == [bytes(3)]
     assert [type(value) for value in values(33 * MIB)] == [fetcher.Oversize]
