@@ -1,24 +1,20 @@
 """Brings a source's windows to the one form in which the model sees every source of its kind.
 
-Phasors keep their seconds, and waveforms their cycles. Shapes: B windows, T samples, K taps.
+Phasors keep their seconds, and waveforms their cycles. Shapes: B windows.
 """
-
-import math
 
 import numpy as np
 
-from gridcls.config.roles import CONTACTS
 from gridcls.signals.best_channels import FORMS
+from gridcls.signals.resampling import PhasorResampler, WaveformResampler
 from gridcls.signals.samples import Floats
 from gridcls.signals.signal import Signal
-
-_LOBES = 3
 
 
 class CommonForm:
     def __init__(self, own: Signal, own_samples: int, common: Signal, common_samples: int) -> None:
         self._own, self._common = own, common
-        self.is_own = own == common
+        self.is_own, self.samples = own == common, common_samples
         waveform = own.kind == "waveform"
         step = own.sample_rate_hz / common.sample_rate_hz
         step *= common.nominal_frequency_hz / own.nominal_frequency_hz if waveform else 1
@@ -26,50 +22,35 @@ class CommonForm:
         self.is_faithful = own_samples <= step * common_samples + 1
         step = step if self.is_faithful else own_samples / common_samples
         self._feeds = _feeds(own, common)
-        self._resamples = (step, own_samples) != (1, common_samples)
-        if self._resamples:
-            places, width = np.minimum(np.arange(common_samples) * step, own_samples - 0.51), max(1.0, step)
-            reach = math.ceil(width * (_LOBES if waveform else 1))
-            taps = np.floor(places).astype(np.int64) + np.arange(1 - reach, reach + 1)[:, None]  # (K, T)
-            apart = np.abs(taps - places) / width
-            # A sinc would ring at the edge of a sag, and make a phasor's magnitude overshoot.
-            weights = (
-                np.sinc(apart) * np.sinc(np.minimum(apart / _LOBES, 1)) if waveform else 1 - apart.clip(0, 1)
-            )
-            if waveform and step > 1:  # near the window's ends, the samples lie close enough for a line
-                overhangs = (taps[0] < 0) | (taps[-1] >= own_samples)
-                weights = np.where(overhangs, 1 - (apart * width).clip(0, 1), weights)
-            elif waveform:  # beyond the window's ends, the cycle next to them stands in
-                cycle = round(own.samples_per_cycle)
-                taps = taps + cycle * (taps < 0) - cycle * (taps >= own_samples)
-            self._taps, self._nearest = taps.clip(0, own_samples - 1), np.rint(places).astype(np.int64)
-            self._weights = (weights / weights.sum(axis=0)).astype(np.float32)[:, :, None]
+        self._resampler: PhasorResampler | WaveformResampler | None = None
+        if (step, own_samples) != (1, common_samples):
+            sizes = own_samples, common_samples, step
+            self._resampler = WaveformResampler(own, *sizes) if waveform else PhasorResampler(common, *sizes)
 
     def __call__(self, windows: Floats) -> Floats:
         """From (B, own samples, own channels) to (B, common samples, common channels)."""
-        if self.is_own:
-            return windows
-        common = self._common
-        values = np.full((*windows.shape[:2], len(common.channels)), np.nan, np.float32)
-        for column, feeds in self._feeds.items():
-            values[..., column] = windows[..., feeds].mean(axis=-1)
-        if common.kind == "phasor":
-            values[..., common.columns("freq")] += (
-                common.nominal_frequency_hz - self._own.nominal_frequency_hz
-            )
-        return self._resampled(values) if self._resamples else values
+        return windows if self.is_own else np.ascontiguousarray(self.series(windows).transpose(1, 2, 0))
 
-    def _resampled(self, values: Floats) -> Floats:
-        """As steps from the nearest sample, so that an angle may wrap and a hole does not grow."""
-        angles = np.flatnonzero(self._common.phasor_parts("_ang"))
-        nearest = values[:, self._nearest]
-        total = np.zeros_like(nearest)
-        for taps, weights in zip(self._taps, self._weights, strict=True):
-            steps = np.nan_to_num(values[:, taps] - nearest)
-            steps[..., angles] = (steps[..., angles] + 180) % 360 - 180
-            total += weights * steps
-        total[..., self._common.columns("stat", *CONTACTS)] = 0
-        return nearest + total
+    def series(self, windows: Floats) -> Floats:
+        """The same with the channels first: (common channels, B, common samples)."""
+        resampler, given = self._resampler, windows.transpose(2, 0, 1)
+        if self.is_own:
+            return np.ascontiguousarray(given, np.float32)
+        if isinstance(resampler, WaveformResampler):
+            return self._in_common_channels(resampler(windows))
+        series = self._in_common_channels(given)
+        return resampler(series) if resampler else series
+
+    def _in_common_channels(self, given: Floats) -> Floats:
+        common = self._common
+        series = np.full((len(common.channels), *given.shape[1:]), np.nan, np.float32)
+        for row, feeds in self._feeds.items():
+            series[row] = given[feeds[0]] if len(feeds) == 1 else sum(given[feeds]) / len(feeds)
+        if common.kind == "phasor" and (
+            shift_hz := common.nominal_frequency_hz - self._own.nominal_frequency_hz
+        ):
+            series[common.columns("freq")] += shift_hz
+        return series
 
 
 def _feeds(own: Signal, common: Signal) -> dict[int, list[int]]:

@@ -39,8 +39,8 @@ def test_the_depth_of_a_sag_is_kept_in_per_unit(signal, faulted, change):
 
 
 def test_sequences_of_a_lost_phase_match_the_textbook():
-    phases = (TURN * [0, 1, 1]).astype(np.complex64)[None, :, None]
-    assert sequences(phases, 1)[0, :, 0] == pytest.approx([-1 / 3, 2 / 3, -1 / 3], abs=1e-6)
+    phases = (TURN * [0, 1, 1]).astype(np.complex64)[:, None, None]
+    assert sequences(phases, 1)[:, 0, 0] == pytest.approx([-1 / 3, 2 / 3, -1 / 3], abs=1e-6)
 
 
 @pytest.mark.parametrize("signal", [PMU, RELAY])

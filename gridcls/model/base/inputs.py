@@ -4,6 +4,7 @@ Stored site models read it too, so what it gives for a window must never change.
 Shapes: N windows, T samples, C channels, F tracks.
 """
 
+import math
 from dataclasses import replace
 from functools import lru_cache
 
@@ -11,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridcls.signals.common_form import CommonForm
-from gridcls.signals.features import physical_tracks
-from gridcls.signals.features.further import further_tracks
-from gridcls.signals.samples import Floats
+from gridcls.signals.features.further import all_tracks
+from gridcls.signals.features.phases import pick
+from gridcls.signals.samples import Floats, Ints
 from gridcls.signals.signal import Signal
 from gridcls.signals.windows import lead
 
@@ -22,7 +23,8 @@ FACTS = 8  # the last tracks, which are constant: what the window has of channel
 MOST_SAMPLES_PER_CYCLE, MOST_CYCLES = 32, 32
 MOST_FRAMES_PER_S, MOST_SECONDS = 30, 60
 _UNREAD = ("vn", "in", "trip", "breaker", "rocof", "stat")
-_LINES, _PHASES = ("vab", "vbc", "vca"), ("va", "vb", "vc")
+_LINES, _PHASES = ("vab", "vbc", "vca"), ("va", "vb", "vc", "ia", "ib", "ic")
+_SAMPLES_AT_ONCE = 16384  # of each channel, so that the work stays in the processor's cache
 
 
 def can_read(signal: Signal, samples: int) -> bool:
@@ -35,17 +37,24 @@ def can_read(signal: Signal, samples: int) -> bool:
 def base_steps(windows: Floats, signal: Signal) -> Floats:
     """(N, F, STEPS) of `windows` (N, T, C)."""
     rows, form, signal = _reduction(signal, windows.shape[1])
-    windows = form(windows[:, rows])
-    from_lines = np.zeros(len(windows), bool)
+    pieces = max(1, min(len(windows), math.ceil(len(windows) * form.samples / _SAMPLES_AT_ONCE)))
+    steps = [_steps(form.series(piece), signal) for piece in np.array_split(windows[:, rows], pieces)]
+    return steps[0] if pieces == 1 else np.concatenate(steps)
+
+
+def _steps(series: Floats, signal: Signal) -> Floats:
+    """(N, F, STEPS) of `series` (C, N, T)."""
+    from_lines = np.zeros(series.shape[1], bool)
     if signal.kind == "waveform":
-        windows, from_lines = _phase_voltages(windows, signal)
-        signal = replace(signal, channels=(*_PHASES, "ia", "ib", "ic"))
-    tracks = np.concatenate([physical_tracks(windows, signal), further_tracks(windows, signal)], axis=1)
-    facts = np.c_[
-        _wiring(windows, signal), from_lines, np.full(len(windows), _duration(signal, windows.shape[1]))
-    ]
-    constant = np.repeat(facts.astype(np.float32)[:, :, None], STEPS, axis=2)
-    return np.concatenate([tracks @ _stretch(tracks.shape[2]), constant], axis=1)
+        series, from_lines = _phase_voltages(series, signal)
+        signal = _with_phases(signal)
+    tracks = all_tracks(series, signal)
+    steps = np.empty((len(tracks), tracks.shape[1] + FACTS, STEPS), np.float32)
+    steps[:, :-FACTS] = _stretched(tracks)
+    steps[:, -FACTS:-2] = _wiring(series, signal)[..., None]
+    steps[:, -2] = from_lines[:, None]
+    steps[:, -1] = _duration(signal, series.shape[2])
+    return steps
 
 
 @lru_cache(maxsize=64)
@@ -62,47 +71,61 @@ def _reduction(signal: Signal, samples: int) -> tuple[slice, CommonForm, Signal]
     return slice(first, first + kept), CommonForm(signal, kept, reduced, round(kept * slower / rate)), reduced
 
 
-def _phase_voltages(windows: Floats, signal: Signal) -> tuple[Floats, NDArray[np.bool_]]:
+@lru_cache(maxsize=64)
+def _with_phases(signal: Signal) -> Signal:
+    return replace(signal, channels=_PHASES)
+
+
+def _phase_voltages(series: Floats, signal: Signal) -> tuple[Floats, NDArray[np.bool_]]:
     """Three voltages and three currents. Voltages between lines give all but the zero sequence."""
-    values = np.full((*windows.shape[:2], 9), np.nan, np.float32)
-    for at, name in enumerate((*_PHASES, "ia", "ib", "ic", *_LINES)):
-        if name in signal.channels:
-            values[..., at] = windows[..., signal.channels.index(name)]
-    lines, absent = values[..., 6:], np.asarray(np.isnan(values).all(1))
-    from_lines = absent[:, :3].all(1) & ~absent[:, 6:].all(1)
+    phases = pick(series, signal, _PHASES)
+    if not signal.columns(*_LINES):
+        return phases, np.zeros(series.shape[1], bool)
+    lines = pick(series, signal, _LINES)
+    absent = np.isnan(lines).all(-1, keepdims=True)
+    lacking = absent.sum(0)
+    from_lines = np.isnan(phases[:3]).all((0, 2)) & (lacking[:, 0] < 3)
     if from_lines.any():
         # Two of them give the third, as with an open-delta pair of transformers.
-        lacks_one = absent[:, None, 6:] & (absent[:, 6:].sum(1) == 1)[:, None, None]
-        lines = np.where(lacks_one, -np.nansum(lines, 2, keepdims=True), lines)
-        star = np.where((absent[:, 6:].sum(1) > 1)[:, None, None], lines, lines - lines[..., [2, 0, 1]])
-        values[from_lines, :, :3] = star[from_lines]
-    return values[..., :6], np.asarray(from_lines)
+        lines = np.where(absent & (lacking == 1), -np.nansum(lines, 0), lines)
+        star = np.where(lacking > 1, lines, lines - lines[[2, 0, 1]])
+        phases[:3, from_lines] = star[:, from_lines]
+    return phases, from_lines
 
 
-def _wiring(windows: Floats, signal: Signal) -> Floats:
+def _wiring(series: Floats, signal: Signal) -> NDArray[np.bool_]:
     """(N, 6): whether it has a voltage, a current, three phases of each, angles, and a frequency."""
-    present = ~np.asarray(np.isnan(windows).all(1))
+    present = ~np.isnan(series).all(-1)
+    return np.asarray(present.T @ _wiring_channels(signal) >= (1, 1, 3, 3, 1, 1))
+
+
+@lru_cache(maxsize=64)
+def _wiring_channels(signal: Signal) -> Ints:
+    """(C, 6): 1 where a channel counts towards a fact of `_wiring`."""
     suffix = "_mag" if signal.kind == "phasor" else ""
-
-    def count(*names: str) -> Floats:
-        return np.asarray(present[:, signal.columns(*names)].sum(1))
-
-    facts = [count(*(f"{q}{phase}{suffix}" for phase in "abc1")) > 0 for q in "vi"]
-    facts += [count(*(f"{q}{phase}{suffix}" for phase in "abc")) == 3 for q in "vi"]
-    facts += [count(*(name for name in signal.channels if name.endswith("_ang"))) > 0, count("freq") > 0]
-    return np.stack(facts, axis=1).astype(np.float32)
+    facts = [[f"{q}{phase}{suffix}" for phase in phases] for phases in ("abc1", "abc") for q in "vi"]
+    facts += [[name for name in signal.channels if name.endswith("_ang")], ["freq"]]
+    return np.array([[name in fact for fact in facts] for name in signal.channels], np.int64)
 
 
 def _duration(signal: Signal, samples: int) -> float:
     """The logarithm of its length over the usual one."""
     usual = 8 * signal.samples_per_cycle if signal.kind == "waveform" else 4 * signal.sample_rate_hz
-    return float(np.log(samples / usual))
+    return math.log(samples / usual)
+
+
+def _stretched(tracks: Floats) -> Floats:
+    """(N, F, STEPS): each step is the mean of its share of the track."""
+    count, rows, length = tracks.shape
+    parts = math.gcd(length, 4)  # each quarter is stretched alike, which leaves out most of the zeros
+    steps = tracks.reshape(count, rows * parts, length // parts) @ _shares(length // parts, STEPS // parts)
+    return steps.reshape(count, rows, STEPS)
 
 
 @lru_cache(maxsize=64)
-def _stretch(length: int) -> Floats:
-    """(length, STEPS): each step is the mean of its share of the track."""
-    edges = np.linspace(0, length, STEPS + 1)
+def _shares(length: int, steps: int) -> Floats:
+    """(length, steps)"""
+    edges = np.linspace(0, length, steps + 1)
     at = np.arange(length)[:, None]
     shares = (np.minimum(at + 1, edges[1:]) - np.maximum(at, edges[:-1])).clip(0)
     return np.asarray(shares / shares.sum(0), np.float32)
