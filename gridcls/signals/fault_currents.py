@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gridcls.signals.readings import Meter, cycle_weights
+from gridcls.signals.cycles import cycle_weights
+from gridcls.signals.readings import Meter
 from gridcls.signals.samples import Floats
 
 

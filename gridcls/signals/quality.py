@@ -1,10 +1,11 @@
-"""Masks bad data with NaN, so that it can be neither an event nor training data."""
+"""Masks bad data with NaN, so that it can be neither an event nor training data.
+
+Rows may lie in memory either way. Many at once are several times faster column by column (Fortran order).
+"""
 
 import itertools
 from collections import Counter
 from collections.abc import Sequence
-from functools import reduce
-from operator import or_
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,58 +24,72 @@ STAT_TIME_UNKNOWN = 0x01C0  # all three bits of the time quality: its error is o
 # 0 Hz as C37.118's 16-bit millihertz from nominal, which overflow: it is the same at 50 and at 60 Hz.
 WRAPPED_ZERO_HZ = 65.536
 _LONE_VALUE_S = 10.0
+_STALLED = b"\1"
 
 
 def is_sentinel(values: Floats, sentinels: Sequence[float]) -> NDArray[np.bool_]:
-    return reduce(or_, (values == sentinel for sentinel in sentinels), np.abs(values) > LARGEST)
+    low = float(np.fmin.reduce(values, axis=None, initial=np.inf))
+    high = float(np.fmax.reduce(values, axis=None, initial=-np.inf))
+    found = np.abs(values) > LARGEST if max(-low, high) > LARGEST else np.zeros_like(values, bool)
+    for sentinel in sentinels:
+        if low <= values.dtype.type(sentinel) <= high:
+            found |= values == sentinel
+    return found
 
 
 def mask(values: Floats, signal: Signal, sentinels: Sequence[float]) -> NDArray[np.uint8]:
     """Masks, in place, what is wrong in a row by itself. Returns each row's gravest fault, from REASONS."""
     reasons = np.zeros(len(values), np.uint8)
-    phasor = signal.kind == "phasor"
     wrong = is_sentinel(values, sentinels)
-    if phasor and (negative := values < 0).any():
-        wrong |= negative & np.array(signal.phasor_parts("_mag"))
-    flags = np.zeros(len(values), np.int64)
-    if phasor and "stat" in signal.channels:
-        column = signal.channels.index("stat")
-        # Some writers store the word as signed, so that 0x8000 reads -32768.
-        flags = np.nan_to_num(values[:, column], posinf=0, neginf=0).clip(-LARGEST, LARGEST).astype(np.int64)
+    phasor, stat = signal.kind == "phasor", signal.columns("stat") if signal.kind == "phasor" else []
+    if phasor:
+        wrong |= (values < 0) & np.array(signal.phasor_parts("_mag"))
+    flags = None
+    for column in stat:
         wrong[:, column] = False
-        unsynced = (flags & STAT_SYNC_LOST != 0) | (flags & STAT_TIME_UNKNOWN == STAT_TIME_UNKNOWN)
-        values[np.ix_(unsynced, signal.phasor_parts("_ang"))] = np.nan
-        reasons[unsynced] = REASONS.index("sync_lost")
+        if (words := values[:, column]).any():
+            # Some writers store the word as signed, so that 0x8000 reads -32768.
+            flags = np.where(np.isfinite(words), words, 0).clip(-LARGEST, LARGEST).astype(np.int32)
+            unsynced = (flags & STAT_SYNC_LOST != 0) | (flags & STAT_TIME_UNKNOWN == STAT_TIME_UNKNOWN)
+            if unsynced.any():
+                values[np.ix_(unsynced, signal.phasor_parts("_ang"))] = np.nan
+                reasons[unsynced] = REASONS.index("sync_lost")
     if wrong.any():
         values[wrong] = np.nan
         reasons[wrong.any(axis=1)] = REASONS.index("sentinel")
     if phasor:
-        measured = np.array([name != "stat" for name in signal.channels])
-        zeros = (values == 0) & measured
-        if "freq" in signal.channels:
-            column = signal.channels.index("freq")
-            zeros[:, column] |= values[:, column] == np.float32(WRAPPED_ZERO_HZ)
-        zeroed = (
-            zeros.any(axis=1) & (zeros | np.isnan(values) | ~measured).all(axis=1) if zeros.any() else False
-        )
-        for reason, rows in (("all_zero", zeroed), ("stat_invalid", flags & STAT_INVALID != 0)):
-            values[rows] = np.nan
-            reasons[rows] = REASONS.index(reason)
-        if not measured.all():
-            values[np.isnan(values[:, measured]).all(axis=1)] = np.nan  # STAT alone makes no sample
+        _mask_empty_reports(values, signal, reasons)
+    if flags is not None and (invalid := flags & STAT_INVALID != 0).any():
+        values[invalid], reasons[invalid] = np.nan, REASONS.index("stat_invalid")
     return reasons
+
+
+def _mask_empty_reports(values: Floats, signal: Signal, reasons: NDArray[np.uint8]) -> None:
+    """Those with nothing but zeros, or nothing but STAT."""
+    measured = [column for column, name in enumerate(signal.channels) if name != "stat"]
+    empty = np.ones(len(values), bool)
+    for column in measured:
+        own = values[:, column]
+        nothing = ~(np.abs(own) > 0)
+        empty &= (
+            nothing | (own == np.float32(WRAPPED_ZERO_HZ)) if signal.channels[column] == "freq" else nothing
+        )
+        if not empty.any():
+            return
+    rows = np.flatnonzero(empty)
+    reasons[rows[~np.isnan(values[np.ix_(rows, measured)]).all(axis=1)]] = REASONS.index("all_zero")
+    values[rows] = np.nan
 
 
 def stalled(rows: Floats, before: Floats, signal: Signal) -> NDArray[np.bool_]:
     """Which rows repeat the one before them, or are a waveform's zeros. Missing rows do neither."""
     if signal.kind == "generic":
         return np.zeros(len(rows), bool)
-    # Compared as bytes, so that a channel which is always missing equals itself.
-    whole_row = f"V{rows.shape[1] * rows.itemsize}"
-    these, those = (np.ascontiguousarray(part).view(whole_row)[:, 0] for part in (rows, before))
-    suspect: NDArray[np.bool_] = these == those
+    # Compared as bits, so that a channel which is always missing equals itself.
+    bits = f"u{rows.itemsize}"
+    suspect = np.asarray((rows.view(bits) == before.view(bits)).all(axis=1))
     if signal.kind == "waveform":
-        suspect |= ~(np.abs(rows) > 0).any(axis=1)
+        suspect |= ~((rows > 0) | (rows < 0)).any(axis=1)
     if suspect.any():
         suspect &= ~np.isnan(rows).all(axis=1)
         # A dead line has nothing to vary.
@@ -89,7 +104,15 @@ def _is_tripped_dead(row: Floats, signal: Signal, already: bool) -> bool:
 
 
 def _is_lone_value(row: Floats, signal: Signal) -> bool:
-    return bool(np.isfinite(np.delete(row, signal.columns("stat"))).sum() == 1)
+    values = zip(signal.channels, row.tolist(), strict=True)
+    return signal.kind != "waveform" and sum(value == value for name, value in values if name != "stat") == 1
+
+
+def _longest_run(signal: Signal, lone_value: bool) -> int:
+    """Of stalled rows that are still chance."""
+    if signal.kind == "waveform":
+        return max(4, round(signal.samples_per_cycle / 2))
+    return max(4, round(signal.sample_rate_hz * (_LONE_VALUE_S if lone_value else 0.25)))
 
 
 class Freeze(Checkpointed):
@@ -107,17 +130,29 @@ class Freeze(Checkpointed):
     held: bytes = b""
     dead: bool = False
 
-    def passes(self, rows: Floats) -> bool:
-        """Takes rows with no stall among them, unless the first goes on with one."""
-        if self.run or rows[0].tobytes() == self.last:
-            return False
-        self.varied += len(rows)
-        self.last = rows[-1].tobytes()
-        return True
+    def pass_short_runs(self, rows: Floats, stalls: bytes, signal: Signal) -> Floats | None:
+        """As `filter`, for rows that all have the same channels. None, and no change, if it may mask any.
+
+        `stalls` has a byte for each row, which is 1 where `stalled` says so.
+        """
+        if self.dead or "trip" in signal.channels:
+            return None
+        lone_value = _is_lone_value(rows[0], signal)
+        longest = _longest_run(signal, lone_value)
+        stalls = _STALLED * min(self.run, longest + 1) + stalls
+        if _STALLED * (longest + 1) in stalls:
+            return None
+        if body := stalls.rstrip(_STALLED):
+            self.varied = (0 if _STALLED in body else self.varied) + len(body) - 1 - body.rfind(_STALLED)
+        self.run, self.last = len(stalls) - len(body), rows[-1].tobytes()
+        if self.held:
+            rows = np.concatenate([self.release(signal), rows])
+        if self.run and not lone_value and (signal.kind == "waveform" or self.varied >= 4):
+            rows, self.held = rows[: -self.run], rows[-self.run :].tobytes()
+        return rows
 
     def filter(self, rows: Floats, signal: Signal, problems: Counter[str]) -> Floats:
-        waveform, rate_hz = signal.kind == "waveform", signal.sample_rate_hz
-        longest = max(4, round(signal.samples_per_cycle / 2 if waveform else rate_hz / 4))
+        waveform, longest = signal.kind == "waveform", _longest_run(signal, lone_value=False)
         previous = np.frombuffer(self.last, np.float32) if self.last else np.full_like(rows[0], np.nan)
         suspect = stalled(rows, np.vstack([previous, rows[:-1]]), signal)
         self.last = rows[-1].tobytes()
@@ -135,8 +170,8 @@ class Freeze(Checkpointed):
             self.run += end - first
             if self.dead or (not waveform and self.varied < 4):
                 parts.append(self.release(signal))
-            elif not waveform and _is_lone_value(rows[first], signal):
-                run, late = self.release(signal).copy(), self.run - max(4, round(_LONE_VALUE_S * rate_hz))
+            elif _is_lone_value(rows[first], signal):
+                run, late = self.release(signal).copy(), self.run - _longest_run(signal, lone_value=True)
                 if late > 0:
                     run[-late:] = np.nan
                     problems["frozen"] += min(late, len(run))

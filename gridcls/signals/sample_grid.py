@@ -18,7 +18,8 @@ class Slots:
 
     def of(self, time_ns: Ints, shift: float = 0.0) -> Ints:
         """The nearest slots, for a clock that ticks `shift` of a slot off the grid."""
-        periods, rest = np.divmod(time_ns, self._period_ns)
+        periods = time_ns // self._period_ns  # several times faster than `divmod`
+        rest = time_ns - periods * self._period_ns
         within = np.rint(rest * (self._slots / self._period_ns) - shift).astype(np.int64)
         slots: Ints = periods * self._slots + within
         return slots

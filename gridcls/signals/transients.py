@@ -38,6 +38,8 @@ class Transients(Checkpointed):
     suspect: bool = False
     hops: int = 0
     usual: tuple[float, float] = (0.0, 0.0)  # irregularity
+    rough: bool = False  # since the last look, a hop was irregular enough to hold a transient
+    rough_until: int | None = None
 
     def suspects(self, irregularity: list[float], smallest_pu: float) -> bool:
         voltage, current = irregularity
@@ -45,6 +47,7 @@ class Transients(Checkpointed):
             self.hops = 0
             return False
         self.hops += 1
+        self.rough |= voltage > smallest_pu or current > _CURRENT_FACTOR * smallest_pu
         voltage, current = (one if one == one else 0.0 for one in irregularity)
         (volts, amperes), share = self.usual, 1 / min(self.hops, _YOUNG_HOPS)
         self.usual = (volts + (voltage - volts) * share, amperes + (current - amperes) * share)
@@ -54,7 +57,14 @@ class Transients(Checkpointed):
         self, end: int, samples: Floats, suspect: bool, meter: Meter, smallest_pu: float
     ) -> list[Transient]:
         """`samples` end before slot `end`. What lacks its later cycle is left for the next hop."""
-        cycle, rows = meter.signal.samples_per_cycle, samples[:, meter.voltages + meter.currents]
+        cycle, columns = meter.signal.samples_per_cycle, meter.voltages + meter.currents
+        wait = math.ceil(_WAIT_CYCLES * cycle)
+        if self.rough:
+            self.rough, self.rough_until = False, end
+        if cycle >= _FEWEST_SAMPLES_A_CYCLE and self._is_only_noise(end, samples, columns):
+            self.judged_until, self.suspect = end - wait, suspect
+            return []
+        rows = np.asfortranarray(samples)[:, columns]
         good = np.flatnonzero(~np.isnan(rows).all(axis=1))
         if cycle < _FEWEST_SAMPLES_A_CYCLE or len(good) < 3 * cycle:
             self.suspect = bool(len(good)) and cycle >= _FEWEST_SAMPLES_A_CYCLE
@@ -64,7 +74,7 @@ class Transients(Checkpointed):
         if not ended and stop - first < _NOISE_CYCLES * cycle:
             self.suspect = True
             return []
-        rows, wait = rows[first:stop], math.ceil(_WAIT_CYCLES * cycle)
+        rows = rows[first:stop]
         if rows.shape[1] > 1:  # a recorder that sticks for a moment is bad data
             rows[1:][stalled(rows[1:], rows[:-1], meter.signal)] = np.nan
         span = range(max(self.judged_until - base, 0 if first else wait), len(rows) - (0 if ended else wait))
@@ -72,14 +82,28 @@ class Transients(Checkpointed):
         found = find(rows.T.astype(np.float64), len(meter.voltages), cycle, span, smallest_pu)
         return [one._replace(start=base + one.start, end=base + one.end) for one in found]
 
+    def _is_only_noise(self, end: int, samples: Floats, columns: list[int]) -> bool:
+        """Between its two neighbours, a transient makes an irregularity of twice its size.
+
+        Only at the edge of the data does it make as little as a suspect, which is often a light load's noise.
+        """
+        if self.rough_until is not None and self.rough_until > end - len(samples):
+            return False
+        first, last = samples[0].tolist(), samples[-1].tolist()
+        return any(first[at] == first[at] and last[at] == last[at] for at in columns)
+
 
 def find(waves: Reals, voltages: int, cycle: float, span: range, smallest_pu: float) -> list[Transient]:
     """Those that peak in `span`, one for each half cycle. `waves` is (C, N), with the voltages first."""
-    shape, found = WaveShape(waves, voltages, cycle), []
+    shape, found = WaveShape(waves, voltages, cycle), list[Transient]()
     floors = np.where(shape.is_voltage, 1, _CURRENT_FACTOR) * smallest_pu
+    if not (shape.departure[:, span.start : span.stop] > floors[:, None]).any():
+        return found
     over = shape.departure > np.maximum(floors, _NOISE_FACTOR * shape.noise())[:, None]
     for first in span[:: shape.cycle // 2]:
         part = slice(first, min(first + shape.cycle // 2, span.stop))
+        if not over[:, part].any():
+            continue
         peaks, places = shape.departure[:, part].max(axis=1), shape.departure[:, part].argmax(axis=1) + first
         suspects = np.flatnonzero(over[:, part].any(axis=1)).tolist()
         if real := [channel for channel in suspects if _is_transient(shape, channel, int(places[channel]))]:
@@ -96,7 +120,7 @@ def _is_transient(shape: WaveShape, channel: int, at: int) -> bool:
     if (own[max(0, at - cycle) : at + cycle] > peak / 2).sum() > cycle / 2:
         return False
     # What is there as the data begins or ends may have lasted.
-    edge = int(np.clip(min(at, len(own) - 1 - at) // 2, 1, cycle // 8 + 1))
+    edge = min(max(1, min(at, len(own) - 1 - at) // 2), cycle // 8 + 1)
     outer = own[:edge] if at < cycle else own[-edge:] if at >= len(own) - cycle else own[:0]
     if outer.max(initial=0) > peak / 3:
         return False

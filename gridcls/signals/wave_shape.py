@@ -4,8 +4,10 @@ In the first and the last cycle, the two nearest stand in. Shapes: C channels, N
 """
 
 import math
+from functools import cached_property, lru_cache, reduce
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 Reals = NDArray[np.float64]
@@ -20,21 +22,27 @@ class WaveShape:
     def __init__(self, waves: Reals, voltages: int, nominal_cycle: float) -> None:
         """`waves` is (C, N), with the voltages first."""
         self.is_voltage = np.arange(len(waves)) < voltages
-        crests, period = _crests_and_period(waves, self.is_voltage, nominal_cycle)
+        clean = np.where(waves == waves, waves, 0)
+        crests, period = _crests_and_period(clean, self.is_voltage, nominal_cycle)
         self.cycle = round(period)
-        self._rest = rest = _without_steady_tones(waves, period) / crests[:, None]
-        lows, highs = _neighbours(rest, period)
-        # How far each sample lies outside what its two neighbours span, and how far apart those are.
-        self.departure = np.fmax(np.maximum(lows.min(axis=0) - rest, rest - highs.max(axis=0)), 0)
-        self.lasting = np.fmax(lows.max(axis=0) - highs.min(axis=0), 0)
+        self._rest = rest = (waves - _steady_tones(clean, period)) / crests[:, None]
+        self._lows, self._highs = lows, highs = _neighbours(rest, period)
+        # How far each sample lies outside what its two neighbours span.
+        self.departure = _at_least_0(np.maximum(np.minimum(*lows) - rest, rest - np.maximum(*highs)))
+
+    @cached_property
+    def lasting(self) -> Reals:
+        """How far apart each sample's two neighbours are."""
+        return _at_least_0(np.maximum(*self._lows) - np.minimum(*self._highs))
 
     def noise(self) -> Reals:
         """(C,) The largest departure of a typical cycle."""
-        return np.asarray(np.quantile(self._by_cycle(self.departure), 0.5, axis=1, method="lower"))
+        peaks = np.sort(self._by_cycle(self.departure))
+        return peaks[:, (peaks.shape[1] - 1) // 2]
 
     def usual_spike(self, channels: NDArray[np.bool_]) -> float:
         """By how much single samples stand out in three cycles or more."""
-        spikes = np.fmax(np.abs(np.diff(self._rest[channels], 2)) / 2, 0)
+        spikes = _at_least_0(np.abs(np.diff(self._rest[channels], 2)) / 2)
         return float(np.sort(self._by_cycle(spikes).max(axis=0))[-3:][0])
 
     def _by_cycle(self, values: Reals) -> Reals:
@@ -43,40 +51,58 @@ class WaveShape:
 
 
 def _crests_and_period(waves: Reals, is_voltage: NDArray[np.bool_], cycle: float) -> tuple[Reals, float]:
-    lag, clean = round(cycle), np.nan_to_num(waves)
-    tones = _sliding_mean(clean * np.exp(-2j * np.pi * np.arange(waves.shape[1]) / cycle), lag)
-    some = slice(None, None, lag // 4)
-    sizes = 2 * np.abs(tones[:, some])
-    power = _sliding_mean(clean**2, lag)[:, some] - _sliding_mean(clean, lag)[:, some] ** 2
-    crests = sizes.max(axis=1) * ((sizes**2 > power).mean(axis=1) > 0.5)
+    lag = round(cycle)
+    sums = np.cumsum(waves * _carrier(cycle, waves.shape[1]), axis=1)
+    tones = sums[:, lag:] - sums[:, :-lag]  # over each cycle, times its samples
+    some = sliding_window_view(waves[:, 1:], lag, axis=1)[:, :: lag // 4]
+    sizes = 2 / lag * np.abs(tones[:, :: lag // 4])
+    power = np.vecdot(some, some) / lag - (np.vecdot(some, np.ones(lag)) / lag) ** 2
+    crests = sizes.max(axis=1) * (2 * (sizes**2 > power).sum(axis=1) > sizes.shape[1])
     volts, amperes = crests[is_voltage].max(initial=0), crests[~is_voltage].max(initial=0)
     clock = tones[is_voltage == bool(volts)]
-    turn = np.median(np.angle((clock[:, lag:] * clock[:, :-lag].conj()).sum(axis=0))) / (2 * np.pi * lag)
-    period = np.clip(1 / (1 / cycle + turn), 0.9 * cycle, 1.1 * cycle)
-    return np.where(is_voltage, volts or math.inf, amperes or math.inf), float(period)
+    turns = np.sort(np.angle((clock[:, lag:] * clock[:, :-lag].conj()).sum(axis=0)))
+    median = (turns.item(len(turns) // 2) + turns.item((len(turns) - 1) // 2)) / 2
+    period = min(max(1 / (1 / cycle + median / (2 * np.pi * lag)), 0.9 * cycle), 1.1 * cycle)
+    return np.where(is_voltage, volts or math.inf, amperes or math.inf), period
 
 
-def _without_steady_tones(waves: Reals, period: float) -> Reals:
+def _steady_tones(waves: Reals, period: float) -> Reals:
     """Without their slopes, the samples on either side of a point on the wave bracket it closely."""
     orders = np.arange(1, min(_HIGHEST_ORDER, int(period / 2 - 0.4)) + 1 if period < _COARSE else 2)
-    angles = 2 * np.pi / period * np.outer(np.arange(waves.shape[1]), orders)
-    tones = np.hstack([np.cos(angles), np.sin(angles)])
-    return np.asarray(waves - (tones @ np.linalg.solve(tones.T @ tones, (np.nan_to_num(waves) @ tones).T)).T)
+    angles = 2 * np.pi / period * (orders[:, None] * np.arange(waves.shape[1]))
+    tones = np.concatenate([np.cos(angles), np.sin(angles)])
+    return np.asarray(np.linalg.solve(tones @ tones.T, tones @ waves.T).T @ tones)
 
 
-def _neighbours(waves: Reals, period: float) -> tuple[Reals, Reals]:
-    """(2, C, N) The lowest and the highest of the samples around each one's point in two other cycles."""
+def _neighbours(waves: Reals, period: float) -> tuple[list[Reals], list[Reals]]:
+    """The lowest and the highest of the samples around each one's point, each in two other cycles."""
     count, jitter = waves.shape[1], round(period / 200)
-    at = np.arange(count)
-    taps = [waves[:, np.clip(at + shift, 0, count - 1)] for shift in range(-jitter, jitter + 2)]
-    before = np.where(at >= period, at - period, at + 2 * period)
-    after = np.where(at + period < count - 1, at + period, at - 2 * period)
-    places = np.stack([before, after])
-    known, index = (places >= 0) & (places < count - 1), places.clip(0, count - 1).astype(int)
-    low, high = (np.where(known, end(taps, axis=0)[:, index], np.nan) for end in (np.min, np.max))
-    return low.swapaxes(0, 1), high.swapaxes(0, 1)
+    padded = np.concatenate([*[waves[:, :1]] * jitter, waves, *[waves[:, -1:]] * jitter], axis=1)
+    # Around the points between each sample and the next.
+    taps = [padded[:, shift : shift + count - 1] for shift in range(2 * jitter + 2)]
+    begun, ending = math.ceil(period), count - 1 - math.floor(period)
+    before = (0, begun, 2 * period), (begun, count, -period)
+    after = (0, ending, period), (ending, count, -2 * period)
+    low, high = reduce(np.minimum, taps), reduce(np.maximum, taps)
+    return [_shifted(low, before), _shifted(low, after)], [_shifted(high, before), _shifted(high, after)]
 
 
-def _sliding_mean(values: np.ndarray, length: int) -> np.ndarray:
-    sums = np.cumsum(values, axis=1)
-    return np.asarray((sums[:, length:] - sums[:, :-length]) / length)
+def _shifted(between: Reals, stretches: tuple[tuple[int, int, float], ...]) -> Reals:
+    """For each stretch of samples, from a first to a stop, the values so far away. NaN beyond the data."""
+    shifted = np.empty((len(between), between.shape[1] + 1))
+    for first, stop, distance in stretches:
+        own, start = shifted[:, first:stop], first + math.floor(distance)
+        known, early = between[:, max(0, start) : max(0, start + stop - first)], max(0, -start)
+        own[:, :early] = own[:, early + known.shape[1] :] = np.nan
+        own[:, early : early + known.shape[1]] = known
+    return shifted
+
+
+def _at_least_0(values: Reals) -> Reals:
+    """And 0 for NaN. Against a scalar, `fmax` is several times slower."""
+    return np.fmax(values, np.zeros(values.shape))
+
+
+@lru_cache(maxsize=64)
+def _carrier(cycle: float, count: int) -> NDArray[np.complex128]:
+    return np.exp(-2j * np.pi * np.arange(count) / cycle)

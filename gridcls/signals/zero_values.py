@@ -18,9 +18,11 @@ _STEADY = 0.05
 
 def patterns(flags: np.ndarray, signal: Signal) -> Ints:
     """For each row, a bit for each magnitude that is flagged."""
-    if signal.kind != "phasor" or not flags.any():
-        return np.zeros(len(flags), np.int64)
-    bits: Ints = flags @ np.array([name.endswith("_mag") << at for at, name in enumerate(signal.channels)])
+    bits = np.zeros(len(flags), np.int64)
+    if signal.kind == "phasor":
+        for at in np.flatnonzero(flags.any(axis=0)).tolist():
+            if signal.channels[at].endswith("_mag"):
+                bits += flags[:, at] * (1 << at)
     return bits
 
 

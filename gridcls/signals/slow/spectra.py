@@ -33,19 +33,23 @@ class Band:
         last = min(round(high_hz / self.bin_hz), self.length // 2 - 1)
         self._bins = slice(round(low_hz / self.bin_hz) - 1, last + 2)
         self.hz = np.arange(self._bins.start, self._bins.stop, dtype=np.float64) * self.bin_hz
-        self._taper = np.hanning(self.length + 1)[1:-1].astype(np.float32)
-        self._scale = (2 / (self._taper.sum() * gain(self.hz, rate_hz))).astype(np.float32)
+        self._taper = np.hanning(self.length + 1)[1:].astype(np.float32)  # its last point, 0, is the padding
+        self._scale = (2 / (self._taper[:-1].sum() * gain(self.hz, rate_hz))).astype(np.float32)
         self.floors = np.outer(_FLOORS, np.maximum(1, _CORNER_HZ / self.hz)).astype(np.float32)
         self.ceilings = np.outer(_CEILINGS, np.maximum(1, 1 / self.hz)).astype(np.float32)
 
     def spectra(self, windows: Floats) -> tuple[Floats, list[bool]]:
         """(B, 3, K) amplitudes of (B, length, 4) trends, and whether each has a peak above its floor."""
-        series = np.ascontiguousarray(windows.transpose(0, 2, 1))
-        steps = np.diff(series[:, :REACTIVE_POWER])
-        steps[steps != steps] = 0
-        amplitudes = np.abs(np.fft.rfft(steps * self._taper, self.length)[..., self._bins]) * self._scale
-        amplitudes /= bases(series[..., :: max(1, self.length // 8)])[..., None]
-        peaked = (peaks(amplitudes) > self.floors[:, 1:-1]).reshape(len(windows), -1).sum(axis=1) > 0
+        series = np.ascontiguousarray(windows.transpose(0, 2, 1)[:, :REACTIVE_POWER])
+        # Of full length, since numpy transforms several rows at once only where it need not pad them.
+        steps, values = np.zeros(series.shape, np.float32), series.ravel()
+        np.subtract(values[1:], values[:-1], out=steps.ravel()[:-1])
+        np.copyto(steps, 0, where=steps != steps)
+        steps *= self._taper
+        amplitudes = np.abs(np.fft.rfft(steps)[..., self._bins]) * self._scale
+        some = windows[:, :: max(1, self.length // 8)].transpose(0, 2, 1)
+        amplitudes /= bases(np.ascontiguousarray(some))[..., None]
+        peaked = (peaks(amplitudes) > self.floors[:, 1:-1]).any(axis=(1, 2))
         return amplitudes, peaked.tolist()
 
 

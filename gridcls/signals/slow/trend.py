@@ -25,11 +25,14 @@ class Decimator:
         self.rate_hz = self.points / hop_s
         # A point is the mean of its share of the hop. A frame that two points share counts in part for each.
         edges = np.linspace(0, self._frames, self.points + 1)
-        self._taps = []
-        for tap in range(int((np.ceil(edges[1:]) - np.floor(edges[:-1])).max())):
-            at = edges[:-1].astype(int) + tap
-            share = np.maximum(0, np.minimum(at + 1, edges[1:]) - np.maximum(at, edges[:-1]))
-            self._taps.append((np.minimum(at, self._frames - 1), share.astype(np.float32)[:, None, None]))
+        taps = int((np.ceil(edges[1:]) - np.floor(edges[:-1])).max())
+        at = edges[:-1].astype(int) + np.arange(taps)[:, None]  # (taps, N)
+        shares = np.maximum(0, np.minimum(at + 1, edges[1:]) - np.maximum(at, edges[:-1]))
+        self._taps, self._shares = (
+            np.minimum(at, self._frames - 1),
+            shares.astype(np.float32)[..., None, None],
+        )
+        self._weights = sum(self._shares)
 
         self._phase = next((p for p in "abc1" if signal.columns(f"v{p}_mag", f"v{p}")), "a")
         self._flow = signal.columns(f"v{self._phase}_ang", f"i{self._phase}_mag", f"i{self._phase}_ang")
@@ -38,19 +41,22 @@ class Decimator:
 
     def read(self, pieces: Floats, readings: Readings) -> Floats:
         """(B, N, 4), from what the meter was given and what it read."""
-        whole = np.full((self._frames, len(pieces), 4), np.nan, np.float32)
-        frames = whole.transpose(1, 2, 0)
-        frames[:, FREQUENCY] = readings.frequency
+        has_flow, voltage = len(self._flow) == 3, readings.voltage[:, :1].T
+        known = 4 if has_flow else 1 + voltage.shape[1]
+        frames = np.empty((self._frames, known, len(pieces)), np.float32)
+        frames[:, FREQUENCY] = readings.frequency.T
         if self._angle:
-            turn = np.diff(pieces[:, -self._frames - 1 :, self._angle[0]]) / 360
+            turn = np.diff(pieces[:, -self._frames - 1 :, self._angle[0]]).T / 360
             frames[:, FREQUENCY] = (turn - np.rint(turn)) * self._signal.sample_rate_hz
-        if readings.voltage.shape[1]:
-            frames[:, VOLTAGE] = readings.voltage[:, 0]
-        if len(self._flow) == 3:
-            voltage_angle, current, angle = (pieces[:, -self._frames :, column] for column in self._flow)
-            apparent, lag = readings.voltage[:, 0] * current, np.radians(voltage_angle - angle)
+        frames[:, VOLTAGE:POWER] = voltage if voltage.size else np.nan
+        if has_flow:
+            voltage_angle, current, angle = (pieces[:, -self._frames :, column].T for column in self._flow)
+            apparent = np.multiply(voltage[:, 0], current, order="C")
+            lag = np.subtract(voltage_angle, angle, order="C") * np.float32(np.pi / 180)
             frames[:, POWER], frames[:, REACTIVE_POWER] = apparent * np.cos(lag), apparent * np.sin(lag)
-        return np.ascontiguousarray(self._means(whole).transpose(1, 0, 2))
+        trend = np.full((len(pieces), self.points, 4), np.nan, np.float32)
+        trend[..., :known] = self._means(frames).transpose(2, 0, 1)
+        return trend
 
     def gain(self, hz: float) -> float:
         """How much of a sinusoid is left in the means."""
@@ -70,14 +76,15 @@ class Decimator:
         return values, Signal("phasor", self.rate_hz, nominal_hz, list(columns))
 
     def _means(self, frames: Floats) -> Floats:
-        """(N, B, 4) of (F, B, 4), leaving out what is masked."""
+        """(N, quantities, B) of (F, quantities, B), leaving out what is masked."""
         if self.points == self._frames:
             return frames
-        good = frames == frames
-        frames[~good] = 0
-        sums, weights = (sum(values[at] * share for at, share in self._taps) for values in (frames, good))
-        with np.errstate(invalid="ignore"):
-            return np.asarray(sums / weights)
+        # Python's `sum` adds the taps in their order. Numpy's may not, and then a point depends on its batch.
+        weights, good = self._weights, frames == frames
+        if not good.all():
+            frames, weights = np.where(good, frames, 0), sum(good[self._taps] * self._shares)
+            weights = np.where(weights, weights, np.nan)
+        return np.asarray(sum(frames[self._taps] * self._shares) / weights)
 
 
 def medians(series: Floats) -> Floats:

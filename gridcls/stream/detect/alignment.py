@@ -26,7 +26,7 @@ _MIXERS = np.random.default_rng(0).integers(0, 2**32, MAX_CHANNELS, np.uint32) |
 
 def digests(rows: Floats) -> bytes:
     """Two bytes a row, which are never those of a hole."""
-    mixed = np.ascontiguousarray(rows).view(np.uint32) @ _MIXERS[: rows.shape[1]]
+    mixed = np.einsum("rc,c->r", rows.view(np.uint32), _MIXERS[: rows.shape[1]])
     return bytes((mixed >> 16 | 1).astype("<u2").tobytes())
 
 

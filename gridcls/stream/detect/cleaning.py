@@ -1,7 +1,9 @@
 """From blocks as they arrive to clean rows on the grid: masks, alignment and the count of what was wrong."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from itertools import accumulate, repeat
 
 import msgspec
 import numpy as np
@@ -13,17 +15,23 @@ from gridcls.stream.detect.alignment import Aligner, Run, digests
 from gridcls.stream.detect.parameters import Parameters
 from gridcls.wire import Checkpointed
 
+_VALUES_AT_ONCE = 98_304  # so that they stay in the cache
+
 
 class MaskedBlock(msgspec.Struct, gc=False):
     """A block with its stateless masks applied."""
 
     block: Block
     rows: Floats
-    reasons: NDArray[np.uint8]
+    reasons: bytes  # for each row, its place in `quality.REASONS`
     slot: int  # of its first row
-    plain: bool  # on consecutive slots, with nothing masked or stalled
-    missing: int  # values that came as NaN
+    plain: (
+        bool  # on consecutive slots, with nothing masked, and the same channels absent or at zero throughout
+    )
+    missing: bool  # a row has no value at all
+    absent: list[int]  # the channels that are NaN in its first row
     zeros: int  # the magnitudes that are exactly zero in its first row
+    stalls: bytes  # for each row, 1 if it is stalled. Empty if none is. The first is judged by itself
     digests: bytes
 
     def pieces(self, most: int) -> Iterator["MaskedBlock"]:
@@ -40,28 +48,67 @@ class MaskedBlock(msgspec.Struct, gc=False):
 
 
 def mask_blocks(blocks: list[Block], params: Parameters) -> list[MaskedBlock]:
-    """All blocks in one pass, since with thousands of sources each block is only a few rows."""
-    rows = np.concatenate([block.values for block in blocks], dtype=np.float32)
+    """Many blocks in each pass, since with thousands of sources each block is only a few rows."""
+    masked: list[MaskedBlock] = []
+    counts = [len(block.time_ns) for block in blocks]
+    size = max(1, _VALUES_AT_ONCE * len(blocks) // (sum(counts) * len(params.signal.channels)))
+    for first in range(0, len(blocks), size):
+        masked += _mask(blocks[first : first + size], [0, *accumulate(counts[first : first + size])], params)
+    return masked
+
+
+def _mask(blocks: list[Block], edges: list[int], params: Parameters) -> Iterator[MaskedBlock]:
+    signal, starts, spans = params.signal, np.array(edges[:-1]), list(map(slice, edges, edges[1:]))
+    values = np.concatenate([block.values for block in blocks], dtype=np.float32)
+    # Column by column, which makes every question about whole rows quick. The first stands before them all.
+    columns = np.empty((edges[-1] + 1, len(signal.channels)), np.float32, order="F")
+    rows, before = columns[1:], columns[:-1]
+    columns[0], rows[:] = np.nan, values
+    reasons = quality.mask(rows, signal, params.settings.quality.sentinels)
     slots = params.slots.of(np.concatenate([block.time_ns for block in blocks]))
-    ends = np.cumsum([len(block.time_ns) for block in blocks])
-    starts = np.concatenate([[0], ends[:-1]])
-    missing = np.add.reduceat(np.isnan(rows).ravel(), starts * rows.shape[1], dtype=np.int64)
-    reasons = quality.mask(rows, params.signal, params.settings.quality.sentinels)
+    odd = np.empty(len(rows), bool)
+    np.not_equal(slots[1:] - slots[:-1], 1, out=odd[1:])
 
-    at_zero = zero_values.patterns(rows == 0, params.signal)
+    zeros: Iterable[int] = repeat(0)
+    if signal.kind == "phasor" and (at_zero := zero_values.patterns(rows == 0, signal)).any():
+        odd[1:] |= at_zero[1:] != at_zero[:-1]
+        zeros = at_zero[starts].tolist()
+    missing: Iterable[bool] = repeat(False)
+    absent: Iterable[list[int]] = repeat([])
+    if (lacking := np.isnan(rows)).any():
+        odd[1:] |= (lacking[1:] != lacking[:-1]).any(axis=1)
+        empty = lacking.all(axis=1)
+        missing, masked = (
+            np.logical_or.reduceat(empty, starts).tolist(),
+            np.flatnonzero(empty | (reasons != 0)),
+        )
+        values[masked] = rows[masked]
+        absent = map(_flagged, np.ascontiguousarray(lacking[starts]).view(f"V{rows.shape[1]}")[:, 0].tolist())
+    stalls: Iterable[bytes] = repeat(b"")
+    if (stalled := quality.stalled(rows, before, signal)).any():
+        # A block's first row follows its own source's last, not the row before it here.
+        stalled[starts] = quality.stalled(rows[starts], columns[:1], signal)
+        stalls = (own if 1 in own else b"" for own in map(stalled.tobytes().__getitem__, spans))
+    odd[starts] = False
 
-    odd = np.ones(len(rows), bool)
-    odd[1:] = (
-        (np.diff(slots) != 1) | (np.diff(at_zero) != 0) | quality.stalled(rows[1:], rows[:-1], params.signal)
+    return map(
+        MaskedBlock,
+        blocks,
+        map(values.__getitem__, spans),
+        map(reasons.tobytes().__getitem__, spans),
+        slots[starts].tolist(),
+        (~np.logical_or.reduceat(odd | (reasons != 0), starts)).tolist(),
+        missing,
+        absent,
+        zeros,
+        stalls,
+        map(digests(rows).__getitem__, map(slice, (2 * starts).tolist(), [2 * end for end in edges[1:]])),
     )
-    # A block's first row follows its own source's last, not the row before it here.
-    odd[starts] = quality.stalled(rows[starts], np.full_like(rows[starts], np.nan), params.signal)
-    plain = ~np.logical_or.reduceat(odd | (reasons != 0), starts)
-    spans = list(map(slice, starts.tolist(), ends.tolist()))
-    own = map(rows.__getitem__, spans), map(reasons.__getitem__, spans)
-    facts = (column.tolist() for column in (slots[starts], plain, missing, at_zero[starts]))
-    digested = map(digests(rows).__getitem__, map(slice, (2 * starts).tolist(), (2 * ends).tolist()))
-    return list(map(MaskedBlock, blocks, *own, *facts, digested))
+
+
+@lru_cache(maxsize=1024)
+def _flagged(flags: bytes) -> list[int]:
+    return [at for at, flag in enumerate(flags) if flag]
 
 
 class Cleaner(Checkpointed):
@@ -75,27 +122,46 @@ class Cleaner(Checkpointed):
     released: int = 0  # the slot after the last row that left the filters
 
     def passes(self, masked_block: MaskedBlock, params: Parameters) -> bool:
-        """Takes a block that needs no more work, as nearly all do, with the same effect as `push`."""
-        aligner, count = self.aligner, len(masked_block.rows)
-        if not (masked_block.plain and masked_block.missing == count * len(self.absent)):
+        """Takes a block that needs no more work, as nearly all do, with the same effect as `push`.
+
+        Its `rows` are then those to go on with: a short run of repeats at its end waits for the next block.
+        """
+        aligner, freeze, zero_filter, rows = self.aligner, self.freeze, self.zero_filter, masked_block.rows
+        if not masked_block.plain or masked_block.missing or masked_block.absent != self.absent:
             return False
-        if self.zero_filter.held or masked_block.zeros != self.zero_filter.believed:
+        if zero_filter.held or masked_block.zeros != zero_filter.believed:
             return False
-        if aligner.shift or not (
-            aligner.expects(masked_block.slot) and self.freeze.passes(masked_block.rows)
-        ):
+        if aligner.shift or not aligner.expects(masked_block.slot):
             return False
+        repeats = rows[0].tobytes() == freeze.last
+        if repeats or masked_block.stalls or freeze.run:
+            if not self._pass_stalls(masked_block, repeats, params):
+                return False
+        else:
+            freeze.varied += len(rows)
+            self.last_row = freeze.last = rows[-1].tobytes()
         aligner.advance(masked_block.digests, params)
-        self.last_row = self.freeze.last
-        self.released += count
+        self.released += len(masked_block.rows)
+        return True
+
+    def _pass_stalls(self, masked_block: MaskedBlock, repeats: bool, params: Parameters) -> bool:
+        """`repeats` says that its first row is the source's last again, as rounded values often are."""
+        stalls, signal = masked_block.stalls or bytes(len(masked_block.rows)), params.signal
+        if masked_block.zeros:  # whether a dead line stalls takes more to tell
+            return False
+        if repeats and signal.kind != "generic":
+            stalls = b"\1" + stalls[1:]
+        if (rows := self.freeze.pass_short_runs(masked_block.rows, stalls, signal)) is None:
+            return False
+        masked_block.rows, self.last_row = rows, rows[-1:].tobytes() or self.last_row
         return True
 
     def push(self, masked_block: MaskedBlock, params: Parameters, problems: Counter[str]) -> list[Run]:
-        block, reasons = masked_block.block, masked_block.reasons
-        if masked_block.plain and not masked_block.missing:
+        block = masked_block.block
+        if masked_block.plain and not masked_block.absent:
             self.absent = []
         else:
-            self._count(block, reasons, problems)
+            self._count(block, np.frombuffer(masked_block.reasons, np.uint8), problems)
         if masked_block.plain and self.aligner.opens(
             masked_block.slot, block.time_ns.item(0), masked_block.rows, params
         ):

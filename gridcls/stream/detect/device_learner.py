@@ -5,10 +5,9 @@ from a row that casts doubt on the verdict. Which row that is follows from the r
 they are batched changes nothing.
 """
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from itertools import compress
+from itertools import chain, compress
 
 import msgspec
 import numpy as np
@@ -48,8 +47,28 @@ class DeviceLearner(Checkpointed):
     paced_ns: int = 0  # the time of the last row at which its pace was checked
     paces_off: int = 0  # so many checks in a row were too slow, or if negative too fast
 
-    def push(self, block: Block, expected: Expected, own: SourceSettings) -> Iterator[Sorted]:
-        stated = block.rate_hz, block.nominal_hz, block.triggered
+    def push(self, block: Block, expected: Expected, own: SourceSettings) -> Iterable[Sorted]:
+        stated, device = (block.rate_hz, block.nominal_hz, block.triggered), self.device
+        if self.doubting or not device or (stated != self.stated and stated != (None, None, None)):
+            return self._sort(block, stated, expected, own)
+        roles = block.channels or expected.usual
+        count = self._undoubted(block, roles, device, expected, own)
+        if count == len(block.time_ns):
+            return (self._accept(block, roles, device),)
+        self.doubting = True
+        sure = [self._accept(block.rows(slice(count)), roles, device)] if count else []
+        return chain(sure, self._sort(block.rows(slice(count, None)), stated, expected, own))
+
+    def _accept(self, block: Block, roles: tuple[str, ...], device: Device) -> Sorted:
+        self.last_ns = block.time_ns.item(-1)
+        if roles == device.channels:
+            return device, block
+        return device, Block(block.source, block.time_ns, in_roles(block.values, roles, device.channels))
+
+    def _sort(
+        self, block: Block, stated: Stated, expected: Expected, own: SourceSettings
+    ) -> Iterator[Sorted]:
+        """For a block that begins in doubt."""
         if stated != self.stated and stated != (None, None, None):
             yield from self.flush(block.source, expected, own)
             self.nominal_is_sure &= stated[1] == self.stated[1]
@@ -70,9 +89,7 @@ class DeviceLearner(Checkpointed):
             if count < len(rest.time_ns):
                 self.doubting, rest = True, rest.rows(slice(count))
             if count:
-                self.last_ns, wanted = rest.time_ns.item(-1), self.device.channels
-                values = in_roles(rest.values, roles, wanted)
-                yield self.device, rest if values is rest.values else replace(rest, values=values)
+                yield self._accept(rest, roles, self.device)
             done, most = done + count, 4 * most
 
     def flush(self, name: str, expected: Expected, own: SourceSettings) -> Iterator[Sorted]:
@@ -156,7 +173,9 @@ class DeviceLearner(Checkpointed):
     ) -> int:
         """How many of the rows come before the first that casts doubt."""
         times, count = block.time_ns, len(block.time_ns)
-        if _has_more(roles, device):
+        unread = _unread(roles, device.kind, device.channels)
+        # Channels that a device lacks mostly come as NaN, and the rest need not be looked at then.
+        if unread is not None and b"\0" in np.isnan(block.values.take(unread, axis=1)).tobytes():
             count = _suiting(block.values, roles, device, expected, own)
         if not self.nominal_is_sure and "freq" in roles and "freq" in device.channels:
             choices = self._nominal_choices(expected.kinds[device.kind].signal.nominal_frequency_hz)
@@ -176,11 +195,15 @@ class DeviceLearner(Checkpointed):
 
     def _in_pace(self, times: Ints, count: int, rate_hz: float) -> int:
         """Every few rows, the time since the last check. A gap upsets one check, and another rate all."""
-        rows = max(_PACE_ROWS, round(_PACE_S * rate_hz))
+        rows = round(_PACE_S * rate_hz) if _PACE_S * rate_hz > _PACE_ROWS else _PACE_ROWS
+        slack = 0.6 + 0.01 * rows
         for at in range((-1 - self.count) % rows, count, rows):
             time_ns = times.item(at)
             late, self.paced_ns = (time_ns - self.paced_ns) * rate_hz / SECOND - rows, time_ns
-            side = (abs(late) > 0.6 + 0.01 * rows) * (1 if late > 0 else -1)
+            if -slack <= late <= slack:
+                self.paces_off = 0
+                continue
+            side = 1 if late > 0 else -1
             self.paces_off = self.paces_off + side if side * self.paces_off > 0 else side
             if abs(self.paces_off) >= _PACES_OFF:
                 return at
@@ -189,8 +212,11 @@ class DeviceLearner(Checkpointed):
 
 
 @lru_cache(maxsize=1024)
-def _has_more(roles: tuple[str, ...], device: Device) -> bool:
-    return not in_use(device.kind, device.channels).issuperset(roles)
+def _unread(roles: tuple[str, ...], kind: Kind, channels: tuple[str, ...]) -> Ints | None:
+    """The columns that a device with these channels does not use, if there are any."""
+    used = in_use(kind, channels)
+    unread = [at for at, role in enumerate(roles) if role not in used]
+    return np.array(unread) if unread else None
 
 
 @lru_cache(maxsize=1024)
@@ -213,8 +239,11 @@ def _suiting(
 ) -> int:
     """How many rows come before the first that has a better channel than the device is read in."""
     there = _has_value(values, roles, device, expected)
-    for row in [0, *(np.flatnonzero((there[1:] != there[:-1]).any(axis=1)) + 1).tolist()]:
-        present = frozenset(compress(roles, there[row].tolist()))
+    flags, width, changes = there.tobytes(), len(roles), []
+    if flags[width:] != flags[:-width]:
+        changes = (np.flatnonzero((there[1:] != there[:-1]).any(axis=1)) + 1).tolist()
+    for row in [0, *changes]:
+        present = frozenset(compress(roles, flags[row * width : (row + 1) * width]))
         if not expected.suits(device, present, tuple(own.channels) if own.channels else None):
             return row
     return len(values)
