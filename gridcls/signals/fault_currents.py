@@ -5,9 +5,11 @@
 
 import cmath
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gridcls.signals.cycles import cycle_weights
 from gridcls.signals.readings import Meter
@@ -33,30 +35,39 @@ def phase_columns(meter: Meter) -> list[int]:
 
 
 def flow(rows: Floats, meter: Meter) -> Flow | None:
-    """None where no current is known. A phase that is missing has a size of -1."""
-    columns = phase_columns(meter)
+    """None where no current is known. A phase that is missing has a size of -1.
+
+    It runs for each frame of a fault, and three values are far too few for arrays.
+    """
+    first = second = third = 0.0
     if meter.signal.kind == "phasor":
-        sizes = rows[-1, columns].astype(float)
-        angles = rows[-1, meter.current_angles] if meter.current_angles else np.nan
-        phasors, rms, harmonics = sizes * np.exp(1j * np.radians(angles)), sizes, np.zeros(3)
+        row = rows[-1].tolist()
+        rms = sizes = [row[column] for column in meter.currents]
+        angles = [math.radians(row[column]) for column in meter.current_angles]
+        phasors = list(map(cmath.rect, sizes, angles)) if math.isfinite(sum(angles)) else []
     else:
-        cycle = meter.signal.samples_per_cycle
-        weights, orders = cycle_weights(cycle), np.arange(1, 4)[:, None]
-        waves = rows[-len(weights) :, columns].astype(float)
-        turns = np.exp(-2j * np.pi * orders * np.arange(len(weights)) / cycle) * (2 * orders < cycle)
-        tones = (turns * weights * math.sqrt(2)) @ waves
-        phasors, sizes, rms = tones[0], np.abs(tones[0]), np.sqrt(weights @ waves**2)
-        harmonics = np.sqrt(np.nansum(np.abs(tones) ** 2, axis=1))
-    if np.isnan(sizes).all():
+        weights, turns = _harmonic_filters(meter.signal.samples_per_cycle)
+        waves = rows[-len(weights) :, phase_columns(meter)].astype(float)
+        tones, rms = (turns @ waves).tolist(), np.sqrt(weights @ waves**2).tolist()
+        phasors, sizes = tones[0], [abs(own) for own in tones[0]]
+        first, second, third = (math.hypot(*[abs(own) for own in tone if own == own]) for tone in tones)
+    if not (known := [own for own in rms if own == own]):
         return None
-    first, second, third = harmonics.tolist()
     return Flow(
-        np.nan_to_num(sizes, nan=-1).tolist(),
-        phasors.tolist() if np.isfinite(phasors).sum() == 3 else [],
-        float(np.nanmax(rms)),
+        [size if size == size else -1.0 for size in sizes],
+        phasors if len(phasors) == 3 and cmath.isfinite(sum(phasors)) else [],
+        max(known),
         second / (first or 1),
         math.hypot(second, third) / (first or 1),
     )
+
+
+@lru_cache(maxsize=64)
+def _harmonic_filters(cycle: float) -> tuple[NDArray[np.float64], NDArray[np.complex128]]:
+    """The weights of a cycle's mean, and those that give the RMS phasors of its first three harmonics."""
+    weights, orders = cycle_weights(cycle), np.arange(1, 4)[:, None]
+    turns = np.exp(-2j * np.pi * orders * np.arange(len(weights)) / cycle) * (2 * orders < cycle)
+    return weights, turns * weights * math.sqrt(2)
 
 
 def since_inception(rows: Floats, meter: Meter, span: int, load: float) -> int:

@@ -169,15 +169,12 @@ class Faults(Checkpointed):
         """The phases that have lost their current, and those that carry one."""
         if not (flow and self.load):
             return [], []
-        fault, sizes = self.fault, list(enumerate(zip(flow.sizes, self.load.sizes, strict=True)))
+        fault, level = self.fault, self.load.level
+        sizes = list(enumerate(zip(flow.sizes, self.load.sizes, strict=True)))
         if fault and fault.load == self.load and not self.load.shows_beside(fault.largest):
-            flowing = [
-                at for at, (now, _) in sizes if now > max(0.02 * fault.largest, PICKUP * self.load.level)
-            ]
+            flowing = [at for at, (now, _) in sizes if now > max(0.02 * fault.largest, PICKUP * level)]
             return [at for at, _ in sizes if dead and at not in flowing], flowing
-        lost = [
-            at for at, (now, then) in sizes if 0 <= now < _LOST * then and then > _FLOWING * self.load.level
-        ]
+        lost = [at for at, (now, then) in sizes if 0 <= now < _LOST * then and then > _FLOWING * level]
         return lost * self.load.sinusoidal, [at for at, (now, then) in sizes if now > _FLOWING * then > 0]
 
     def _low_voltage(
@@ -202,6 +199,8 @@ def _worst(*phases: str) -> str:
 
 def _contacts(rows: Floats, meter: Meter) -> tuple[float, float]:
     """`trip` and `breaker`: 1 if closed at all in the last frame, and NaN if there is no such contact."""
+    if not meter.contacts:
+        return math.nan, math.nan
     trip, breaker = (
         float(rows[-meter.frame :, columns].max().round()) if columns else math.nan
         for columns in map(meter.signal.columns, CONTACTS)
