@@ -28,8 +28,8 @@ def unpack(data: bytes | msgspec.Raw, kind: type[T]) -> T:
         raise ValueError(str(error)) from None
 
 
-def _from_array(array: Any) -> tuple[int, bytes]:
-    return array.shape[1], array.astype("<f4", copy=False).tobytes()
+def _from_array(array: Any) -> tuple[int, memoryview]:
+    return array.shape[1], np.ascontiguousarray(array, "<f4").data
 
 
 def _to_array(_: Any, value: Any) -> Any:

@@ -8,6 +8,7 @@ copied to the topic, because the broker forgets the commits of a group that has 
 import contextlib
 import hashlib
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -60,19 +61,22 @@ class Writing:
     """A checkpoint on its way to the broker."""
 
     mark: Mark
-    sha256: str
     side: int
     rewind: int
-    sent: list[Any]
+    sending: Future[tuple[str, list[Any]]]  # gives its checksum, and the producer's futures for its pieces
 
     @property
     def done(self) -> bool:
-        return all(future.is_done for future in self.sent)
+        sending = self.sending
+        return sending.done() and (
+            bool(sending.exception()) or all(one.is_done for one in sending.result()[1])
+        )
 
     def commit(self) -> OffsetAndMetadata:
-        places, mark = [future.get(topics.TIMEOUT_MS / 1000) for future in self.sent], self.mark
+        sha256, sent = self.sending.result()
+        places, mark = [future.get(topics.TIMEOUT_MS / 1000) for future in sent], self.mark
         where = places[0].partition, places[0].offset, places[-1].offset
-        pointer = Pointer(*where, self.sha256, self.side, self.rewind, mark.topic_id, mark.leader_epoch)
+        pointer = Pointer(*where, sha256, self.side, self.rewind, mark.topic_id, mark.leader_epoch)
         return OffsetAndMetadata(mark.offset, msgspec.json.encode(pointer).decode(), -1)
 
 
@@ -80,19 +84,15 @@ class Checkpoints:
     def __init__(self, kafka: Kafka, producer: KafkaProducer, reader: KafkaConsumer) -> None:
         self._topic, self._producer, self._reader = topics.checkpoints(kafka), producer, reader
         self._partitions = len(producer.partitions_for(self._topic))
+        self._sender = ThreadPoolExecutor(1, "checkpoints")  # one, so that they keep their order
 
     def write(self, source: TopicPartition, mark: Mark, state: bytes, side: int, rewind: int) -> Writing:
-        sha256 = hashlib.sha256(state).hexdigest()
-        sent, draining = [], True
-        for number, piece in enumerate(topics.pieces(state)):
-            sent.append(self._send(source, f"{side}/{number}", piece, [("sha256", sha256.encode())]))
-            if draining and number % _PIECES_AT_ONCE == _PIECES_AT_ONCE - 1:
-                # The producer would otherwise hold a second copy of a large checkpoint.
-                try:
-                    self._producer.flush(_DRAIN_S)
-                except errors.KafkaTimeoutError:
-                    draining = False  # events must not wait for a broker that is away
-        return Writing(mark, sha256, side, rewind, sent)
+        """Returns at once. A thousand sources have tens of megabytes, for which no event should wait."""
+        return Writing(mark, side, rewind, self._sender.submit(self._send_pieces, source, state, side))
+
+    def close(self) -> None:
+        """One that is under way ends when the producer is closed."""
+        self._sender.shutdown(wait=False, cancel_futures=True)
 
     def copy_commit(self, source: TopicPartition, commit: OffsetAndMetadata) -> None:
         """Nothing waits for it. If it is lost, the copy before it only repeats a little more work."""
@@ -127,6 +127,19 @@ class Checkpoints:
         if hashlib.sha256(state).hexdigest() != pointer.sha256:
             raise ValueError("its checksum differs")
         return state
+
+    def _send_pieces(self, source: TopicPartition, state: bytes, side: int) -> tuple[str, list[Any]]:
+        sha256 = hashlib.sha256(state).hexdigest()
+        sent, draining = [], True
+        for number, piece in enumerate(topics.pieces(state)):
+            sent.append(self._send(source, f"{side}/{number}", piece, [("sha256", sha256.encode())]))
+            if draining and number % _PIECES_AT_ONCE == _PIECES_AT_ONCE - 1:
+                # The producer would otherwise hold a second copy of a large checkpoint.
+                try:
+                    self._producer.flush(_DRAIN_S)
+                except errors.KafkaTimeoutError:
+                    draining = False  # the other partitions must not wait for a broker that is away
+        return sha256, sent
 
     def _send(self, source: TopicPartition, name: str, value: bytes, headers: list[Any]) -> Any:
         partition = source.partition % self._partitions
