@@ -61,6 +61,10 @@ def look_for_island(store: Store, incident: str, finished: bool = False) -> list
     rows = store.rows("SELECT area FROM incidents WHERE id = ? AND island IS NULL", [incident])
     if not (rows and (apart_hz := store.settings.incidents.island_hz)):
         return []
+    if not store.value(
+        "SELECT 1 FROM events WHERE incident = ? AND instr(measures, 'settled_hz')", [incident]
+    ):
+        return []  # as for a fault, whose events need then not be read
     beyond_ns = -_RAGGED_END_NS if finished else _REPORTED_NS
     island = islands.find(
         events.all_of_incident(store, incident),

@@ -36,7 +36,7 @@ Role = Literal["all", "worker", "hub"]
 
 FIRST_CONTACT_S = 25.0
 _RETRY_S = 1.0
-_TICK_S, _BUSY_TICK_S = 0.5, 1.5
+_TICK_S, _BUSY_TICK_S = 0.5, 3.0
 _COLLECT_ALL_S = 60.0
 _PASSING = Unreachable, client.Missing, RegistryDown, errors.KafkaError, sqlite3.OperationalError
 # Trying again would meet the same answer. The topics' settings cannot always be read at the start.
@@ -124,9 +124,11 @@ class Daemon:
                     self._models.follow(models.newest)
                 self._publish_snapshot(broker_up=True)
                 self._collect_garbage(ticked_at)
+            elif hub and hub.show_news(time.time()):
+                self._publish_snapshot(broker_up=True)
             if worker:
                 worker.turn(self._models.versions)
-                busy = worker.busy
+                busy = not worker.has_time
             elif hub:
                 busy = hub.read_reports()
         if worker:

@@ -176,6 +176,12 @@ class Lifecycle(Checkpointed):
             or (params.is_slow and event.gravity(params).severity == "critical")
         ]
 
+    def is_due(self, hop_end: int, params: Parameters) -> bool:
+        """Whether a hop that is yet to be read will announce an event, or close one unless it goes on."""
+        active = self.active
+        closes = active is not None and hop_end - active.active_until >= params.tail
+        return closes or bool(self.unannounced(hop_end, params))
+
     def hop_ends(self, hop_end: int, params: Parameters) -> list[Disturbance]:
         """Returns the events to publish."""
         for event in self.events:

@@ -2,6 +2,7 @@
 
 import fcntl
 import sqlite3
+import time
 from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
@@ -24,6 +25,7 @@ from gridcls.stream.metrics.snapshot import HubStats, Snapshot
 
 STATUS_EVERY_S = 5.0
 _TIDY_EVERY_S = 60.0
+_NEWS_AFTER_S = 0.15  # the other events of a burst go out first
 
 
 class HubService:
@@ -39,6 +41,7 @@ class HubService:
         self.failing = False
         self._reports: hub_topics.ReportReader | None = None
         self._lag, self._tidied_at, self._status_at = 0, 0.0, 0.0
+        self._news_at: float | None = None  # when the oldest change that `stats` lack was stored
 
     def connect(self, to_workers: bool, connections: ExitStack) -> None:
         kafka = self._settings.kafka
@@ -53,7 +56,10 @@ class HubService:
         self._published: dict[Kind, Manifest | None] = {}
 
     def deliver(self, deliveries: list[Delivery]) -> None:
+        changes = self._hub.changes
         self._hub.take(deliveries)
+        if self._hub.changes != changes and self._news_at is None:
+            self._news_at = time.monotonic()
         self.failing = False
         self._outbox.send()
 
@@ -69,6 +75,14 @@ class HubService:
         if deliveries := self._reports.poll():
             self.deliver(deliveries)
         return bool(deliveries)
+
+    def show_news(self, now: float) -> bool:
+        """Brings the incidents in `stats` up to date, since a tick waits for a lull. Says whether it did."""
+        if self._news_at is None or time.monotonic() - self._news_at < _NEWS_AFTER_S:
+            return False
+        self._hub.update_incidents()
+        self.stats, self._news_at = self._stats_reader.read_incidents(now), None
+        return True
 
     def tick(self, now: float) -> None:
         self._hub.update_incidents()
@@ -125,7 +139,7 @@ class HubService:
                 self._published[kind] = manifest
 
     def _look_after(self, now: float) -> None:
-        self.stats = self._stats_reader.read(self._models.versions, self._lag, now)
+        self.stats, self._news_at = self._stats_reader.read(self._models.versions, self._lag, now), None
         self._hub.learn(self._models.versions)
         self._hub.learner.tick(now)
         if abs(now - self._tidied_at) >= _TIDY_EVERY_S or self.failing:

@@ -30,26 +30,37 @@ class HubStatsReader:
         self._split: set[str] = set()
 
     def read(self, models: Mapping[Kind, ModelVersion], lag_messages: int, now: float) -> HubStats:
-        hub, now_ns = self._hub, round(now * SECOND)
-        due = abs(now - self._surveyed_at) >= _SURVEY_EVERY_S
-        if due:
-            self._stats, self._surveyed_at = self._survey(now_ns), now
+        hub = self._hub
+        if due := abs(now - self._surveyed_at) >= _SURVEY_EVERY_S:
+            self._stats, self._surveyed_at = self._survey(round(now * SECOND)), now
         if due or hub.changes != self._changes:
-            self._changes, (counts, active) = hub.changes, alerting.active(self._store, now_ns, MAX_INCIDENTS)
-            self._stats = replace(self._stats, active_counts=counts, active_incidents=active)
+            self.read_incidents(now)
         learned = [
             str(name) for model in models.values() for name in model.classifier.classes_ if name != NORMAL
         ]
         self._stats = replace(
             self._stats,
             classes=list(dict.fromkeys([*rules.CLASSES, UNKNOWN, *learned])),
-            events=dict(hub.events_opened),
-            incidents=dict(hub.incidents_opened),
             lag_messages=lag_messages,
             drifting=hub.learner.drifting,
             training=hub.learner.training,
             fine_tunes=dict(hub.learner.fine_tunes),
             last_fine_tune_failed=hub.learner.last_failed,
+        )
+        return self._stats
+
+    def read_incidents(self, now: float) -> HubStats:
+        """All else stays as it was last read."""
+        hub, (counts, active) = self._hub, alerting.active(self._store, round(now * SECOND), MAX_INCIDENTS)
+        self._changes, self._stats = (
+            hub.changes,
+            replace(
+                self._stats,
+                events=dict(hub.events_opened),
+                incidents=dict(hub.incidents_opened),
+                active_counts=counts,
+                active_incidents=active,
+            ),
         )
         return self._stats
 

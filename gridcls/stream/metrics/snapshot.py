@@ -1,6 +1,6 @@
 """What the daemon knows about itself, as values for the metrics and health endpoints.
 
-The daemon's loop builds a new `Snapshot` about twice a second and hands it to `Exporter.update`.
+The daemon's loop builds a new `Snapshot` between bursts and after new events, for `Exporter.update`.
 Nothing in it changes afterwards. Counts are totals since the process started. Times named `*_at`
 are wall-clock seconds since 1970, and 0 means never.
 """

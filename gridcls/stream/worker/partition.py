@@ -23,7 +23,7 @@ from gridcls.stream.detect.engine import Engine, Report, Sources, compacted
 from gridcls.stream.detect.parameters import Parameters
 from gridcls.stream.detect.source import Source
 from gridcls.stream.worker.backlog import Arrivals, Clocks
-from gridcls.stream.worker.read_queue import ReadQueue, Taken
+from gridcls.stream.worker.read_queue import ReadQueue, Taken, Urgency
 from gridcls.wire import Checkpointed
 
 log = logging.getLogger(__name__)
@@ -127,11 +127,17 @@ class Partition:
         return self.read_queue.add(records, in_burst, now)
 
     @staticmethod
-    def read(partitions: Iterable["Partition"], most: float, engine: Engine, now: float) -> list[Read]:
-        """Reads the blocks that may decide an event, and of the rest the oldest, about `most` in all."""
+    def read(
+        partitions: Iterable["Partition"],
+        most: float,
+        engine: Engine,
+        now: float,
+        urgency: Urgency = Urgency.QUIET,
+    ) -> list[Read]:
+        """Reads about `most` blocks, the oldest first. With an urgency, only those that have it."""
         shares = []
         for partition in sorted(partitions, key=lambda partition: partition.read_queue.since):
-            taken = partition.read_queue.take(most, now)
+            taken = partition.read_queue.take(most, urgency, now)
             if taken.blocks or taken.failures:
                 shares.append((partition, taken))
                 most -= len(taken.blocks)
@@ -149,10 +155,12 @@ class Partition:
                 self._clocks.forget(name)
             self._nameless["too_many_sources"] += refused
             self._complain("%d samples in %s are of sources beyond limits.sources", refused, self.name)
-        disturbed = self.read_queue.disturbed
-        for name in heard.keys() & disturbed.keys():
-            del disturbed[name]
-        disturbed |= report.disturbed
+        queue = self.read_queue
+        for name in heard.keys() & queue.disturbed.keys():
+            del queue.disturbed[name]
+            queue.due.discard(name)
+        queue.disturbed |= report.disturbed
+        queue.due.update(filter(self._is_due, report.disturbed))
         self._heard_at |= heard
         self._unreported.update(heard)
         self._count(taken.failures, report)
@@ -167,6 +175,14 @@ class Partition:
             self._delivery(report.findings, samples, []) if report.findings or samples else None,
             [taken.arrived_at[found.event.source] for found in report.findings if not found.event.backlog],
         )
+
+    def _is_due(self, name: str) -> bool:
+        """Whether a disturbed source's next hop may announce or end an event. The model's always may."""
+        source = self.sources.get(name)
+        if not (source and source.segment and source.tracker and source.tracker.lifecycle.events):
+            return True
+        params = self._params.of(source.tracked)
+        return source.tracker.lifecycle.is_due(source.segment.read + params.hop, params)
 
     def settle(self, engine: Engine, now: float) -> tuple[Report, Delivery] | None:
         """Reads to the end of what silent sources have sent. Call it only when no message is waiting."""

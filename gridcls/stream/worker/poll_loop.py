@@ -22,15 +22,16 @@ from gridcls.stream.kafka import client, fetcher, topics
 from gridcls.stream.kafka.checkpoints import Checkpoints
 from gridcls.stream.kafka.recovery import Assignment, Recovery
 from gridcls.stream.metrics.worker_metrics import WorkerMetrics
-from gridcls.stream.worker.burst_scheduler import BurstScheduler
+from gridcls.stream.worker.burst_scheduler import URGENT_BLOCKS_A_TURN, BurstScheduler
 from gridcls.stream.worker.partition import Partition
+from gridcls.stream.worker.read_queue import Urgency
 from gridcls.stream.worker.schema_wait import SchemaWait
 
 log = logging.getLogger(__name__)
 
 # A join that completes between two polls is thrown away, so polls are long until the group is stable.
 _JOINING_POLL_MS = 2000
-_LOOK_EVERY_S, _LOOK_AT_LATEST_S = 1.0, 5.0
+_LOOK_EVERY_S, _LOOK_NEAR_A_BURST_S, _LOOK_AT_LATEST_S = 1.0, 3.0, 5.0
 _TOPIC_IDS_EVERY_S = 5.0
 
 
@@ -79,6 +80,7 @@ class Worker:
         self._checkpoints = Checkpoints(
             kafka, client.closed_by(closing, client.producer(kafka)), self._reader
         )
+        closing.callback(self._checkpoints.close)
         admin = client.admin_client(kafka)
         closing.callback(admin.close)
         self._recovery = Recovery(settings, metrics, self._checkpoints, self._reader, admin)
@@ -88,17 +90,51 @@ class Worker:
         self._consumer.subscribe(kafka.input_topics, listener=self._listener)
         self._held: dict[TopicPartition, Assignment] = {}
         self._scheduler, self._looked_at, self._ids_checked_at = BurstScheduler(), 0.0, 0.0
+        self._allowance = 0.0  # without a limit, nothing more is polled until all has been read
 
     @property
-    def busy(self) -> bool:
-        """Blocks are waiting, so chores should too."""
+    def has_time(self) -> bool:
+        """For chores, which would now keep no event waiting."""
+        return not (self._busy or self._scheduler.is_burst_near(time.monotonic()))
+
+    @property
+    def _busy(self) -> bool:
         return any(held.partition.read_queue for held in self._held.values())
 
+    @property
+    def _urgency(self) -> Urgency:
+        return max((held.partition.read_queue.urgency for held in self._held.values()), default=Urgency.QUIET)
+
     def turn(self, models: Mapping[Kind, ModelVersion]) -> None:
-        """One poll, and a share of the work that waits."""
-        self._engine.models = models
-        was_busy, came = self.busy, False
-        polled, now = self._poll(was_busy), time.time()
+        """One poll, unless that can wait, and one slice of the most urgent blocks."""
+        self._engine.models, was_busy = models, self._busy
+        if not was_busy or (self._allowance < math.inf and self._urgency < Urgency.DUE):
+            self._allowance = self._receive(was_busy)
+        urgency = self._urgency
+        if urgency is Urgency.DUE or (urgency and self._allowance):
+            self._read(URGENT_BLOCKS_A_TURN, urgency)
+        else:
+            self._read(self._allowance)
+        now = time.time()
+        # The end of a burst is the best time, since it is furthest from the next.
+        wait_s = _LOOK_EVERY_S * (0.6 if was_busy else 1) if self.has_time else _LOOK_NEAR_A_BURST_S
+        if not self._busy and now - self._looked_at >= wait_s:
+            self._looked_at = now
+            self._look_around(now)
+            self._check_topic_ids(now)
+
+    def stop(self) -> None:
+        """Saves everything, so that the next start repeats nothing."""
+        self._read(math.inf)
+        self._commit(wait=True)
+        for place, held in self._held.items():
+            self._save(place, held, time.time())
+            self._commit(wait=True)
+        self._checkpoints.flush()
+
+    def _receive(self, busy: bool) -> float:
+        """Polls, and says how many blocks to read before the next poll."""
+        polled, now, came = self._poll(busy), time.time(), False
         in_burst = self._scheduler.expects_burst(time.monotonic())
         for place, fetched in polled.items():
             if records := self._schemas.readable(place, fetched):
@@ -112,35 +148,16 @@ class Worker:
         share = waiting / max(1, sum(len(partition.sources) for partition in partitions))
         size = sum(partition.read_queue.size for partition in partitions)
         most = self._scheduler.allowance(time.monotonic(), came, share, size)
-        if since_s >= _LOOK_AT_LATEST_S or not self._listener.stable:
-            most = math.inf
-        if 0 < most < waiting:
-            self._read(0)  # so that the urgent ones are reported before a slice is begun
-        self._read(most)
-        # The end of a burst is the best time, since it is furthest from the next.
-        if not self.busy and since_s >= _LOOK_EVERY_S * (0.6 if was_busy else 1):
-            self._looked_at = now
-            self._look_around(now)
-            self._check_topic_ids(now)
+        return most if since_s < _LOOK_AT_LATEST_S and self._listener.stable else math.inf
 
-    def stop(self) -> None:
-        """Saves everything, so that the next start repeats nothing."""
-        self._read(math.inf)
-        self._commit(wait=True)
-        for place, held in self._held.items():
-            self._save(place, held, time.time())
-        self._commit(wait=True)
-        self._checkpoints.flush()
-
-    def _read(self, most: float) -> None:
-        reads = Partition.read(
-            [held.partition for held in self._held.values()], most, self._engine, time.time()
-        )
+    def _read(self, most: float, urgency: Urgency = Urgency.QUIET) -> None:
+        partitions = [held.partition for held in self._held.values()]
+        reads = Partition.read(partitions, most, self._engine, time.time(), urgency)
         if deliveries := [read.delivery for read in reads if read.delivery]:
             self._outlet.deliver(deliveries)
         for read in reads:
             self._metrics.read(read, time.time())
-        if not self.busy:
+        if not self._busy:
             self._metrics.read_all()
 
     def _poll(self, busy: bool) -> dict[TopicPartition, list[Any]]:

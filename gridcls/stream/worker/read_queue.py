@@ -4,6 +4,7 @@ PMUs keep time together, so a whole fleet's hops end at once, and the model need
 for them. Sources are independent: reading some early changes when their events are reported, not what.
 """
 
+import enum
 import math
 from collections.abc import Container, Sequence
 from typing import Any, NamedTuple
@@ -17,6 +18,12 @@ from gridcls.signals.windows import lead
 from gridcls.stream.worker.backlog import Clocks
 
 _WORTH_PUTTING_OFF_BYTES = 1000
+
+
+class Urgency(enum.IntEnum):
+    QUIET = 0
+    DISTURBED = 1  # its event may get worse
+    DUE = 2  # its event may be announced or end
 
 
 class Taken(NamedTuple):
@@ -39,10 +46,12 @@ class ReadQueue:
         self._name, self._decoder, self._known, self._clocks = name, decoder, known, clocks
         self._rate_hz = settings.signal.sample_rate_hz
         self._long_rows = settings.window_samples - lead(settings.window_samples) - settings.hop_samples
-        self.disturbed: dict[str, int | None] = {}  # kept up by whoever reads what is taken
+        # Kept up by whoever reads what is taken: the time of the next row, and whether an event is due.
+        self.disturbed: dict[str, int | None] = {}
+        self.due: set[str] = set()
         self._undecoded: list[Any] = []
         self._sources: dict[str, _Waiting] = {}  # the longest waiting first
-        self._urgent: list[str] = []
+        self._urgent: dict[Urgency, dict[str, None]] = {Urgency.DUE: {}, Urgency.DISTURBED: {}}
         self._failures: list[Failure] = []
         self._bytes = self._undecoded_bytes = 0
 
@@ -60,6 +69,11 @@ class ReadQueue:
         """When the oldest decoded block came."""
         return next((source.added_at for source in self._sources.values()), math.inf)
 
+    @property
+    def urgency(self) -> Urgency:
+        """Of the most urgent source that waits."""
+        return next((urgency for urgency, names in self._urgent.items() if names), Urgency.QUIET)
+
     def add(self, records: Sequence[Any], in_burst: bool, now: float) -> bool:
         """Says whether they brought work. Single samples bring none until their hop is whole."""
         if in_burst and self._are_keyed_blocks(records):
@@ -73,20 +87,22 @@ class ReadQueue:
                 return True
         return self._decode([*self._release(), *records], now)
 
-    def take(self, most: float, now: float) -> Taken:
-        """The blocks of urgent sources, then of the others in turn, until there are `most`."""
-        if most > 0:
-            self._decode(self._release(), now)
-        taken = {name: self._sources.pop(name) for name in dict.fromkeys(self._urgent)}
-        blocks = [block for source in taken.values() for block in source.blocks]
-        for name, source in self._sources.items():
+    def take(self, most: float, urgency: Urgency, now: float) -> Taken:
+        """All the blocks of one source after another, until there are `most`. A quiet turn takes any."""
+        if urgency is Urgency.QUIET and most > len(self._sources):
+            self._decode(self._release(most - len(self._sources)), now)
+        taken, blocks = dict[str, _Waiting](), list[Block]()
+        for name in self._urgent.get(urgency, self._sources):
             if len(blocks) >= most:
                 break
-            taken[name] = source
-            blocks += source.blocks
+            taken[name] = self._sources[name]
+            blocks += taken[name].blocks
         for name in taken:
-            self._sources.pop(name, None)
-        failures, self._failures, self._urgent = self._failures, [], []
+            del self._sources[name]
+        for names in self._urgent.values():
+            for name in names.keys() & taken.keys():
+                del names[name]
+        failures, self._failures = self._failures, []
         self._bytes -= sum([block.values.nbytes for block in blocks])
         return Taken(blocks, {name: source.arrived_at for name, source in taken.items()}, failures)
 
@@ -108,8 +124,11 @@ class ReadQueue:
         span_ns = block.time_ns.item(-1) - block.time_ns.item(0)
         return span_ns / len(block.time_ns) / 2 if span_ns else SECOND / self._rate_hz / 2
 
-    def _release(self) -> list[Any]:
-        records, self._undecoded, self._undecoded_bytes = self._undecoded, [], 0
+    def _release(self, most: float = math.inf) -> list[Any]:
+        """The oldest of those that were put off."""
+        records = self._undecoded[: int(min(most, len(self._undecoded)))]
+        del self._undecoded[: len(records)]
+        self._undecoded_bytes -= sum([len(record.value) for record in records])
         return records
 
     def _decode(self, records: Sequence[Any], now: float) -> bool:
@@ -124,7 +143,8 @@ class ReadQueue:
             # A long block can hold a whole event. New sources keep their order, since their room is limited.
             is_long = len(block.time_ns) > self._long_rows and block.source in self._known
             if is_long or block.source in self.disturbed:
-                self._urgent.append(block.source)
+                is_due = is_long or block.source in self.due
+                self._urgent[Urgency.DUE if is_due else Urgency.DISTURBED][block.source] = None
         return bool(decoded.blocks)
 
 

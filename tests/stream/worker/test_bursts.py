@@ -18,6 +18,7 @@ from gridcls.signals.simulator.fleet import Fleet, default_signal
 from gridcls.stream.detect.engine import Engine
 from gridcls.stream.worker.burst_scheduler import BLOCKS_A_TURN, MAX_WAITING_BYTES, BurstScheduler
 from gridcls.stream.worker.partition import Partition
+from gridcls.stream.worker.read_queue import Urgency
 from tests.grids import Result, rows, run
 from tests.sites import Site, comparable
 
@@ -35,9 +36,9 @@ class Log:
         return [Record("in", *pair, offset, 0) for offset, pair in enumerate(values, first)]
 
 
-def read(partitions, most):
+def read(partitions, most, urgency=Urgency.QUIET):
     result = Result()
-    for one in Partition.read(partitions, most, Engine(CONFIG), 0.0):
+    for one in Partition.read(partitions, most, Engine(CONFIG), 0.0, urgency):
         result.add(one.report)
     return result
 
@@ -56,24 +57,57 @@ def disturbed_at_the_last_source():
 def test_an_event_is_reported_before_any_quiet_source_is_read(form, key):
     partition, fleet, log = disturbed_at_the_last_source()
     partition.add(log.records(fleet.blocks(1), form, key), True, 0.0)
-    urgent = read([partition], 0)
+    urgent = read([partition], math.inf, Urgency.DUE)
     assert {finding.event.source for finding in urgent.findings} == {fleet.sources[-1]}
     assert (urgent.accepted, len(partition.read_queue)) == (30, 9)
     assert [read([partition], 4).accepted for _ in range(4)] == [120, 120, 30, 0]
     assert partition.read_queue.size == 0
 
 
+def test_a_source_is_due_in_just_the_seconds_in_which_its_event_opens_or_closes():
+    fleet, log, partition = Fleet(sources=3, interval_s=None), Log(), Partition(CONFIG, "in/0", 0)
+    fleet.inject("fault_lg", fleet.start_ns + round(10.9 * SECOND), sources=[fleet.sources[-1]])
+    turns = []
+    for _ in range(17):
+        partition.add(log.records(fleet.blocks(1)), True, 0.0)
+        turns.append(
+            (partition.read_queue.urgency, [one.event.state for one in read([partition], math.inf).findings])
+        )
+    assert [turn for turn in turns if turn != (Urgency.QUIET, [])] == [
+        (Urgency.DISTURBED, []),
+        (Urgency.DISTURBED, []),
+        (Urgency.DUE, ["open"]),
+        (Urgency.DUE, ["closed"]),
+    ]
+
+
+def test_the_events_of_a_wide_disturbance_come_in_slices_and_ahead_of_a_later_one():
+    fleet, log, partition = Fleet(sources=8, interval_s=None), Log(), Partition(CONFIG, "in/0", 0)
+    fleet.inject("fault_lll", fleet.start_ns + round(10.2 * SECOND), fleet.sources[3:], severity=1)
+    fleet.inject("fault_lg", fleet.start_ns + round(12.2 * SECOND), fleet.sources[:1])
+    partition.add(log.records(fleet.blocks(13)), False, 0.0)
+    read([partition], math.inf)
+    partition.add(log.records(fleet.blocks(1)), True, 0.0)
+    slices = [read([partition], 2, Urgency.DUE).findings for _ in range(3)]
+    assert [sorted({one.event.source for one in own}) for own in slices] == [
+        fleet.sources[at : at + 2] for at in (3, 5, 7)
+    ]
+    assert partition.read_queue.urgency is Urgency.DISTURBED
+    assert read([partition], math.inf, Urgency.DISTURBED).accepted == 30
+    assert (partition.read_queue.urgency, len(partition.read_queue)) == (Urgency.QUIET, 2)
+
+
 def test_a_block_that_can_hold_a_whole_event_does_not_wait():
     fleet, partition = Fleet(sources=3, interval_s=None), Partition(CONFIG, "in/0", 0)
-    for most in (math.inf, 0):
+    for urgency in (Urgency.QUIET, Urgency.DUE):
         partition.add(Log().records(fleet.blocks(5, 5)), False, 0.0)
-        assert read([partition], most).accepted == 3 * 150
+        assert read([partition], math.inf, urgency).accepted == 3 * 150
 
 
 def test_new_sources_are_admitted_in_the_order_that_they_came():
     (early, late), partition = Fleet(sources=2, interval_s=None).blocks(9, 9), Partition(CONFIG, "in/0", 0)
     partition.add(Log().records([rows(early, slice(30)), late]), False, 0.0)
-    read([partition], 0)
+    read([partition], math.inf, Urgency.DUE)
     read([partition], math.inf)
     assert list(partition.sources) == [early.source, late.source]
 
@@ -107,7 +141,7 @@ def test_any_pace_gives_the_same_events(seed):
     while records:
         count = rng.integers(1, 25)
         partition.add(records[:count], rng.random() < 0.8, 0.0)
-        findings += read([partition], rng.choice([0, 0, 0, 2, math.inf])).findings
+        findings += read([partition], rng.choice([0, 1, 2, math.inf]), Urgency(rng.integers(3))).findings
         del records[:count]
     findings += (
         read([partition], math.inf).findings + Engine(CONFIG).preview(partition.sources, [])[0].findings
@@ -133,6 +167,15 @@ def test_sources_that_send_in_turn_are_not_kept_waiting():
     allowed = [scheduler.allowance(at, True, min(at, 0.1), 0) for at in times]
     assert set(np.array(allowed)[times > 0.11]) == {BLOCKS_A_TURN}
     assert not scheduler.expects_burst(3.0) and scheduler.expects_burst(3.5)
+
+
+def test_chores_keep_clear_of_the_next_burst_unless_it_stays_away():
+    scheduler = BurstScheduler()
+    for at in (11, 12):
+        scheduler.allowance(at, True, 0.5, 0)
+        assert scheduler.is_burst_near(at)
+        scheduler.allowance(at + 0.05, True, 1, 0)
+    assert [scheduler.is_burst_near(at) for at in (12.5, 12.9, 13.02, 13.2)] == [False, True, True, False]
 
 
 def test_a_backlog_is_read_whole():
