@@ -46,16 +46,19 @@ class Changes(Checkpointed):
 
     def learn(
         self, hop: HopSummary, settings: Detector, warm_up_hops: list[int], hop_s: float, grid: bool
-    ) -> None:
+    ) -> bool:
+        """Says whether a step stood out of the noise, be it too small to be an event."""
         slowest = min(1.0, hop_s / NOISE_TIME_S)
         floors = self._floors(hop, settings, slowest) if grid else [0.0] * len(self.noise)
-        factor, enabled = settings.noise_factor, settings.enabled
+        factor, enabled, stirred = settings.noise_factor, settings.enabled, False
         # This runs for every hop, where a call of max() costs more than all the arithmetic.
         for kind, step in enumerate(hop.steps):
             if step != step:
                 continue
             hops = self.hops[kind] = self.hops[kind] + 1
             noise, limit = self.noise[kind], self.limits[kind]
+            if step > factor * noise:
+                stirred = True
             if grid and hops <= _YOUNG_HOPS and noise > max(step * factor, floors[kind] / factor):
                 noise = step  # the data began in a disturbance
             elif step > limit and hops > warm_up_hops[kind]:
@@ -66,6 +69,7 @@ class Changes(Checkpointed):
             self.noise[kind] = noise
             if hops >= warm_up_hops[kind] and enabled:
                 self.limits[kind] = factor * noise if factor * noise > floors[kind] else floors[kind]
+        return stirred
 
     def _floors(self, hop: HopSummary, settings: Detector, slowest: float) -> list[float]:
         voltage = 0.0

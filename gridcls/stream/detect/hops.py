@@ -47,7 +47,7 @@ def finish_hop(
         tracker.lifecycle.events or tracker.voltage.dead or hop.end - params.window < tracker.quiet_since
     )
     fast: list[Announcement] = []
-    if clear and trigger.calm and not is_turn(hop):
+    if clear and trigger.calm and hop.end >= tracker.stirred_until and not is_turn(hop):
         trigger.skipped += 1
     elif (unseen := _unseen(hop, clear, scores)) is None:
         return None

@@ -37,6 +37,7 @@ class Tracker(Checkpointed):
     resumed_at: int = 0
     quiet_since: int = 0
     disturbed_until: int = 0
+    stirred_until: int = 0  # by a small step, for which the model reads every hop
     settling_until: int = 0  # a line that has just come alive may overshoot and step
 
     @classmethod
@@ -47,7 +48,7 @@ class Tracker(Checkpointed):
     def resume(self, slot: int, silence: int, params: Parameters) -> None:
         """Goes on after a gap."""
         self.resumed_at = self.quiet_since = slot
-        self.disturbed_until = self.settling_until = 0
+        self.disturbed_until = self.stirred_until = self.settling_until = 0
         self.faults, self.transients, self.angle_jumps = Faults(), Transients(), AngleJumps()
         self.frequency.resume()
         self.voltage.resume(abs(silence) / params.signal.sample_rate_hz)
@@ -91,10 +92,10 @@ class Tracker(Checkpointed):
         if wrong_s:
             problems.append("reference_changed")
             self._reference_healed(end, round(wrong_s * params.signal.sample_rate_hz), params)
-        elif end > self.settling_until:
-            self.changes.learn(
-                summary, params.settings.detector, params.warm_up_hops, params.hop_s, params.grid
-            )
+        elif end > self.settling_until and self.changes.learn(
+            summary, params.settings.detector, params.warm_up_hops, params.hop_s, params.grid
+        ):
+            self.stirred_until = end + params.tail
         return problems
 
     def due(self, end: int, last_slot: int | None, params: Parameters) -> list[Disturbance]:

@@ -82,4 +82,6 @@ class WindowScores:
             return []
         abnormal = 1 - assessment.proba[:, list(classifier.classes_).index(NORMAL)]
         sure = (confidence >= params.settings.events.open_confidence) & (abnormal > 0.5) & ~assessment.unknown
-        return list(map(WindowScore, abnormal.tolist(), sure.tolist(), (abnormal >= STIRS_FROM).tolist()))
+        # A disturbance at a window's very end can look more strange than abnormal.
+        stirs = (abnormal >= STIRS_FROM) | assessment.unknown
+        return list(map(WindowScore, abnormal.tolist(), sure.tolist(), stirs.tolist()))
