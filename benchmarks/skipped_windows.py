@@ -3,7 +3,7 @@
     python -m benchmarks.skipped_windows [--recordings DATA]
 
 The peer is the same engine and model, scoring every hop. Disturbances that the engine finds with no model are
-left out. Default settings leave the model few, so the detector, and then the rules too, are put out of action.
+left out. Default settings leave the model few, so the detector, and then the rules too, are turned off.
 """
 
 import argparse
@@ -63,7 +63,11 @@ def generator(folder):
         times = table["time"].cast("int64").to_numpy().reshape(-1, _RECORD_ROWS)
         values = np.stack([table[name].to_numpy() for name in PHASES], 1).astype(np.float32)
         spans = [
-            Span("bench", *(np.datetime64(row[key].removesuffix("+00:00"), "ns").item() for key in ("start", "end")), row["label"])
+            Span(
+                "bench",
+                *(np.datetime64(row[key].removesuffix("+00:00"), "ns").item() for key in ("start", "end")),
+                row["label"],
+            )
             for row in csv.DictReader((folder / labels).read_text().splitlines())
         ]
         return list(zip(times, values.reshape(-1, _RECORD_ROWS, 6), strict=True)), spans
@@ -99,10 +103,8 @@ def compare(name, signal, classifier, blocks, truth):
         with patch.object(window_scores, "STIRS_FROM", -1):
             every_hop, many = play(settings, classifier, blocks, truth)
         peer, ours = left & every_hop, left & skipping
-        print(
-            f"{name:20}{title:17}{len(left):6}{len(peer):11}{len(ours):10}{len(peer - ours):8}{few / many:10.0%}",
-            flush=True,
-        )
+        counts = f"{len(left):6}{len(peer):11}{len(ours):10}{len(peer - ours):8}"
+        print(f"{name:20}{title:17}{counts}{few / many:10.0%}", flush=True)
 
 
 def main():

@@ -5,8 +5,8 @@ a condition up nor drops it out.
 """
 
 import math
-import statistics
 from collections.abc import Collection
+from statistics import median
 from typing import NamedTuple
 
 from msgspec import field
@@ -246,12 +246,14 @@ class Frequency(Checkpointed):
     def of_waveform(self, hop_mean: float, healthy: bool, hop_s: float) -> tuple[float, float, bool]:
         """The frequency, its rate of change, and whether to trust it. Medians ignore a jump in phase."""
         count = max(1, round(FREQUENCY_LAG_S / hop_s))
-        self.hops = [*self.hops[1 - 2 * count :], hop_mean] if hop_mean == hop_mean else []
-        self.healthy_hops = min(self.healthy_hops + 1, len(self.hops)) if healthy else 0
-        if len(self.hops) < count:
+        hops = self.hops
+        hops.append(hop_mean)
+        del hops[: -2 * count if hop_mean == hop_mean else None]
+        self.healthy_hops = min(self.healthy_hops + 1, len(hops)) if healthy else 0
+        if len(hops) < count:
             return math.nan, math.nan, False
-        now = statistics.median(self.hops[-count:])
-        before = statistics.median(self.hops[:count]) if self.healthy_hops == 2 * count else math.nan
+        now = median(hops[-count:])
+        before = median(hops[:count]) if self.healthy_hops == 2 * count else math.nan
         return now, (now - before) / (count * hop_s), self.healthy_hops >= count
 
 

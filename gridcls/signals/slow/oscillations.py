@@ -6,6 +6,7 @@ oscillation only once a single mode has explained several cycles of it.
 
 import statistics
 from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 from msgspec import field
@@ -108,17 +109,15 @@ class Oscillations(Checkpointed):
             self._learn(amplitudes, band)
 
     def _learn(self, amplitudes: Floats, band: Band) -> None:
-        power = amplitudes * amplitudes
-        # Neighbouring bins steady an estimate that has few windows behind it.
-        power[:, 1:-1] = (power[:, :-2] + power[:, 2:]) / 4 + power[:, 1:-1] / 2
+        smoothing, least = _learning(band)
+        power = (amplitudes * amplitudes).dot(smoothing)
         self.learned += 1
         if self.usual is None:
             self.usual = power
             return
         share = max(1 / self.learned, band.length / band.rate_hz / _MEMORY_S)
         # One event hardly moves it, but a lasting rise is soon learned, even from nothing.
-        most = 8 * self.usual + (band.floors / _ABOVE_USUAL) ** 2
-        self.usual = self.usual + np.float32(share) * (np.minimum(power, most) - self.usual)
+        self.usual = self.usual + share * np.fmin(power - self.usual, 7 * self.usual + least)
 
     def _strongest(self, amplitudes: Floats, band: Band) -> tuple[int, float, float] | None:
         """The quantity, frequency and pickup level of the peak to follow, if any is above its own."""
@@ -237,3 +236,12 @@ def _damping(fits: list[float]) -> float:
     ordered = sorted(fits)
     median = ordered[len(ordered) // 2]
     return median if median >= 0 else min(0.0, ordered[3 * len(ordered) // 4])
+
+
+@lru_cache(maxsize=1024)
+def _learning(band: Band) -> tuple[Floats, Floats]:
+    """Weights by which neighbouring bins steady a young estimate; and a rise that is always learned."""
+    bins = len(band.hz)
+    smoothing = (np.eye(bins) / 2 + (np.eye(bins, k=1) + np.eye(bins, k=-1)) / 4).astype(np.float32)
+    smoothing[:, [0, -1]] = np.eye(bins)[:, [0, -1]]
+    return smoothing, (band.floors / _ABOVE_USUAL) ** 2

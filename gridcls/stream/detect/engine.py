@@ -78,7 +78,7 @@ class Engine:
         for fed, (_, _, report) in zip(touched, shares, strict=True):
             for name, source in fed.items():
                 source.trim(self.params)
-                if source.events or source.model_trigger.streak:
+                if source.is_disturbed:
                     report.disturbed[name] = source.cleaner.aligner.expected_ns(self.params.of(source.device))
         return [report for *_, report in shares]
 

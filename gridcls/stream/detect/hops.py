@@ -139,7 +139,9 @@ def _watch_trend(
     slow, voltage, params = source.slow, source.tracker.voltage, hop.params
     live = voltage.settled or not (voltage.dead or voltage.range_pu()[1] < NO_FREQUENCY_PU)
     found = slow.hop(reading, live, hop.last, params.trend) if reading else {}
-    if not (found or fast or slow.held or slow.events.is_busy):
+    if not (found or fast or slow.events.is_busy):
+        if slow.held:
+            quiet += slow.release(params.slots.time_ns(hop.end), hop.last)
         return fast
     events, name, now_ns = slow.events, source.health.source, params.slots.time_ns(hop.end)
     announcements = [events.join(one, reading, name) for one in fast]

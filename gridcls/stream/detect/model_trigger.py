@@ -32,9 +32,9 @@ class ModelTrigger(Checkpointed):
     event: Disturbance | None = None  # the event that the model has opened
     armed: bool = False  # it has seen a normal window since the last event, so that it cannot repeat that one
     streak: int = 0
-    calm: bool = False  # the last window that was scored did not stir it
+    calm: bool = False  # the last window that it was shown did not stir it
+    doubted: bool = False  # it thought that one more likely abnormal than not
     skipped: int = 0  # clear windows since then
-    doubted: bool = False  # the last window that was scored
     last_sample: int = 0
     next_sample: int = 0
     sample_gap: int = 0
@@ -51,7 +51,7 @@ class ModelTrigger(Checkpointed):
     def watch(self, end: int, score: WindowScore | None, params: Parameters) -> Disturbance | None:
         """Takes the clear window that ends before `end`. Returns its event, if that opens or ends."""
         abnormal = self.doubted = score is not None and score.abnormal >= CLOSE_BELOW
-        self.calm, self.skipped = not (score is None or score.stirs or self.event), 0
+        self.calm, self.skipped = not ((score and score.stirs) or self.event), 0
         if event := self.event:
             if abnormal and end - event.onset < params.max_event:
                 event.end = max(event.end, end - params.tail)

@@ -83,6 +83,12 @@ class Source(Checkpointed):
         events = self.tracker.lifecycle.events if self.tracker else []
         return [*events, self.model_trigger.event] if self.model_trigger.event else events
 
+    @property
+    def is_disturbed(self) -> bool:
+        """Whether its next hops may announce an event."""
+        trigger = self.model_trigger
+        return bool((self.tracker and self.tracker.lifecycle.events) or trigger.event or trigger.streak)
+
     def ongoing(self, params: Parameters) -> list[str]:
         """The ids of the events that are open, or whose conditions still hold, at its newest sample."""
         if self.tracked.triggered:

@@ -37,7 +37,7 @@ class Tracker(Checkpointed):
     resumed_at: int = 0
     quiet_since: int = 0
     disturbed_until: int = 0
-    stirred_until: int = 0  # by a small step, for which the model reads every hop
+    stirred_until: int = 0  # the model reads every hop until then, as after a small step
     settling_until: int = 0  # a line that has just come alive may overshoot and step
 
     @classmethod
@@ -48,7 +48,8 @@ class Tracker(Checkpointed):
     def resume(self, slot: int, silence: int, params: Parameters) -> None:
         """Goes on after a gap."""
         self.resumed_at = self.quiet_since = slot
-        self.disturbed_until = self.stirred_until = self.settling_until = 0
+        self.disturbed_until = self.settling_until = 0
+        self.stirred_until = slot + 2 * params.window  # a short record has few windows to give
         self.faults, self.transients, self.angle_jumps = Faults(), Transients(), AngleJumps()
         self.frequency.resume()
         self.voltage.resume(abs(silence) / params.signal.sample_rate_hz)
