@@ -195,7 +195,8 @@ class Source(Checkpointed):
         if self.tracker and self.tracked == self.device:
             self.slow.trim(self.trend, params.trend)
         if segment := self.segment:
-            needed = segment.read - params.history - self.model_trigger.skipped * params.hop
+            # The model may yet open an event in the third window that it skipped.
+            needed = segment.read - params.history - max(0, self.model_trigger.skipped - 2) * params.hop
             for disturbance in self.events if self.tracked == self.device else ():
                 if disturbance.needs_samples:
                     needed = min(needed, disturbance.capture_start(segment.read, params))

@@ -29,7 +29,7 @@ from gridcls.wire import Checkpointed
 log = logging.getLogger(__name__)
 
 # Raise this with any change to what a checkpoint holds. One in another format is refused.
-CHECKPOINT_FORMAT = 3
+CHECKPOINT_FORMAT = 4
 HEALTH_EVERY_S = 5.0
 # How long a source must be silent before what it has sent so far is read to its end.
 RECORD_ENDS_AFTER_S = 1.0

@@ -136,7 +136,7 @@ def test_memory_stays_bounded_through_a_long_event_and_a_long_calm():
     # Quiet windows are sampled at irregular times, so now and then several wait at once.
     assert max(map(len, waiting)) <= 3
     rest = [size - len(wire.pack(held)) for size, held in zip(sizes, waiting, strict=True)]
-    assert max(rest[-60:]) <= 1.05 * min(rest[300:360]) < 22_000  # its samples and its trend
+    assert max(rest[-60:]) <= 1.01 * max(rest[300:360]) < 23_000  # its samples and its trend
 
 
 class Scripted:

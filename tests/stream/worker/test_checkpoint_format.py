@@ -10,7 +10,7 @@ from gridcls.readers.messages.decoder import _DecoderState
 from gridcls.stream.worker.partition import CHECKPOINT_FORMAT, Checkpoint
 
 # After a change of layout, raise CHECKPOINT_FORMAT and put the new pair here.
-PINNED = 3, "78b631007f673387"
+PINNED = 4, "7327d5bb19f6d09d"
 
 
 def layout(kind):
