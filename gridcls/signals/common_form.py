@@ -14,7 +14,7 @@ from gridcls.signals.signal import Signal
 class CommonForm:
     def __init__(self, own: Signal, own_samples: int, common: Signal, common_samples: int) -> None:
         self._own, self._common = own, common
-        self.is_own, self.samples = own == common, common_samples
+        self.is_own = own == common
         waveform = own.kind == "waveform"
         step = own.sample_rate_hz / common.sample_rate_hz
         step *= common.nominal_frequency_hz / own.nominal_frequency_hz if waveform else 1

@@ -24,7 +24,7 @@ MOST_SAMPLES_PER_CYCLE, MOST_CYCLES = 32, 32
 MOST_FRAMES_PER_S, MOST_SECONDS = 30, 60
 _UNREAD = ("vn", "in", "trip", "breaker", "rocof", "stat")
 _LINES, _PHASES = ("vab", "vbc", "vca"), ("va", "vb", "vc", "ia", "ib", "ic")
-_SAMPLES_AT_ONCE = 16384  # of each channel, so that the work stays in the processor's cache
+_WINDOWS_AT_ONCE = 64  # more would leave the processor's cache, and make the allocator ask for new pages
 
 
 def can_read(signal: Signal, samples: int) -> bool:
@@ -37,9 +37,10 @@ def can_read(signal: Signal, samples: int) -> bool:
 def base_steps(windows: Floats, signal: Signal) -> Floats:
     """(N, F, STEPS) of `windows` (N, T, C)."""
     rows, form, signal = _reduction(signal, windows.shape[1])
-    pieces = max(1, min(len(windows), math.ceil(len(windows) * form.samples / _SAMPLES_AT_ONCE)))
-    steps = [_steps(form.series(piece), signal) for piece in np.array_split(windows[:, rows], pieces)]
-    return steps[0] if pieces == 1 else np.concatenate(steps)
+    if len(windows) <= _WINDOWS_AT_ONCE:
+        return _steps(form.series(windows[:, rows]), signal)
+    pieces = np.array_split(windows[:, rows], math.ceil(len(windows) / _WINDOWS_AT_ONCE))
+    return np.concatenate([_steps(form.series(piece), signal) for piece in pieces])
 
 
 def _steps(series: Floats, signal: Signal) -> Floats:
