@@ -7,6 +7,7 @@ from benchmarks.throughput import workload
 from gridcls.signals.simulator.fleet import classes, default_signal
 
 SOURCES = 10
+_HOUR_S = 3600
 _SETTLED_HOURS = 2
 _SLOW = "'frequency_drop', 'frequency_rise', 'oscillation', 'undervoltage', 'overvoltage'"
 
@@ -14,16 +15,16 @@ _SLOW = "'frequency_drop', 'frequency_rise', 'oscillation', 'undervoltage', 'ove
 def report(site, hours):
     """Each hour comes as one backlog, so that the client's buffers are alike at every reading."""
     every_class = dict.fromkeys(classes(default_signal(), long=True), 1)
-    fleet = workload.fleet(SOURCES, interval_s=3600 / SOURCES, weights=every_class)
+    fleet = workload.fleet(SOURCES, interval_s=_HOUR_S / SOURCES, weights=every_class)
     feed, sender = workload.Native(fleet, site.settings, "block"), workload.producer(site.broker.address)
-    daemon, messages, sent, readings = site.start(), list(feed.messages(3600)), 0, []
+    daemon, messages, sent, readings = site.start(), list(feed.messages(_HOUR_S)), 0, []
 
     def caught_up():
         return daemon.metric("gridcls_messages_total") == sent
 
     for hour in range(1, hours + 1):
         sent += workload.publish(sender, site.settings.kafka.topic, messages)
-        messages = list(feed.messages(3600 * (hour < hours)))  # while the daemon reads
+        messages = list(feed.messages(_HOUR_S * (hour < hours)))  # while the daemon reads
         site.wait_for(caught_up, f"hour {hour} to be read", 600)
         readings.append(_resident_mib(daemon.process.pid))
     daemon.stop()
