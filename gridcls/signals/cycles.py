@@ -47,10 +47,7 @@ class CycleMeter:
         in_order = self._columns == list(range(recent.shape[1]))
         rows = np.ascontiguousarray(recent if in_order else recent[:, self._columns])
         waves = rows[..., -self._length - self._frame - self._hop :].astype(np.float64)
-        # A view of the overlapping cycles. `sliding_window_view` takes longer than a hop's arithmetic.
-        strides = (*waves.strides[:2], self._frame * waves.itemsize, waves.itemsize)
-        cycles = np.ndarray((*waves.shape[:2], self._frames, self._length), waves.dtype, waves, 0, strides)
-        power, phasors = self._sums(cycles)
+        power, phasors = self._sums(windows(waves, self._length, self._frame))
         if np.isnan(waves[..., 0]).any():
             for kin in (self._voltages, self._currents):
                 self._read_first_cycles(waves[:, kin], power[:, kin], phasors[:, kin])
@@ -85,6 +82,13 @@ class CycleMeter:
         left -= rows[..., -hop:] + rows[..., -hop - 2 * lag : -2 * lag]
         largest: Floats = np.fmax.reduce(np.abs(left, out=left), axis=2)
         return largest
+
+
+def windows(waves: np.ndarray, length: int, step: int, first: int = 0) -> np.ndarray:
+    """A view of every `step`th window along the last axis. `sliding_window_view` costs more than the sums."""
+    waves, size = np.ascontiguousarray(waves), waves.itemsize
+    shape = (*waves.shape[:-1], (waves.shape[-1] - first - length) // step + 1, length)
+    return np.ndarray(shape, waves.dtype, waves, first * size, (*waves.strides[:-1], step * size, size))
 
 
 def cycle_weights(cycle: float) -> NDArray[np.float64]:

@@ -31,8 +31,8 @@ def is_sentinel(values: Floats, sentinels: Sequence[float]) -> NDArray[np.bool_]
     low = float(np.fmin.reduce(values, axis=None, initial=np.inf))
     high = float(np.fmax.reduce(values, axis=None, initial=-np.inf))
     found = np.abs(values) > LARGEST if max(-low, high) > LARGEST else np.zeros_like(values, bool)
-    for sentinel in sentinels:
-        if low <= values.dtype.type(sentinel) <= high:
+    for sentinel in np.array(sentinels, values.dtype).tolist():
+        if low <= sentinel <= high:
             found |= values == sentinel
     return found
 
@@ -43,7 +43,9 @@ def mask(values: Floats, signal: Signal, sentinels: Sequence[float]) -> NDArray[
     wrong = is_sentinel(values, sentinels)
     phasor, stat = signal.kind == "phasor", signal.columns("stat") if signal.kind == "phasor" else []
     if phasor:
-        wrong |= (values < 0) & np.array(signal.phasor_parts("_mag"))
+        for column in np.flatnonzero(np.fmin.reduce(values, axis=0, initial=0)).tolist():
+            if signal.channels[column].endswith("_mag"):
+                wrong[:, column] |= values[:, column] < 0
     flags = None
     for column in stat:
         wrong[:, column] = False

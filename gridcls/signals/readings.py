@@ -265,8 +265,8 @@ def wrapped(degrees: Floats) -> Floats:
 
 
 def _hops_last(values: np.ndarray) -> np.ndarray:
-    """The same (B, channels, F), laid out in memory as (channels, F, B)."""
-    return np.ascontiguousarray(values.transpose(1, 2, 0)).transpose(2, 0, 1)
+    """The same (B, channels, F), laid out in memory as (F, channels, B)."""
+    return np.asfortranarray(values)
 
 
 def _peak(values: Floats, axis: int) -> Floats:

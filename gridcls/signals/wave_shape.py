@@ -7,8 +7,9 @@ import math
 from functools import cached_property, lru_cache, reduce
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
+
+from gridcls.signals.cycles import windows
 
 Reals = NDArray[np.float64]
 
@@ -54,7 +55,7 @@ def _crests_and_period(waves: Reals, is_voltage: NDArray[np.bool_], cycle: float
     lag = round(cycle)
     sums = np.cumsum(waves * _carrier(cycle, waves.shape[1]), axis=1)
     tones = sums[:, lag:] - sums[:, :-lag]  # over each cycle, times its samples
-    some = sliding_window_view(waves[:, 1:], lag, axis=1)[:, :: lag // 4]
+    some = windows(waves, lag, lag // 4, first=1)
     sizes = 2 / lag * np.abs(tones[:, :: lag // 4])
     power = np.vecdot(some, some) / lag - (np.vecdot(some, np.ones(lag)) / lag) ** 2
     crests = sizes.max(axis=1) * (2 * (sizes**2 > power).sum(axis=1) > sizes.shape[1])

@@ -19,7 +19,7 @@ _STEADY = 0.05
 def patterns(flags: np.ndarray, signal: Signal) -> Ints:
     """For each row, a bit for each magnitude that is flagged."""
     bits = np.zeros(len(flags), np.int64)
-    if signal.kind == "phasor":
+    if signal.kind == "phasor" and np.count_nonzero(flags):
         for at in np.flatnonzero(flags.any(axis=0)).tolist():
             if signal.channels[at].endswith("_mag"):
                 bits += flags[:, at] * (1 << at)

@@ -41,14 +41,15 @@ class Decimator:
 
     def read(self, pieces: Floats, readings: Readings) -> Floats:
         """(B, N, 4), from what the meter was given and what it read."""
-        has_flow, voltage = len(self._flow) == 3, readings.voltage[:, :1].T
+        voltage = readings.voltage[:, :1].T
+        has_flow = len(self._flow) == 3 and voltage.shape[1] == 1
         known = 4 if has_flow else 1 + voltage.shape[1]
         frames = np.empty((self._frames, known, len(pieces)), np.float32)
         frames[:, FREQUENCY] = readings.frequency.T
         if self._angle:
             turn = np.diff(pieces[:, -self._frames - 1 :, self._angle[0]]).T / 360
             frames[:, FREQUENCY] = (turn - np.rint(turn)) * self._signal.sample_rate_hz
-        frames[:, VOLTAGE:POWER] = voltage if voltage.size else np.nan
+        frames[:, VOLTAGE:POWER] = voltage
         if has_flow:
             voltage_angle, current, angle = (pieces[:, -self._frames :, column].T for column in self._flow)
             apparent = np.multiply(voltage[:, 0], current, order="C")

@@ -48,10 +48,15 @@ class Aligner(Checkpointed):
     following: bytes = b""  # more of them, in order up to `newest`, which need no entries of their own yet
     strays: list[tuple[int, int, bytes]] = field(default_factory=list)  # slot, time and row, out of place
     conflicts: int = 0  # those of them whose slots had other values
-    recent: bytes = b""  # the digests of the rows before `next`
+    recent: bytearray = field(default_factory=bytearray)  # the digests of the rows before `next`
 
     def expects(self, slot: int) -> bool:
         return slot == self.next and not self.waiting and not self.strays
+
+    def expects_all(self, time_ns: Ints, params: Parameters) -> bool:
+        """Whether these rows follow straight on. For a clock off the grid, whose slots only it can tell."""
+        slots = params.slots.of(time_ns, self.shift)
+        return self.expects(slots.item(0)) and bool((slots[1:] - slots[:-1] == 1).all())
 
     def expected_ns(self, params: Parameters) -> int | None:
         """The time of a row that would follow straight on."""
@@ -88,7 +93,6 @@ class Aligner(Checkpointed):
     def flush(self, params: Parameters, problems: Counter[str]) -> list[Run]:
         """Stops waiting: no more rows will come in this segment."""
         runs: list[Run] = []
-        self._list_following()
         if self._stepped_back():
             self._restart(params, problems, runs)
         self._drop_strays(params, problems)
@@ -101,21 +105,21 @@ class Aligner(Checkpointed):
     ) -> int:
         """Returns how many rows it took. It stops at a new segment, whose slots may be shifted."""
         on_grid = params.slots.of(time_ns, self.shift)
-        slots, index = on_grid.tolist(), 0
+        index = 0
         for end in [*(np.flatnonzero(np.diff(on_grid) != 1) + 1).tolist(), len(rows)]:
             while index < end:
-                slot = slots[index]
+                slot = on_grid.item(index)
                 if self.expects(slot):
                     self.advance(digests(rows[index:end]), params)
                     runs.append(Run(slot, rows[index:end]))
                     index = end
                     continue
                 if self.waiting and not self.strays and self.newest == slot - 1:
-                    count = min(end - index, self.order[0] + params.lateness - slot)
-                    if count > 0:
-                        self.following += rows[index : index + count].tobytes()
-                        self.newest, index = slot + count - 1, index + count
-                        continue
+                    count = min(end - index, self.order[0] + params.lateness + 1 - slot)
+                    self.following += rows[index : index + count].tobytes()
+                    self.newest, index = slot + count - 1, index + count
+                    self._release_due(params, problems, runs)
+                    continue
                 self._list_following()
                 row, index = rows[index].tobytes(), index + 1
                 conflicts = self._conflicts(slot, row)
@@ -143,7 +147,8 @@ class Aligner(Checkpointed):
         self.following = b""
 
     def _remember(self, digested: bytes, params: Parameters) -> None:
-        self.recent = (self.recent + digested)[-2 * (params.lateness + params.window + 1) :]
+        self.recent += digested
+        del self.recent[: -2 * (params.lateness + params.window + 1)]
 
     def _conflicts(self, slot: int, row: bytes) -> bool:
         """Whether its slot has had other values."""
@@ -167,6 +172,10 @@ class Aligner(Checkpointed):
         self.waiting[slot] = row
         heapq.heappush(self.order, slot)
         self.newest = slot if self.newest is None else max(slot, self.newest)
+        self._release_due(params, problems, runs)
+
+    def _release_due(self, params: Parameters, problems: Counter[str], runs: list[Run]) -> None:
+        assert self.newest is not None
         while self.order and (self.order[0] == self.next or self.newest - self.order[0] >= params.lateness):
             self._release(params, problems, runs)
 
@@ -175,7 +184,10 @@ class Aligner(Checkpointed):
         first, rows = self.order[0], list[bytes]()
         while self.order and self.order[0] == first + len(rows):
             rows.append(self.waiting.pop(heapq.heappop(self.order)))
-        values = np.frombuffer(b"".join(rows), np.float32).reshape(len(rows), -1)
+        if not self.order:
+            rows.append(self.following)
+            self.following = b""
+        values = np.frombuffer(b"".join(rows), np.float32).reshape(-1, len(rows[0]) // 4)
         hole = 0 if self.next is None else first - self.next
         if hole > params.max_gap and not self.triggered:
             problems["gap"] += 1
@@ -183,7 +195,7 @@ class Aligner(Checkpointed):
             problems["dropped_frame"] += hole
             runs.append(Run(first - hole, np.full((hole, values.shape[1]), np.nan, np.float32)))
         runs.append(Run(first, values, self.next is None or hole > params.max_gap))
-        self.next = first + len(rows)
+        self.next = first + len(values)
         self._remember(_HOLE * min(hole, params.lateness + params.window) + digests(values), params)
 
     def _follows_strays(self, slot: int, params: Parameters) -> bool:
@@ -224,6 +236,7 @@ class Aligner(Checkpointed):
         if self.newest is not None and not self.triggered:
             problems["clock_jump" if strays[0][0] <= self.newest else "gap"] += 1
         times = np.array([time_ns for _, time_ns, _ in strays])
-        self.next, self.newest, self.recent, self.shift = None, None, b"", params.slots.shift(strays[0][1])
+        self.next, self.newest, self.shift = None, None, params.slots.shift(strays[0][1])
+        self.recent.clear()
         for slot, (_, _, row) in zip(params.slots.of(times, self.shift).tolist(), strays, strict=True):
             self._place(slot, row, params, problems, runs)

@@ -131,7 +131,10 @@ class Cleaner(Checkpointed):
             return False
         if zero_filter.held or masked_block.zeros != zero_filter.believed:
             return False
-        if aligner.shift or not aligner.expects(masked_block.slot):
+        if aligner.shift:
+            if not aligner.expects_all(masked_block.block.time_ns, params):
+                return False
+        elif not aligner.expects(masked_block.slot):
             return False
         repeats = rows[0].tobytes() == freeze.last
         if repeats or masked_block.stalls or freeze.run:

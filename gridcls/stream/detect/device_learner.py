@@ -213,8 +213,8 @@ class DeviceLearner(Checkpointed):
 
 @lru_cache(maxsize=1024)
 def _unread(roles: tuple[str, ...], kind: Kind, channels: tuple[str, ...]) -> Ints | None:
-    """The columns that a device with these channels does not use, if there are any."""
-    used = in_use(kind, channels)
+    """The columns that such a device does not use, if any. STAT is left out: it never changes a verdict."""
+    used = in_use(kind, channels) | ({"stat"} if kind == "phasor" else set())
     unread = [at for at, role in enumerate(roles) if role not in used]
     return np.array(unread) if unread else None
 

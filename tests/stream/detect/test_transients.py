@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from gridcls.signals import transients
 from tests.feeders import BALANCED, Feeder
 from tests.grids import run, seconds
 
@@ -86,3 +87,13 @@ def test_a_load_that_makes_the_same_one_all_day_raises_no_flood_and_hides_no_lar
     feeder.volts[960::960, 0] += 0.2
     feeder.volts[10_080, 0] += 0.5
     assert [round(event.measures["transient_pu"], 1) for event in feeder.events()] == [0.2, 0.2, 0.2, 0.5]
+
+
+def test_the_noise_of_a_light_load_gets_no_closer_look_and_hides_none(monkeypatch):
+    looks, find = [], transients.find
+    monkeypatch.setattr(transients, "find", lambda *args: looks.append(args) or find(*args))
+    feeder = Feeder(2, 128)
+    feeder.amperes += feeder.rng.normal(0, 0.02, feeder.amperes.shape)
+    feeder.volts[11_000, 2] += 0.06
+    assert [event.conditions for event in feeder.events()] == [["transient"]]
+    assert len(looks) < 20  # of 60 hops, nearly all suspects: those at the record's ends and at the transient
