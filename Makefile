@@ -1,5 +1,6 @@
 # Every target sets up what it needs, inside this folder. Only Python 3.11 or later must be there.
-# UV_TORCH_BACKEND=cpu makes the first install several gigabytes smaller on Linux.
+# On Linux, torch brings 4.5 GB of GPU libraries. UV_TORCH_BACKEND=cpu leaves them out. It is not the default
+# because it fetches torch from PyTorch's own index, past any mirror that a site has set.
 
 PYTHON ?= python3
 PYTEST_FLAGS ?=
@@ -10,7 +11,7 @@ INSTALLED := .venv/.installed
 .PHONY: help install demo test lint kafka
 
 help:
-	@echo "make demo     run the whole loop on a simulated fleet"
+	@echo "make demo     find, name and report disturbances on a simulated fleet"
 	@echo "make install  put gridcls and the development tools in .venv"
 	@echo "make test     run the tests"
 	@echo "make lint     check style, types and imports"

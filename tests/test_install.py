@@ -1,11 +1,14 @@
-"""Installed outside the checkout, the demo runs."""
+"""Installed outside the checkout, gridcls has its base models, runs the demo and makes its pages."""
 
 import json
+import re
+import shlex
 import subprocess
 import sys
 import sysconfig
 import zipfile
 from pathlib import Path
+from urllib.request import urlopen
 
 import pytest
 
@@ -18,6 +21,11 @@ def run(*command, cwd):
     )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
+
+
+def fetch(address):
+    with urlopen(address, timeout=60) as answer:
+        return answer.read().decode()
 
 
 @pytest.mark.parametrize("origin", ["wheel", "git"])
@@ -40,6 +48,33 @@ def test_the_demo_runs_from_an_installed_copy(tmp_path, origin):
         str(packages)
     )
 
-    assert "named by model v1" in run(gridcls, "demo", cwd=tmp_path)
+    for kind in ("phasor", "waveform"):
+        weights = f"gridcls/model/base/{kind}.safetensors"
+        assert (packages / weights).read_bytes() == (ROOT / weights).read_bytes()
+
+    story = run(gridcls, "demo", cwd=tmp_path)
+    assert "is simulated" in story and "named by model v1" in story
+    assert max(len(line) for line in story.splitlines() if str(tmp_path) not in line) <= 80
     events = [json.loads(line) for line in run(gridcls, "events", "--json", cwd=tmp_path).splitlines()]
     assert {event["decided_by"] for event in events} == {"rule", "detector", "model"}
+    assert {event["model"] for event in events if event["decided_by"] == "model"} == {"base", "v1"}
+
+    assert re.search(r"generation_loss +warning +12 sources", story)
+    report = Path(re.search(r"^  (/.*\.html)$", story, re.MULTILINE)[1]).read_text(encoding="utf-8")
+    assert "Seen by 12 sources" in report and "plotly.js" in report
+    for asset in (ROOT / "gridcls/reports/pages/static").iterdir():
+        assert asset.read_text(encoding="utf-8") in report
+
+    assert f"  . {tmp_path / 'env/bin/activate'}\n" in story
+    folder = tmp_path / re.search(r"^  cd (.*)", story, re.MULTILINE)[1]
+    show = shlex.split(re.search(r"gridcls (incidents show .*)", story)[1])
+    assert "pmu-12" in run(gridcls, *show, cwd=folder)
+    command = [gridcls, "web", "--port", "0"]
+    with subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            address = re.search(r"http://127\.0\.0\.1:\d+", server.stderr.readline())[0]
+            assert show[-1] in fetch(f"{address}/")
+            assert "Seen by 12 sources" in fetch(f"{address}/incidents/{show[-1]}")
+            assert '<h3 id="gridincident"' in fetch(f"{address}/docs/runbook.md")
+        finally:
+            server.terminate()
