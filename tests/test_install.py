@@ -29,7 +29,8 @@ def fetch(address):
 
 
 @pytest.mark.parametrize("origin", ["wheel", "git"])
-def test_the_demo_runs_from_an_installed_copy(tmp_path, origin):
+def test_the_demo_runs_from_an_installed_copy(tmp_path, monkeypatch, origin):
+    monkeypatch.delenv("GRIDCLS_MODEL__BASE")
     run(sys.executable, "-m", "venv", "env", cwd=tmp_path)
     python, gridcls = (tmp_path / "env" / "bin" / name for name in ("python", "gridcls"))
     package = f"git+{ROOT.as_uri()}"

@@ -18,6 +18,7 @@ from gridcls.store.database import Store
 IMAGES = Path(__file__).parent.parent / "docs" / "images"
 _SCREENS = (80, 24), (160, 50)
 _MOST_SKIPS = 30
+_FLAGS = ["--disable-gpu", "--host-resolver-rules=MAP * ~NOTFOUND"]
 
 
 async def review_screen(store: Store, size: tuple[int, int]) -> str:
@@ -38,8 +39,9 @@ def main(config: Path, report: Path) -> None:
     with Store(load(config)) as store:
         screens = {size: asyncio.run(review_screen(store, size)) for size in _SCREENS}
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 1200, "height": 1035}, offline=True)
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=_FLAGS)
+        page = browser.new_page(viewport={"width": 1200, "height": 1035})
+        page.set_default_timeout(180_000)
         page.goto(report.resolve().as_uri())
         page.wait_for_selector(".scatterlayer .trace")
         page.screenshot(path=IMAGES / "incident-page.png")
