@@ -41,8 +41,10 @@ _LOCAL = {
 }
 _WIDE = "generation_loss"
 _IN_WORDS = _LOCAL | {_WIDE: "loss of generation"}
-# Each local class happens this often, too far apart to pass for shots of a recloser. The loss comes last.
-_REPEATS, _APART_S, _MINUTES = 5, 22, 15
+# Each local class happens this often, too far apart to pass for shots of a recloser.
+_REPEATS, _APART_S = 5, 22
+# A minute after the last of them, which would otherwise show in its plots.
+_WIDE_AT_S, _MINUTES = 830, 15
 _TOLERANCE_NS = 4 * SECOND
 
 
@@ -123,7 +125,8 @@ def _stream(store: Store, fleet: "Fleet", rng: random.Random) -> list[_Disturban
 
     since_ns = fleet.now_ns
     truths = [*rng.sample([*_LOCAL] * _REPEATS, len(_LOCAL) * _REPEATS), _WIDE]
-    onsets_ns = [since_ns + round((_APART_S * (n + 2) + rng.random()) * SECOND) for n in range(len(truths))]
+    onsets_s = [*(_APART_S * n for n in range(1, len(truths))), _WIDE_AT_S]
+    onsets_ns = [since_ns + round((at_s + rng.random()) * SECOND) for at_s in onsets_s]
     for truth, onset_ns in zip(truths, onsets_ns, strict=True):
         # The smallest losses of generation are within the frequency's everyday movement.
         fleet.inject(truth, onset_ns, severity=rng.uniform(0.7, 1) if truth == _WIDE else None)

@@ -17,7 +17,7 @@ NAMED = 5  # sources with a line of their own. The others lie between two more
 _POINTS = 2000
 _PANEL_ROWS = 11
 _MOST_NAMES = 20
-_TITLES = {"voltage": "voltage, of that before", "current": "change of current", "frequency": "frequency, Hz"}
+_TITLES = {"voltage": "voltage, pu", "current": "change of current", "frequency": "frequency, Hz"}
 
 
 def report(store: Store, incident: Incident, width: int) -> Group:
@@ -84,7 +84,7 @@ def overlay(store: Store, incident: Incident) -> tuple[list[ChannelGroup], termi
                 low, high = others.get(title, (line, line))
                 others[title] = np.stack([np.fmin(low, line), np.fmax(high, line)])
     for title, (low, high) in others.items():
-        lines[title] |= {"(others' least)": low, "(greatest)": high}
+        lines[title] |= {"(rest min)": low, "(rest max)": high}
     leading = _TITLES.get(quantities.leading(incident.ranked[0]))
     if leading != _TITLES["current"] and len(lines) > 1:  # a terminal has few rows to spare
         lines.pop(_TITLES["current"], None)
