@@ -74,17 +74,16 @@ class Neighbours:
 class Points(NamedTuple):
     """What distances are measured to, with the part of that work which need be done only once."""
 
-    doubled: NDArray[Any]  # (P, B) times -2
+    points: NDArray[Any]  # (B, P)
     squares: NDArray[Any]  # (B,)
 
     @staticmethod
     def of(points: NDArray[Any]) -> "Points":
-        return Points(-2 * points.T, np.vecdot(points, points))
+        return Points(points, np.vecdot(points, points))
 
     def distances(self, rows: NDArray[Any]) -> NDArray[Any]:
         """Euclidean, (len(rows), B). The small constant keeps rounding from showing near zero."""
-        squares = np.vecdot(rows, rows)[:, None] + self.squares
-        squares += rows @ self.doubled
+        squares = np.vecdot(rows, rows)[:, None] + self.squares - 2 * (rows @ self.points.T)
         return np.asarray(np.sqrt(np.maximum(squares, 0) + np.float32(1e-4)))
 
 

@@ -55,7 +55,7 @@ class Fit:
         centres, sharpness = self._settle(fused, stressed, self._unseen_fused(unseen, gate, fused), held)
         appearance, looks = self.inputs.appearance(*self._admitted(fused, stressed, centres, sharpness))
         anchors = np.concatenate([centres, looks], axis=1)
-        indicators = trainer.indicators.cpu().numpy()
+        indicators = trainer.objective.indicators.cpu().numpy()
         mixture = Mixture(
             self.inputs.preprocessor,
             solved_experts,

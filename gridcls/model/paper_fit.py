@@ -8,11 +8,10 @@ from collections.abc import Callable
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from gridcls.model import prototypes
 from gridcls.model.fit_inputs import FitInputs, seeded
-from gridcls.model.losses import balance_loss, contrastive_loss, prototype_loss
+from gridcls.model.objective import Batch, Objective
 from gridcls.model.paper_model import PaperModel
 from gridcls.model.paper_network import PaperNetwork, PaperOutput, in_batches
 from gridcls.signals.samples import Floats
@@ -46,8 +45,8 @@ def fit_paper(
     pool = (part.logits[inputs.labelled :].softmax(1) for part in (output, stressed))
     guesses, trust = prototypes.admitted(next(pool), next(pool), inputs.recipe.confidence)
     appearance, looks = inputs.appearance(guesses.numpy(), trust.numpy())
-    anchors = np.concatenate([trainer.prototypes.cpu().numpy(), looks], axis=1)
-    indicators = trainer.indicators.cpu().numpy()
+    anchors = np.concatenate([trainer.objective.prototypes.cpu().numpy(), looks], axis=1)
+    indicators = trainer.objective.indicators.cpu().numpy()
     progress(1.0)
     embedding = np.concatenate([output.fused.numpy(), inputs.views.quantiles @ appearance], axis=1)
     model = PaperModel(inputs.preprocessor, network, appearance, anchors, anchors, indicators)
@@ -58,9 +57,14 @@ class PaperTrainer:
     def __init__(self, network: PaperNetwork, inputs: FitInputs) -> None:
         self.network, self.recipe, self.inputs = network, network.recipe, inputs
         self.device = network.router.device
-        self.codes, self.weights = torch.from_numpy(inputs.codes), torch.from_numpy(inputs.weights)
-        self.indicators = torch.eye(inputs.classes, device=self.device)
-        self.prototypes = self._class_means()
+        codes, weights = torch.from_numpy(inputs.codes), torch.from_numpy(inputs.weights)
+        self.objective = Objective(
+            network,
+            codes,
+            weights,
+            len(inputs.windows),
+            lambda rows: network(self._copies(rows, strong=False)).fused,
+        )
 
     def run(self, progress: Callable[[float], None]) -> None:
         recipe = self.recipe
@@ -69,20 +73,12 @@ class PaperTrainer:
             left = 1 - update / recipe.updates
             self.network.train(left > _SETTLING)
             optimiser.param_groups[0]["lr"] = recipe.learning_rate * min(1, left / _SETTLING)
-            loss = self._loss(warm=update >= recipe.warm_up * recipe.updates)
+            loss = self._loss(self.objective.draw(update))
             optimiser.zero_grad()
             torch.autograd.backward(loss)
             optimiser.step()
             progress((update + 1) / recipe.updates)
         self.network.eval()
-
-    @torch.no_grad()
-    def _class_means(self) -> Tensor:
-        """Where the prototypes start: if they start alike, Eq. 15 has no gradient."""
-        classes = range(self.inputs.classes)
-        rows = torch.cat([torch.nonzero(self.codes == code)[:32, 0] for code in classes])
-        fused = self.network(self._copies(rows, strong=False)).fused
-        return torch.stack([fused[self.codes[rows] == code].mean(0) for code in classes])
 
     def _copies(self, rows: Tensor, strong: bool) -> Tensor:
         """(N, F, L), drawn afresh: a few labels in a few fixed copies are soon learned by heart."""
@@ -91,35 +87,10 @@ class PaperTrainer:
         windows = inputs.preprocessor.augmented(inputs.windows[rows.numpy()], strong, seed)
         return torch.from_numpy(inputs.preprocessor(windows).steps).to(self.device)
 
-    def _loss(self, warm: bool) -> Tensor:
-        recipe, size, windows = self.recipe, self.recipe.batch_size, len(self.inputs.windows)
-        labelled = torch.multinomial(self.weights, size, replacement=True)
-        # With no unlabelled windows, the labelled ones stand in for the contrastive losses.
-        first = len(self.codes) if windows > len(self.codes) + 1 else 0
-        others = first + torch.randperm(windows - first)[:size]
-        codes = self.codes[labelled].to(self.device)
+    def _loss(self, batch: Batch) -> Tensor:
         # The paper's strong copy can change the class, so it is not shown with a label.
-        steps = torch.cat(
-            [self._copies(torch.cat([labelled, others]), strong=False), self._copies(others, strong=True)]
-        )
-        output: PaperOutput = self.network(steps)
-        known, weak, strong = slice(size), slice(size, size + len(others)), slice(size + len(others), None)
-
-        predicted = prototypes.prototype_prediction(output.fused, self.prototypes, self.indicators)
-        projected = self.network.projection(output.fused)
-        balance = balance_loss(output.log_routing[size:], self.network.log_prior, recipe.balance_each_sample)
-        loss = (
-            functional.cross_entropy(output.logits[known], codes)
-            + recipe.prototype_loss * prototype_loss(predicted[weak], predicted[strong], recipe.temperature)
-            + recipe.contrastive_loss
-            * contrastive_loss(projected[weak], projected[strong], recipe.temperature)
-            + recipe.balance_loss * balance
-        )
-
-        proba = output.logits.detach().softmax(1)
-        guesses, trust = prototypes.admitted(proba[weak], proba[strong], recipe.confidence)
-        trust = trust * (warm and first > 0)
-        members = torch.cat([codes, guesses]), torch.cat([trust.new_ones(size), trust]), recipe.prototype_rate
-        self.prototypes = prototypes.moved(self.prototypes, output.fused[: weak.stop], *members)
-        self.indicators = prototypes.moved_indicators(self.indicators, proba[: weak.stop], *members)
+        weak = self._copies(torch.cat([batch.labelled, batch.others]), strong=False)
+        output: PaperOutput = self.network(torch.cat([weak, self._copies(batch.others, strong=True)]))
+        loss = self.objective.loss(batch, output, output.fused)
+        self.objective.move_prototypes(batch, output)
         return loss

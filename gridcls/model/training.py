@@ -1,4 +1,4 @@
-"""The gradient loop of a fit from scratch: Eq. 21 and its losses, with the prototypes following along.
+"""The gradient loop of a fit from scratch: Eq. 21, and a loss of its own for each learned expert.
 
 Shapes: V copies of each window, M labelled and U unlabelled windows, S solved experts, K classes.
 """
@@ -10,8 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from gridcls.model import prototypes
-from gridcls.model.losses import balance_loss, contrastive_loss, prototype_loss
+from gridcls.model.objective import Batch, Objective
 from gridcls.model.score_network import SCORE_GAIN, ScoreNetwork, ScoreOutput
 
 # Keeps the encoder's scores on the scale of the solved experts', which seldom reach 1.
@@ -32,11 +31,13 @@ class Trainer:
     def __init__(
         self, network: ScoreNetwork, weak: Copies, strong: Copies, codes: Tensor, weights: Tensor
     ) -> None:
-        self.network, self.recipe = network, network.recipe
-        self.weak, self.strong, self.codes, self.weights = weak, strong, codes, weights
-        classes = network.head.out_features
-        self.indicators = torch.eye(classes, device=codes.device)
-        self.prototypes = torch.zeros(classes, network.head.in_features, device=codes.device)
+        self.network, self.recipe, self.weak, self.strong = network.train(), network.recipe, weak, strong
+
+        def fused_of(rows: Tensor) -> Tensor:
+            output: ScoreOutput = network(weak.steps[0, rows], weak.solved[0, rows])
+            return output.fused
+
+        self.objective = Objective(network, codes, weights, weak.steps.shape[1], fused_of, SCORE_GAIN)
 
     def run(self, progress: Callable[[float], None]) -> None:
         recipe = self.recipe
@@ -44,63 +45,30 @@ class Trainer:
         rest = [part for name, part in self.network.named_parameters() if not name.startswith("router")]
         parts: list[dict[str, Any]] = [{"params": rest}, {"params": gate, "lr": recipe.router_rate}]
         optimiser = torch.optim.Adam(parts, recipe.learning_rate, fused=True)
-        self.network.train()
-        self._start_prototypes()
         for update in range(recipe.updates):
-            loss = self._loss(warm=update >= recipe.warm_up * recipe.updates)
+            loss = self._loss(self.objective.draw(update))
             optimiser.zero_grad()
             torch.autograd.backward(loss)
             optimiser.step()
             progress((update + 1) / recipe.updates)
         self.network.eval()
 
-    @torch.no_grad()
-    def _start_prototypes(self) -> None:
-        """At the labelled class means: prototypes that start alike give Eq. 15 no gradient."""
-        classes = range(len(self.prototypes))
-        rows = torch.cat([torch.nonzero(self.codes == code)[:32, 0] for code in classes])
-        fused = self.network(self.weak.steps[0, rows], self.weak.solved[0, rows]).fused
-        self.prototypes = torch.stack([fused[self.codes[rows] == code].mean(0) for code in classes])
-
-    def _loss(self, warm: bool) -> Tensor:
-        recipe, size = self.recipe, self.recipe.batch_size
-        copies, windows = self.weak.steps.shape[:2]
-        labelled = torch.multinomial(self.weights, size, replacement=True)
-        # With no unlabelled windows, the labelled ones stand in for the contrastive losses.
-        first = len(self.codes) if windows > len(self.codes) + 1 else 0
-        others = first + torch.randperm(windows - first)[:size]
-        copy, codes = int(torch.randint(copies, ())), self.codes[labelled]
+    def _loss(self, batch: Batch) -> Tensor:
+        recipe, copy = self.recipe, int(torch.randint(len(self.weak.steps), ()))
         # The paper's strong copy can change the class, so it is not shown with a label.
         taught = self.strong if recipe.augmentation == "keeping" and torch.rand(()) < 0.5 else self.weak
-        chosen = (taught, labelled), (self.weak, others), (self.strong, others)
+        chosen = (taught, batch.labelled), (self.weak, batch.others), (self.strong, batch.others)
         steps = torch.cat([source.steps[copy, rows] for source, rows in chosen])
         solved = torch.cat([source.solved[copy, rows] for source, rows in chosen])
-        output: ScoreOutput = self.network(steps, solved, size)
-        known, weak, strong = slice(size), slice(size, size + len(others)), slice(size + len(others), None)
+        output: ScoreOutput = self.network(steps, solved, len(batch.labelled))
+        loss = self.objective.loss(batch, output, output.context)
+        guesses, trust = self.objective.move_prototypes(batch, output)
 
-        predicted = prototypes.prototype_prediction(
-            output.fused, self.prototypes, self.indicators, SCORE_GAIN
-        )
-        projected = self.network.projection(output.context)
-        balance = balance_loss(output.log_routing[size:], self.network.log_prior, recipe.balance_each_sample)
-        loss = (
-            functional.cross_entropy(output.logits[known], codes)
-            + recipe.prototype_loss * prototype_loss(predicted[weak], predicted[strong], recipe.temperature)
-            + recipe.contrastive_loss
-            * contrastive_loss(projected[weak], projected[strong], recipe.temperature)
-            + recipe.balance_loss * balance
-        )
-
-        proba = output.logits.detach().softmax(1)
-        guesses, trust = prototypes.admitted(proba[weak], proba[strong], recipe.confidence)
-        trust = trust * (warm and first > 0)
-        members = torch.cat([codes, guesses]), torch.cat([trust.new_ones(size), trust]), recipe.prototype_rate
-        self.prototypes = prototypes.moved(self.prototypes, output.fused[: weak.stop], *members)
-        self.indicators = prototypes.moved_indicators(self.indicators, proba[: weak.stop], *members)
         # Beside experts that are already right, a learned one would get no gradient from the fused output.
         # So it is also taught alone: by the labels, and on strong copies by the mixture's admitted guesses.
+        known, _, strong = batch.parts
         alone = output.learned.transpose(1, 2)  # (N, K, learned experts)
-        codes, guesses = (part[:, None].expand(-1, recipe.learned) for part in (codes, guesses))
+        codes, guesses = (part[:, None].expand(-1, recipe.learned) for part in (batch.codes, guesses))
         guessed = functional.cross_entropy(
             alone[strong], guesses, reduction="none", label_smoothing=SMOOTHING
         )
