@@ -73,7 +73,7 @@ def _guesses(asked: list[tuple[Disturbance, Signal, Floats]]) -> list[tuple[Dist
             alike[signal, len(window)].append((disturbance, window))
     guesses = []
     for (signal, samples), group in alike.items():
-        # These import scipy, which a recording without events need not wait for.
+        # A recording without events need not wait for these imports.
         from gridcls.model.base.inputs import can_read
         from gridcls.model.base.pretrained import shipped
 
