@@ -83,4 +83,4 @@ def _points(landmarks: Floats) -> Points:
 
 
 def _likeness(rows: Floats, landmarks: Points) -> Floats:
-    return np.exp((landmarks.distances(rows.astype(np.float64)) / -_REACH).astype(np.float32))
+    return np.asarray(np.exp(-landmarks.distances(rows.astype(np.float64)) / _REACH), np.float32)
