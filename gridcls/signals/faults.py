@@ -64,11 +64,12 @@ class Faults(Checkpointed):
 
     def is_idle(self, end: int, current: float) -> bool:
         """Whether a frame with this RMS current, and no change of a contact, needs no reading."""
-        if self.busy(end) or self.breaker.trips or (self.fault and end <= self.load_until):
+        if self.busy(end) or self.breaker.trips:
             return False
-        return current != current or bool(
-            self.load and end <= self.load_until and current <= PICKUP * self.load.level
-        )
+        load = self.load if end <= self.load_until else None
+        if load and self.fault and load.slot < self.fault.ended:
+            return False  # a breaker may yet open, until it is time to read the load again
+        return current != current or bool(load and current <= PICKUP * load.level)
 
     def is_under_way(self, measures: FaultMeasures | None) -> bool:
         """Whether those are of a fault that is still on, so that any sag is part of it."""
