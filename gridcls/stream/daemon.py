@@ -18,10 +18,12 @@ from kafka import errors
 
 from gridcls.config.settings import Settings
 from gridcls.errors import UserError
+from gridcls.model.base.pretrained import shipped
 from gridcls.readers.mapping import Mapping
 from gridcls.readers.messages.avro_catalog import catalog
 from gridcls.readers.messages.avro_registry import RegistryDown
 from gridcls.stream.active_model import ActiveModels
+from gridcls.stream.detect.base_kin import base_kin
 from gridcls.stream.hub.service import HubService
 from gridcls.stream.kafka import client, hub_topics, security
 from gridcls.stream.kafka.diagnosis import Unreachable
@@ -122,6 +124,8 @@ class Daemon:
                 if models:
                     models.poll()
                     self._models.follow(models.newest)
+                if worker and settings.model.base:
+                    self._prepare_naming()
                 self._publish_snapshot(broker_up=True)
                 self._collect_garbage(ticked_at)
             elif hub and hub.show_news(time.time()):
@@ -136,6 +140,13 @@ class Daemon:
         if hub:
             hub.confirm()
         log.info("Stopped")
+
+    def _prepare_naming(self) -> None:
+        """Both are cached. The first event under each model version would otherwise wait for them."""
+        if (kind := self._settings.signal.kind) != "generic":
+            shipped(kind)
+        for version in self._models.versions.values():
+            base_kin(version.classifier, self._settings.events.name_confidence)
 
     def _collect_garbage(self, now: float) -> None:
         """Between bursts. Left to itself, Python does it when most is allocated: in the middle of one."""

@@ -22,7 +22,11 @@ from gridcls.stream.kafka import client, fetcher, topics
 from gridcls.stream.kafka.checkpoints import Checkpoints
 from gridcls.stream.kafka.recovery import Assignment, Recovery
 from gridcls.stream.metrics.worker_metrics import WorkerMetrics
-from gridcls.stream.worker.burst_scheduler import URGENT_BLOCKS_A_TURN, BurstScheduler
+from gridcls.stream.worker.burst_scheduler import (
+    BLOCKS_A_TURN_OF_BACKLOG,
+    URGENT_BLOCKS_A_TURN,
+    BurstScheduler,
+)
 from gridcls.stream.worker.partition import Partition
 from gridcls.stream.worker.read_queue import Urgency
 from gridcls.stream.worker.schema_wait import SchemaWait
@@ -114,7 +118,7 @@ class Worker:
         if urgency is Urgency.DUE or (urgency and self._allowance):
             self._read(URGENT_BLOCKS_A_TURN, urgency)
         else:
-            self._read(self._allowance)
+            self._read(min(self._allowance, BLOCKS_A_TURN_OF_BACKLOG))
         now = time.time()
         # The end of a burst is the best time, since it is furthest from the next.
         wait_s = _LOOK_EVERY_S * (0.6 if was_busy else 1) if self.has_time else _LOOK_NEAR_A_BURST_S
