@@ -4,6 +4,7 @@ An event is old if it ended over five minutes ago. Its source's clock may be slo
 far the source's own timestamps stay behind the arrival of its own messages. Times are wall-clock seconds.
 """
 
+import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -42,10 +43,11 @@ class Arrivals:
 
     def at(self, offset: int, timestamp_ms: int, now: float) -> float:
         """A timestamp counts only as far as it agrees with what was seen."""
-        later = bisect_right(self.ends, offset, key=itemgetter(0))
-        earliest = self.ends[later - 1][1] if later else 0.0
-        latest = self.ends[later][1] if later < len(self.ends) else now
-        return min(max(timestamp_ms / 1000, earliest), latest)
+        ends, stamped = self.ends, timestamp_ms / 1000
+        later = bisect_right(ends, (offset, math.inf))
+        earliest = ends[later - 1][1] if later else 0.0
+        latest = ends[later][1] if later < len(ends) else now
+        return stamped if earliest <= stamped <= latest else min(max(stamped, earliest), latest)
 
     def lag_s(self, position: int, now: float) -> float:
         """For how long the next message is known to have waited."""
@@ -77,20 +79,27 @@ class Clocks:
 
     def hear(self, block: Block, records: Sequence[Any], now: float) -> float:
         """Sets the block's timestamps against the arrival of its own messages, and returns the last."""
-        triggered = self._is_triggered(block.source)
-        for row, offset in ((0, block.first_offset), (-1, block.last_offset))[not triggered :]:
-            # Rows that were held over from an earlier poll are dated by this one.
-            record = records[min(bisect_left(records, offset, key=attrgetter("offset")), len(records) - 1)]
-            arrived_at = self._arrivals.at(offset, record.timestamp, now)
-            self._compare(block.source, block.time_ns.item(row), arrived_at, triggered)
+        if triggered := self._is_triggered(block.source):
+            arrived_at = self._arrival(block.first_offset, records, now)
+            self._compare(block.source, block.time_ns.item(0), arrived_at, triggered)
+        arrived_at = self._arrival(block.last_offset, records, now)
+        self._compare(block.source, block.time_ns.item(-1), arrived_at, triggered)
         return arrived_at
+
+    def _arrival(self, offset: int, records: Sequence[Any], now: float) -> float:
+        at = offset - records[0].offset
+        if not (0 <= at < len(records) and records[at].offset == offset):
+            # Offsets can have gaps. Rows that were held over from an earlier poll are dated by this one.
+            at = min(bisect_left(records, offset, key=attrgetter("offset")), len(records) - 1)
+        return self._arrivals.at(offset, records[at].timestamp, now)
 
     def _compare(self, source: str, time_ns: int, arrived_at: float, triggered: bool) -> None:
         delay_s = arrived_at - time_ns / SECOND
         if delay_s < _IN_TIME_S:
             self._clocks.pop(source, None)
             return
-        clock = self._clocks.setdefault(source, _Clock(delay_s, arrived_at, arrived_at, not triggered))
+        if (clock := self._clocks.get(source)) is None:
+            clock = self._clocks[source] = _Clock(delay_s, arrived_at, arrived_at, not triggered)
         drift_s, elapsed_s = delay_s - clock.delay_s, arrived_at - clock.since
         if triggered:
             afresh = arrived_at - clock.heard_at > OLD_AFTER_S
