@@ -5,6 +5,7 @@ decoded together.
 """
 
 import logging
+from binascii import crc_hqx
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
@@ -26,6 +27,7 @@ log = logging.getLogger(__name__)
 MAX_CONFIGURATION_BYTES = 2**25
 _MAX_KEY_BYTES, _STREAM_BYTES = 512, 512
 _MAX_HELD_FRAMES = 512
+_SYNC, _LAST_VERSION = frames.SYNC[0], 2
 _DETAILS = {
     "bad_checksum": "a C37.118 frame whose checksum is wrong",
     "too_large": "a C37.118 frame that claims more bytes than there are",
@@ -71,10 +73,12 @@ class C37118Reader:
         """The messages that are for this reader, and the others."""
         most = self._most_bytes
         mine = [
-            one for one in records if one.value and one.value[:1] == frames.SYNC and len(one.value) <= most
+            one for one in records if (value := one.value) and value[:1] == frames.SYNC and len(value) <= most
         ]
         if self._beside_bare_avro:  # which can start with any byte
             mine = [one for one in mine if frames.Splitter().feed(one.value, final=True)[0]]
+        if len(mine) == len(records):
+            return mine, []
         taken = set(map(id, mine))
         return mine, [one for one in records if id(one) not in taken] if mine else records
 
@@ -83,16 +87,18 @@ class C37118Reader:
         failures: list[Failure] = []
         for record in records:
             key, value, offset = _key(record), record.value, record.offset
-            # The bridge starts every message with the same configuration, which needs no second look.
-            known = self._streams.get((key, int.from_bytes(value[4:6])))
-            if known and known.described and value.startswith(raw := known.described.configuration.raw):
-                value = value[len(raw) :]
-            found, faults = frames.Splitter().feed(value, final=True)
+            name, at = (key, int.from_bytes(value[4:6])), 0
+            if (known := self._streams.get(name)) and known.described:
+                # The bridge starts every message with the same configuration, which needs no second look.
+                at = len(raw) if value.startswith(raw := known.described.configuration.raw) else 0
+                if (at := self._hold(name, known, value, at, offset, ready)) == len(value):
+                    continue
+            found, faults = frames.Splitter().feed(value[at:], final=True)
             failures += [Failure(offset, reason, _DETAILS[reason]) for reason in faults]
             for frame in found:
                 try:
                     if (kind := frame[1] >> 4) == frames.DATA:
-                        self._hold(key, frame, offset, ready)
+                        self._take(key, frame, offset, ready)
                     elif kind in (frames.CFG2, frames.CFG3):
                         self._configure((key, frames.idcode_of(frame)), frame, ready)
                 except Refused as refused:
@@ -155,8 +161,8 @@ class C37118Reader:
                 self._enter(stream, self._describe(configuration, stations))
             self._bytes += stream.size
 
-    def _hold(self, key: bytes, frame: bytes, offset: int, ready: Ready) -> None:
-        _, size, idcode, soc, fracsec = frames.HEAD.unpack_from(frame)
+    def _take(self, key: bytes, frame: bytes, offset: int, ready: Ready) -> None:
+        _, size, idcode, _, _ = frames.HEAD.unpack_from(frame)
         stream = self._streams.get(name := (key, idcode))
         if not stream or not (described := stream.described):
             raise Refused("no_configuration", f"a data frame of IDCODE {idcode}, before any configuration")
@@ -164,20 +170,36 @@ class C37118Reader:
         if size != configuration.data_bytes:
             detail = f"a data frame of IDCODE {idcode} with {size} bytes, not {configuration.data_bytes}"
             raise Refused("stale_configuration", detail)
-        if (fraction := (fracsec & 0xFFFFFF) / configuration.time_base) > 1:
+        if not self._hold(name, stream, frame, 0, offset, ready):
             raise Refused("bad_time", f"a data frame of IDCODE {idcode} whose FRACSEC is over its TIME_BASE")
-        hop, place = divmod(round((soc + fraction) * configuration.rate_hz), described.hop_frames)
-        if not (held := stream.held):
-            held = stream.held = HeldFrames(bytearray(), offset, offset, hop)
-            self._streams[name] = self._streams.pop(name)
-        held.frames += frame
-        held.last_offset = offset
-        if (
-            place == described.hop_frames - 1
-            or hop != held.hop
-            or len(held.frames) >= _MAX_HELD_FRAMES * size
-        ):
-            _release(stream, ready)
+
+    def _hold(self, name: StreamId, stream: _Stream, data: bytes, at: int, offset: int, ready: Ready) -> int:
+        """Takes the stream's own sound data frames from `at` on, and returns where anything else starts."""
+        assert stream.described
+        configuration, hop_frames, held = (
+            stream.described.configuration,
+            stream.described.hop_frames,
+            stream.held,
+        )
+        size, time_base = configuration.data_bytes, configuration.time_base
+        while len(frame := data[at : at + size]) == size:
+            kind, claimed, idcode, soc, fracsec = frames.HEAD.unpack_from(frame)
+            fraction = (fracsec & 0xFFFFFF) / time_base
+            if frame[0] != _SYNC or kind > _LAST_VERSION or claimed != size or idcode != name[1]:
+                break
+            if fraction > 1 or crc_hqx(frame, 0xFFFF):
+                break
+            hop, place = divmod(round((soc + fraction) * configuration.rate_hz), hop_frames)
+            if held is None:
+                held = stream.held = HeldFrames(bytearray(), offset, offset, hop)
+                self._streams[name] = self._streams.pop(name)
+            held.frames += frame
+            held.last_offset = offset
+            if place == hop_frames - 1 or hop != held.hop or len(held.frames) >= _MAX_HELD_FRAMES * size:
+                _release(stream, ready)
+                held = None
+            at += size
+        return at
 
     def _configure(self, name: StreamId, frame: bytes, ready: Ready) -> None:
         if stream := self._streams.pop(name, None):
