@@ -91,9 +91,7 @@ class TimeParser:
         """The times of a column, with BAD for those that cannot be read. Raises AmbiguousTime."""
         kind = column.type
         if pa.types.is_timestamp(kind):
-            ticks = column.view(pa.int64()).fill_null(BAD).to_numpy()
-            times = TimeParser(kind.unit)._numbers(ticks)
-            return times if kind.tz else self._from_local(times)
+            return self.ticks(column.view(pa.int64()).fill_null(BAD).to_numpy(), kind)
         if pa.types.is_integer(kind):
             return self._numbers(column.cast(pa.int64(), safe=False).fill_null(BAD).to_numpy())
         if pa.types.is_floating(kind):
@@ -102,6 +100,13 @@ class TimeParser:
         with contextlib.suppress(pa.ArrowInvalid):
             return self._iso(text)
         return self._each(text.to_pylist(), strict=True)
+
+    def ticks(self, values: NDArray[Any], kind: pa.DataType) -> Ints:
+        """As `column`, for the bare numbers of a column of timestamps, int64 or doubles."""
+        if not pa.types.is_timestamp(kind):
+            return self._numbers(values)
+        times = TimeParser(kind.unit)._numbers(values)
+        return times if kind.tz else self._from_local(times)
 
     def _each(self, values: list[Any], strict: bool) -> Ints:
         times = np.full(len(values), BAD)
@@ -137,11 +142,16 @@ class TimeParser:
         return BAD
 
     def _numbers(self, values: NDArray[Any]) -> Ints:
+        low, high = (values.min().item(), values.max().item()) if len(values) else (BAD, BAD)
+        ranges = [
+            (unit, least, end) for unit, least, end in _ranges(self.unit) if not (high < least or low >= end)
+        ]
+        for unit, least, end in ranges:
+            if values.dtype.kind == "i" and least <= low and high < end:
+                return np.multiply(values, unit, dtype=np.int64)
         times = np.full(len(values), BAD)
-        for unit, least, end in _ranges(self.unit):
+        for unit, least, end in ranges:
             rows = (values >= least) & (values < end)
-            if not rows.any():
-                continue
             chosen = values[rows]
             whole = chosen.astype(np.int64)
             times[rows] = whole * unit

@@ -1,11 +1,13 @@
 """Arrow IPC messages as blocks.
 
 Each call into pyarrow costs about as much as a small message is worth, so messages with one schema are
-read as one stream. If that fails it is halved, until the bad message stands alone.
+read as one stream. If that fails it is halved, until the bad message stands alone. Plain messages whose
+headers pyarrow has accepted before do without it.
 """
 
 import struct
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import pairwise
 
 import numpy as np
@@ -15,12 +17,15 @@ from gridcls.config.mapping import Input
 from gridcls.config.roles import CONTACTS
 from gridcls.readers.mapping import Mapping
 from gridcls.readers.messages.arrow_framing import Outline, outline
+from gridcls.readers.messages.arrow_layout import Layout
 from gridcls.readers.messages.parsed import MARK, KafkaRecord, Parsed, Refused
 from gridcls.readers.names import MAX_SOURCE_LENGTH, shown, source_name
 from gridcls.readers.timestamps import BAD, BadTime
 from gridcls.signals.samples import Block, Ints
 
 MAX_COLUMNS = 2048
+# The limit on learning keeps messages that all differ from costing twice.
+_MAX_LAYOUTS, _LEARNED_AT_ONCE, _MAX_HEAD_BYTES, _UNLIKE = 256, 4, 2**14, (b"", 0)
 _MAX_TEXT_BYTES = 4 * MAX_SOURCE_LENGTH
 _NUMBERS = ("int", "uint", "halffloat", "float", "double", "null")
 _OPTIONS = pa.ipc.IpcReadOptions(use_threads=False)
@@ -32,9 +37,10 @@ class ArrowReader:
     def __init__(self, mapping: Mapping, max_bytes: int) -> None:
         self._mapping, self._native = mapping, mapping.native
         self._max_bytes = max_bytes
+        self._layouts: dict[tuple[bytes, int], Layout | None] = {}  # by a message's headers and size
 
     def read(self, records: Sequence[KafkaRecord], parsed: Parsed) -> None:
-        groups: dict[bytes, list[Message]] = {}
+        alike: dict[tuple[bytes, int], list[Message]] = {}
         for record in records:
             try:
                 shape = outline(record.value)
@@ -44,9 +50,54 @@ class ArrowReader:
             if max(shape.size, shape.rows * self._mapping.usual) > self._max_bytes:
                 parsed.refuse(record, "too_large", f"it expands to {shape.size} bytes in {shape.rows} rows")
             else:
-                groups.setdefault(shape.schema, []).append((record, shape))
+                key = (
+                    (record.value[: shape.head], len(record.value))
+                    if 0 < shape.head <= _MAX_HEAD_BYTES
+                    else _UNLIKE
+                )
+                alike.setdefault(key, []).append((record, shape))
+        for key in [key for key in alike if key not in self._layouts and key != _UNLIKE][:_LEARNED_AT_ONCE]:
+            if len(self._layouts) >= _MAX_LAYOUTS:
+                self._layouts.clear()
+            self._layouts[key] = self._layout(alike[key][0][0].value)
+        groups: dict[bytes, list[Message]] = {}
+        for key, messages in alike.items():
+            layout = self._layouts.get(key)
+            blocks = layout.blocks([record for record, _ in messages]) if layout else [None] * len(messages)
+            for message, block in zip(messages, blocks, strict=True):
+                if block:
+                    parsed.blocks.append(block)
+                else:
+                    groups.setdefault(message[1].schema, []).append(message)
         for group in groups.values():
             self._read_together(group, parsed)
+
+    def _layout(self, message: bytes) -> Layout | None:
+        """Whatever is wrong with the message is left for `_read_together` to name."""
+        with suppress(Refused, pa.ArrowException, OSError, ValueError):
+            table, mapping, channels = self._open(whole := pa.py_buffer(message))
+            given, time = mapping.input, _position(table, mapping.input.time, "time")
+            source = _position(table, given.source, "source") if given.source_from == "field" else None
+            if channels and table.num_rows and time is not None:
+                return Layout(whole, table, mapping, channels, time, source)
+        return None
+
+    def _open(self, stream: bytes | pa.Buffer) -> tuple[pa.Table, Mapping, dict[int, tuple[int, float]]]:
+        """With the column and the factor of each channel that it has."""
+        reader = pa.ipc.open_stream(stream, options=_OPTIONS)
+        names = reader.schema.names
+        if len(names) > MAX_COLUMNS:
+            raise Refused("too_large", f"it has {len(names)} columns, and the limit is {MAX_COLUMNS}")
+        marked = MARK.encode() in (reader.schema.metadata or {})
+        mapping = self._native if marked else self._mapping
+        table = reader.read_all()
+        channels = {
+            column: (places[0], factor)
+            for column, (places, factor) in mapping.match(names).items()
+            if column not in mapping.optional
+            or str(table.schema.types[places[0]]).startswith(_types(mapping, column))
+        }
+        return table, mapping, channels
 
     def _read_together(self, group: list[Message], parsed: Parsed) -> None:
         try:
@@ -67,20 +118,8 @@ class ArrowReader:
         if len(group) > 1 and any(shape.has_dictionary for _, shape in group):
             raise Refused("undecodable", "in one stream, a message could use another's dictionary")
         stream = b"".join([group[0][1].schema, *(shape.batches for _, shape in group)])
-        reader = pa.ipc.open_stream(stream, options=_OPTIONS)
-        names = reader.schema.names
-        if len(names) > MAX_COLUMNS:
-            raise Refused("too_large", f"it has {len(names)} columns, and the limit is {MAX_COLUMNS}")
-        marked = MARK.encode() in (reader.schema.metadata or {})
-        mapping = self._native if marked else self._mapping
-        table = reader.read_all()
+        table, mapping, channels = self._open(stream)
         counts = np.array([shape.rows for _, shape in group])
-        channels = {
-            column: (places[0], factor)
-            for column, (places, factor) in mapping.match(names).items()
-            if column not in mapping.optional
-            or str(table.schema.types[places[0]]).startswith(_types(mapping, column))
-        }
         if not channels or not counts.all():
             raise Refused("no_channels", "it has no rows, or none of signal.channels: check input.channels")
 

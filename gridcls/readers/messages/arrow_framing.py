@@ -16,15 +16,16 @@ _int32, _int64 = struct.Struct("<i").unpack_from, struct.Struct("<q").unpack_fro
 
 class Outline(NamedTuple):
     schema: bytes
-    batches: bytes  # all that lies between the schema and the end mark
+    batches: memoryview  # all that lies between the schema and the end mark
     rows: int
     size: int  # bytes, once decompressed
     has_dictionary: bool
+    head: int  # the bytes before its values, if it is one batch and no more
 
 
 def outline(stream: bytes) -> Outline:
     """Raises ValueError or struct.error if it is no whole stream."""
-    at = start = rows = size = 0
+    at = start = rows = size = parts = body = 0
     has_dictionary = False
     while at < len(stream):
         (length,) = _int32(stream, at + 4)
@@ -43,10 +44,11 @@ def outline(stream: bytes) -> Outline:
         for offset, stored in packed:
             size += max(stored, _int64(stream, body + offset)[0])
         at = body + body_size
-        start = start or at
+        start, parts = start or at, parts + 1
         rows += count if kind == _BATCH else 0
         has_dictionary |= kind == _DICTIONARY
-    return Outline(stream[:start], stream[start:at], rows, size, has_dictionary)
+    head = body if parts == 2 and not has_dictionary else 0
+    return Outline(stream[:start], memoryview(stream)[start:at], rows, size, has_dictionary, head)
 
 
 def _header(data: bytes) -> tuple[int, int, int, int, tuple[tuple[int, int], ...]]:

@@ -5,8 +5,9 @@
 - Single rows are held until their hop is whole, because a block for each would cost more than all else.
 """
 
+import math
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby, islice
 from operator import attrgetter
@@ -28,7 +29,7 @@ from gridcls.readers.messages.json_format import JsonReader
 from gridcls.readers.messages.json_paths import too_deep
 from gridcls.readers.messages.json_rows import RATE_FIELD
 from gridcls.readers.messages.parsed import JSON_MARK, Failure, KafkaRecord, Parsed, Samples
-from gridcls.readers.messages.sparse import MAX_HOLES, SMALL_BYTES, refuse_sparse
+from gridcls.readers.messages.sparse import MAX_HOLES, SMALL_BYTES, SparseCheck
 from gridcls.readers.messages.transcoder import Transcoder
 from gridcls.signals.sample_grid import Slots
 from gridcls.signals.samples import SECOND, Block, joined
@@ -72,6 +73,8 @@ class Decoder:
         self._json = self._marked = JsonReader(mapping, size)
         if settings.input != Input():
             self._marked = JsonReader(mapping.native, size)
+        self._usual = JsonReader(mapping, size, usual=True)
+        self._sparse = SparseCheck(settings)
         self._transcoder = Transcoder(settings.avro, settings.limits, settings.input.source)
         self._arrow = ArrowReader(mapping, size)
         self.c37118 = C37118Reader(settings)
@@ -160,8 +163,8 @@ class Decoder:
             return parsed
         texts, values = records, [record.value for record in records]
         arrows: list[KafkaRecord] = []
-        size = self._limits.message_bytes
-        if not all(values) or max(map(len, values)) > size or max(values) >= CONTINUE:
+        size, largest = self._limits.message_bytes, max(map(len, values)) if all(values) else math.inf
+        if largest > size or max(values) >= CONTINUE:
             texts = []
             for record in records:
                 if not record.value:
@@ -172,8 +175,10 @@ class Decoder:
                     )
                 else:
                     (arrows if record.value.startswith(CONTINUE) else texts).append(record)
-            values = [record.value for record in texts]
-        if deep := set(too_deep(values, self._limits.nesting)):
+        # It skips no field, so no depth can hide from it.
+        if self._usual.depth <= self._limits.nesting:
+            texts = self._usual.read(texts, parsed)
+        if deep := set(too_deep([record.value for record in texts], self._limits.nesting)):
             for at in deep:
                 parsed.refuse(texts[at], "too_deep", f"over limits.nesting, {self._limits.nesting} levels")
             texts = [record for at, record in enumerate(texts) if at not in deep]
@@ -182,8 +187,8 @@ class Decoder:
             texts = [record for record in texts if not record.value.startswith(JSON_MARK)]
         self._json.read(texts, parsed)
         self._arrow.read(arrows, parsed)
-        if max(map(len, values), default=0) > SMALL_BYTES or len(values) > MAX_HOLES or arrows:
-            refuse_sparse(records, parsed, self._settings)
+        if largest > SMALL_BYTES or len(values) > MAX_HOLES:
+            self._sparse.refuse(records, parsed)
         return parsed
 
     def _pass_on(self, parsed: Parsed, released: Released) -> None:
@@ -202,7 +207,7 @@ class Decoder:
             offsets = samples.offsets.tolist() if parsed.blocks else []
         taken = 0
         for block in sorted(parsed.blocks, key=attrgetter("first_offset")):
-            if (before := bisect_right(offsets, block.first_offset)) > taken:
+            if offsets and (before := bisect_right(offsets, block.first_offset)) > taken:
                 self._hold(islice(rows, before - taken), released)
                 taken = before
             if block.rate_hz == UNSTATED and not self._spacing.space(block):
@@ -253,25 +258,37 @@ class Decoder:
 
     def _blocks(self, released: Released) -> list[Block]:
         """One block for each source, unless its rate or its channels differ from one message to the next."""
-        packed = b"".join([part for parts in released.values() for part in parts if type(part) is bytearray])
-        rows, mapping = np.frombuffer(packed, self._row), self._mapping
+        unpacked = self._unpack(released)
+        pieces: dict[str, list[Block]] = {}
+        for parts in released.values():
+            for part in parts:
+                whole = next(unpacked) if isinstance(part, bytearray) else part
+                whole.origin = self._origin
+                for block in self._mapping.sources(whole):
+                    pieces.setdefault(block.source, []).append(block)
+        blocks: list[Block] = []
+        for own in pieces.values():
+            if len(own) == 1:
+                blocks += own
+            else:
+                runs = (list(run) for _, run in groupby(own, attrgetter("channels", "rate_hz")))
+                blocks += [joined(run) if run[1:] else run[0] for run in runs]
+        return blocks
+
+    def _unpack(self, released: Released) -> Iterator[Block]:
+        """A block for each of the released parts that are rows."""
+        packed = [part for parts in released.values() for part in parts if type(part) is bytearray]
+        rows, mapping = np.frombuffer(b"".join(packed), self._row), self._mapping
         times, offsets, values, channels = rows["time"].copy(), rows["offset"], rows["values"], None
         if np.isnan(values[:, mapping.usual :]).all():
             values, channels = values[:, : mapping.usual], mapping.usual_channels
         values, start = values.copy(), 0
-        pieces: dict[str, list[Block]] = {}
         for source, parts in released.items():
             for part in parts:
                 if isinstance(part, bytearray):
                     span = slice(start, start := start + len(part) // self._row.itemsize)
                     first, last = offsets.item(span.start), offsets.item(start - 1)
-                    part = Block(source, times[span], values[span], "", first, last, channels)
-                part.origin = self._origin
-                for block in mapping.sources(part):
-                    pieces.setdefault(block.source, []).append(block)
-        alike = attrgetter("channels", "rate_hz")
-        runs = (list(run) for own in pieces.values() for _, run in groupby(own, alike))
-        return [joined(run) if run[1:] else run[0] for run in runs]
+                    yield Block(source, times[span], values[span], "", first, last, channels)
 
 
 def _in_order(parts: list[Samples]) -> Samples:

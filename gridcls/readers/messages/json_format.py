@@ -28,19 +28,21 @@ Packed = tuple[Shape, KafkaRecord, Row, bytes]
 
 
 class JsonReader:
-    def __init__(self, mapping: Mapping, max_values: int) -> None:
-        self._mapping, self._input = mapping, mapping.input
-        self._rows, self._max_values = Rows(mapping, max_values), max_values
+    def __init__(self, mapping: Mapping, max_values: int, usual: bool = False) -> None:
+        self._mapping, self._input, self._usual = mapping, mapping.input, usual
+        self._rows, self._max_values = Rows(mapping, max_values, usual), max_values
+        self.depth = self._rows.depth
         self._source_name = lru_cache(maxsize=2**17, typed=True)(source_name)
         self._tag = lru_cache(maxsize=2**17, typed=True)(self._read_tag)
 
-    def read(self, records: Sequence[KafkaRecord], parsed: Parsed) -> None:
+    def read(self, records: Sequence[KafkaRecord], parsed: Parsed) -> Sequence[KafkaRecord]:
+        """A `usual` reader stops at the first message that has other fields, and returns the rest."""
         cells: list[Any] = []
         owners: list[KafkaRecord] = []
         packed: list[Packed] = []
-        rows, block, size = self._rows, None, 0
+        rows, block, size, done = self._rows, None, 0, len(records)
         decode, fields = rows.single
-        for record in records:
+        for at, record in enumerate(records):
             # No message fits both decoders, and one that fails is slow. So the last that fitted goes first.
             if not (block := block and rows.block(record.value)):
                 try:
@@ -49,6 +51,9 @@ class JsonReader:
                     continue
                 except UNFIT:
                     block = rows.block(record.value)
+            if self._usual and not block:
+                done = at
+                break
             try:
                 more = [self._pack(record, block)] if block else self._walk(record, cells, owners)
             except Refused as refusal:
@@ -64,13 +69,22 @@ class JsonReader:
             parsed.samples.append(self._samples(cells, owners, parsed))
         if packed:
             self._blocks(packed, parsed)
+        return records[done:]
 
     def _walk(self, record: KafkaRecord, cells: list[Any], owners: list[KafkaRecord]) -> list[Packed]:
         """Adds single samples to `cells`, and returns blocks."""
-        rows = self._rows.walk(record.value)
-        # One block makes every item of its batch a block, which keeps them in order.
-        if any(list in map(type, row[self._rows.heads :]) for row in rows):
-            return [self._pack(record, row) for row in rows]
+        if (value := self._rows.with_nulls(record.value)) is not record.value:
+            if sample := self._rows.sample(value):
+                cells += sample
+                owners.append(record)
+                return []
+            if block := self._rows.block(value):
+                return [self._pack(record, block)]
+        if not (rows := self._rows.batch(value)):
+            rows = self._rows.walk(record.value)
+            # One block makes every item of its batch a block, which keeps them in order.
+            if any(list in map(type, row[self._rows.heads :]) for row in rows):
+                return [self._pack(record, row) for row in rows]
         for row in rows:
             cells += row[:-1]
             owners.append(record)
@@ -85,7 +99,8 @@ class JsonReader:
         named, stamps = self._heads(heads, owners)
         times = self._mapping.clock.many(stamps)
         absent = raw == ABSENT
-        empty = absent.all(axis=1)
+        has_gaps = bool(absent.any())
+        empty = absent.all(axis=1) if has_gaps else np.zeros(len(owners), bool)
         wanted, columns = np.ones(len(owners), bool), None
         if self._input.tag:
             tags = list(map(self._tag, heads[self._rows.sources], named))
@@ -96,15 +111,15 @@ class JsonReader:
             factors = np.array([[tag[2]] for tag in tags])
             values = self._mapping.scaled(np.where(raw == ABSENT, np.nan, raw), factors).astype(np.float32)
         else:
-            there = ~absent.all(axis=0)
-            feeds = list(compress(self._rows.feeds, there.tolist()))
-            sources, values = (
-                list(map(self._source_name, named)),
-                self._values(raw[:, there], feeds, range(len(self._mapping.channels))),
-            )
+            feeds = self._rows.feeds
+            if has_gaps:
+                there = ~absent.all(axis=0)
+                raw, feeds = raw[:, there], list(compress(feeds, there.tolist()))
+            sources = list(map(self._source_name, named))
+            values = self._values(raw, feeds, range(len(self._mapping.channels)))
 
         bad = times == BAD
-        if None in sources:
+        if not all(sources):
             bad |= np.array([source is None for source in sources])
         for at in np.flatnonzero(empty | (bad & wanted)).tolist():
             if empty[at]:
@@ -148,13 +163,13 @@ class JsonReader:
         if count > self._max_values // max(sum(there), self._mapping.usual):
             raise Refused("too_large", f"{count} samples in one message")
         arrays = [cell if type(cell) is list else [cell] * count for cell in compress(cells, there)]
-        doubles = _doubles(list(chain.from_iterable(arrays))).tobytes()
+        doubles = b"".join([_doubles(array).data for array in arrays])
         return (count, rate_hz or UNSTATED, there), record, row[:heads], doubles
 
     def _blocks(self, packed: list[Packed], parsed: Parsed) -> None:
         _, owners, heads, _ = zip(*packed, strict=True)
         named, stamps = self._heads(list(map(list, zip(*heads, strict=True))), owners)
-        starts, first = self._mapping.clock.many(stamps), 0
+        first = 0
         for (count, rate_hz, there), group in groupby(packed, itemgetter(0)):
             feeds = list(compress(self._rows.feeds, there))
             wanted = self._mapping.columns({feed.column for feed in feeds})
@@ -162,8 +177,11 @@ class JsonReader:
             raw = np.frombuffer(b"".join(map(itemgetter(3), group))).reshape(-1, len(feeds), count)
             own = slice(first, first := first + len(raw))
             after = steps(count, rate_hz) if rate_hz else np.zeros(count, np.int64)
-            times, cells = starts[own, None] + after, self._values(raw.swapaxes(1, 2), feeds, wanted)
-            timed = ((starts[own] != BAD) & (times[:, -1] < END_S * SECOND)).tolist()
+            times, cells = (
+                self._all_times(stamps[own], after),
+                self._values(raw.swapaxes(1, 2), feeds, wanted),
+            )
+            timed = ((times.min(axis=1) >= 0) & (times[:, -1] < END_S * SECOND)).tolist()
             columns = owners[own], named[own], stamps[own], timed, times, cells
             for record, name, stamp, is_timed, time_ns, values in zip(*columns, strict=True):
                 try:
@@ -182,11 +200,18 @@ class JsonReader:
         """Each row's source and time, as the message gives them."""
         rows = self._rows
         named = _first(columns[: rows.sources]) if rows.sources else [None] * len(owners)
-        if None in named:
+        if not all(named):
             named = [
                 self._outside(r) if name is None else name for name, r in zip(named, owners, strict=True)
             ]
         return named, _first(columns[rows.names :])
+
+    def _all_times(self, stamps: list[Any], after: Ints) -> Ints:
+        """Of many blocks at once. One with a BAD among them needs `_times`, which knows more forms."""
+        lists = [stamp for stamp in stamps if type(stamp) is list and len(stamp) == len(after)]
+        if len(lists) == len(stamps):
+            return self._mapping.clock.many(list(chain.from_iterable(lists))).reshape(len(stamps), -1)
+        return self._mapping.clock.many(stamps)[:, None] + after
 
     def _times(self, stamp: Any, after: Ints) -> Ints:
         if type(stamp) is list and len(stamp) == len(after):
@@ -201,7 +226,8 @@ class JsonReader:
         """From (..., feeds) to (..., columns)."""
         values = np.full((*raw.shape[:-1], len(columns)), np.nan, np.float32)
         if [(column, factor) for _, column, factor in feeds] == [(at, 1.0) for at in columns[: len(feeds)]]:
-            np.copyto(values[..., : len(feeds)], raw, "same_kind", where=raw != ABSENT)
+            absent = raw == ABSENT
+            values[..., : len(feeds)] = np.where(absent, np.nan, raw) if absent.any() else raw
             return values
         for at, (_, column, factor) in reversed(list(enumerate(feeds))):
             cells = raw[..., at]
@@ -238,7 +264,7 @@ def _packer(count: int) -> Callable[..., bytes]:
 
 def _first(columns: list[list[Any]]) -> list[Any]:
     """Row by row, the first of one or two columns that is not null."""
-    if len(columns) == 1 or None not in columns[0]:
+    if len(columns) == 1 or all(columns[0]):
         return columns[0]
     return [second if first is None else first for first, second in zip(*columns, strict=True)]
 

@@ -8,6 +8,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from gridcls.readers.messages.parsed import MARK
+
 Path = tuple[str, ...]
 
 
@@ -31,13 +33,23 @@ def look_up(node: Any, path: Path, default: Any = None) -> Any:
     return node
 
 
-def typed(
-    fields: Sequence[tuple[Path, Any, Any]],
-) -> tuple[Callable[[bytes], Any], Callable[[Any], tuple[Any, ...]]] | None:
-    """A decoder for fields given as (path, type, default), and a function from its result to their values.
+Field = tuple[Path, Any, Any]  # with its type and its default
+Typed = tuple[Callable[[bytes], Any], Callable[[Any], tuple[Any, ...]]]
 
-    None where the paths cannot be the fields of structs.
+
+def typed(fields: Sequence[Field], closed: bool = False, marked: bool = False) -> Typed | None:
+    """A decoder for the fields, and a function from its result to their values.
+
+    A `closed` one refuses any other field, but gridcls's own mark if `marked`.
     """
+    found = record_type(fields, closed, marked)
+    return found and (msgspec.json.Decoder(found[0]).decode, found[1])
+
+
+def record_type(
+    fields: Sequence[Field], closed: bool = False, marked: bool = False
+) -> tuple[Any, Callable[[Any], tuple[Any, ...]]] | None:
+    """None where the paths cannot be the fields of structs."""
     paths = [path for path, _, _ in fields]
     inner = {path[:length] for path in paths for length in range(1, len(path))}
     if len(set(paths)) < len(paths) or inner & set(paths):
@@ -45,7 +57,7 @@ def typed(
     keys = dict.fromkeys(key for path in paths for key in path)
     attribute = {key: f"f{number}" for number, key in enumerate(keys)}
 
-    def struct(members: Sequence[tuple[Path, Any, Any]]) -> Any:
+    def struct(members: Sequence[Field], **options: Any) -> Any:
         specs = []
         for key in dict.fromkeys(path[0] for path, _, _ in members):
             below = [(path[1:], kind, default) for path, kind, default in members if path[0] == key]
@@ -54,19 +66,23 @@ def typed(
                 kind = struct(below)
                 default = kind()
             specs.append((attribute[key], kind, msgspec.field(default=default, name=key)))
-        return msgspec.defstruct("Message", specs, frozen=True, gc=False)
+        return msgspec.defstruct(
+            "Message", specs, frozen=True, gc=False, forbid_unknown_fields=closed, **options
+        )
 
     try:
-        decode = msgspec.json.Decoder(struct(fields)).decode
+        kind = struct(fields, tag_field=MARK, tag=1) if marked else struct(fields)
     except ValueError:  # a key with quotes or control characters
         return None
     if not inner:
-        return decode, msgspec.structs.astuple
-    return decode, attrgetter(*(".".join(attribute[key] for key in path) for path in paths))
+        return kind, msgspec.structs.astuple
+    return kind, attrgetter(*(".".join(attribute[key] for key in path) for path in paths))
 
 
 def too_deep(values: Sequence[bytes], limit: int) -> list[int]:
     """The positions of the messages that nest deeper than `limit`."""
+    if not values:
+        return []
     # Counting brackets over the whole batch clears nearly every message at no cost to speak of.
     text = np.frombuffer(bytearray().join(values), np.uint8)
     text |= 0x20

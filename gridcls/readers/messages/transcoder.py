@@ -23,6 +23,7 @@ AVRO, LINE_PROTOCOL = "Avro", "Influx line protocol"
 _MAX_KEY_BYTES = 2**16
 _MAX_GROWTH = 128
 _OTHERS = b"{", b"\xaa", b"\xff"  # the first bytes of JSON, C37.118 and Arrow
+_WRAPPERS = b"{\0"  # the first bytes of keys in JSON and in Avro
 _encode = msgspec.json.Encoder().encode
 
 
@@ -57,7 +58,10 @@ class Transcoder:
 
     def to_json(self, records: Sequence[KafkaRecord], parsed: Parsed) -> Sequence[KafkaRecord]:
         """Gives `records` itself if nothing had to change. Raises RegistryDown."""
-        keys = {key: self._name_in(key) for key in {record.key for record in records} if self._wrapped(key)}
+        odd = {key for record in records if (key := record.key) and key[0] in _WRAPPERS}
+        keys: dict[bytes | None, bytes | None] = {
+            key: self._name_in(key) for key in odd if self._wrapped(key)
+        }
         if not keys and not self._catalog.bare:
             values = [record.value for record in records]
             if values and all(values):
