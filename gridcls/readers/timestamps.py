@@ -148,7 +148,7 @@ class TimeParser:
         ]
         for unit, least, end in ranges:
             if values.dtype.kind == "i" and least <= low and high < end:
-                return np.multiply(values, unit, dtype=np.int64)
+                return values.astype(np.int64, copy=False) * unit
         times = np.full(len(values), BAD)
         for unit, least, end in ranges:
             rows = (values >= least) & (values < end)
