@@ -25,7 +25,7 @@ from gridcls.signals.samples import Block, Ints
 
 MAX_COLUMNS = 2048
 # The limit on learning keeps messages that all differ from costing twice.
-_MAX_LAYOUTS, _LEARNED_AT_ONCE, _MAX_HEAD_BYTES, _UNLIKE = 256, 4, 2**14, (b"", 0)
+_MAX_LAYOUTS, _LEARNED_AT_ONCE = 256, 4
 _MAX_TEXT_BYTES = 4 * MAX_SOURCE_LENGTH
 _NUMBERS = ("int", "uint", "halffloat", "float", "double", "null")
 _OPTIONS = pa.ipc.IpcReadOptions(use_threads=False)
@@ -50,13 +50,8 @@ class ArrowReader:
             if max(shape.size, shape.rows * self._mapping.usual) > self._max_bytes:
                 parsed.refuse(record, "too_large", f"it expands to {shape.size} bytes in {shape.rows} rows")
             else:
-                key = (
-                    (record.value[: shape.head], len(record.value))
-                    if 0 < shape.head <= _MAX_HEAD_BYTES
-                    else _UNLIKE
-                )
-                alike.setdefault(key, []).append((record, shape))
-        for key in [key for key in alike if key not in self._layouts and key != _UNLIKE][:_LEARNED_AT_ONCE]:
+                alike.setdefault((shape.headers, len(record.value)), []).append((record, shape))
+        for key in [key for key in alike if key[0] and key not in self._layouts][:_LEARNED_AT_ONCE]:
             if len(self._layouts) >= _MAX_LAYOUTS:
                 self._layouts.clear()
             self._layouts[key] = self._layout(alike[key][0][0].value)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 CONTINUE = b"\xff\xff\xff\xff"
 _SCHEMA, _DICTIONARY, _BATCH = 1, 2, 3
 _CACHED_BYTES = 8192
+_FEW_PARTS = 3  # a schema, a dictionary and a batch
 _int32, _int64 = struct.Struct("<i").unpack_from, struct.Struct("<q").unpack_from
 
 
@@ -20,12 +21,13 @@ class Outline(NamedTuple):
     rows: int
     size: int  # bytes, once decompressed
     has_dictionary: bool
-    head: int  # the bytes before its values, if it is one batch and no more
+    headers: bytes  # of all its parts, which settle where its values lie; empty if they are many or long
 
 
 def outline(stream: bytes) -> Outline:
     """Raises ValueError or struct.error if it is no whole stream."""
-    at = start = rows = size = parts = body = 0
+    at = start = rows = size = 0
+    headers: list[bytes] = []
     has_dictionary = False
     while at < len(stream):
         (length,) = _int32(stream, at + 4)
@@ -37,18 +39,21 @@ def outline(stream: bytes) -> Outline:
             break
         body = at + 8 + length
         read = _cached_header if length < _CACHED_BYTES else _header
-        kind, body_size, count, plain, packed = read(stream[at + 8 : body])
+        kind, body_size, count, plain, packed = read(header := stream[at + 8 : body])
+        if len(headers) <= _FEW_PARTS:
+            headers.append(header)
         if (kind == _SCHEMA) != (at == 0) or body + body_size > len(stream):
             raise ValueError("the stream is cut short or out of order")
         size += plain
         for offset, stored in packed:
             size += max(stored, _int64(stream, body + offset)[0])
         at = body + body_size
-        start, parts = start or at, parts + 1
+        start = start or at
         rows += count if kind == _BATCH else 0
         has_dictionary |= kind == _DICTIONARY
-    head = body if parts == 2 and not has_dictionary else 0
-    return Outline(stream[:start], memoryview(stream)[start:at], rows, size, has_dictionary, head)
+    few = len(headers) <= _FEW_PARTS and sum(map(len, headers)) <= 2 * _CACHED_BYTES
+    batches = memoryview(stream)[start:at]
+    return Outline(stream[:start], batches, rows, size, has_dictionary, b"".join(headers) if few else b"")
 
 
 def _header(data: bytes) -> tuple[int, int, int, int, tuple[tuple[int, int], ...]]:

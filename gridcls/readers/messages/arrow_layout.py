@@ -7,7 +7,7 @@ in every message.
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -24,6 +24,18 @@ _NUMBERS = {str(pa.from_numpy_dtype(code)): np.dtype(code) for code in "bhiqBHIQ
 _TEXT = {"string": "i4", "large_string": "i8"}  # by the type of their offsets
 
 Place = tuple[int, np.dtype[Any]]  # of a column's first value in the message, with its type
+
+
+class _Names(NamedTuple):
+    """Where the source's name lies, and what must hold for all rows to have it."""
+
+    offsets_at: int
+    offset_type: str
+    text_at: int
+    length: int
+    copies: int  # one in a dictionary, else one for each row
+    indices_at: int = 0
+    index_bytes: int = 0
 
 
 class Layout:
@@ -86,10 +98,17 @@ class Layout:
         """That of all its rows."""
         if self._source is None:
             return _source_name(record.topic if self._mapping.input.source_from == "topic" else record.key)
-        value, (offsets_at, kind, text_at, length) = record.value, self._source
+        value, (offsets_at, kind, text_at, length, copies, indices_at, index_bytes) = (
+            record.value,
+            self._source,
+        )
         name = value[text_at : text_at + length]
-        same = value.startswith(_even_offsets(self._rows, length, kind), offsets_at)
-        return _source_name(name) if same and value.startswith(name * self._rows, text_at) else None
+        same = (
+            value.startswith(_even_offsets(copies, length, kind), offsets_at)
+            and value.startswith(name * copies, text_at)
+            and value.startswith(bytes(index_bytes), indices_at)
+        )
+        return _source_name(name) if same else None
 
 
 def _source_name(raw: bytes | str | None) -> str | None:
@@ -107,22 +126,25 @@ def _even_offsets(rows: int, length: int, kind: str) -> bytes:
 def _numbers(message: pa.Buffer, column: pa.ChunkedArray, kind: np.dtype[Any] | None = None) -> Place:
     if kind is None and (kind := _NUMBERS.get(str(column.type))) is None:
         raise ValueError("the column needs converting")
-    return _places(message, column)[0], kind
-
-
-def _names(message: pa.Buffer, column: pa.ChunkedArray) -> tuple[int, str, int, int]:
-    """Where its offsets lie and their type, where its text lies, and the length of a name."""
-    if str(column.type) not in _TEXT:
-        raise ValueError("the names need converting")
-    offsets_at, text_at = _places(message, column)
-    # Rounded down, so that as many names of that length fit in the column.
-    length = column.chunk(0).buffers()[2].size // len(column)
-    return offsets_at, _TEXT[str(column.type)], text_at, min(length, len(column[0].as_py().encode()))
-
-
-def _places(message: pa.Buffer, column: pa.ChunkedArray) -> list[int]:
-    """Those of its buffers. pyarrow points into the message, unless it had to unpack them."""
     (array,) = column.chunks
+    return _places(message, array)[0], kind
+
+
+def _names(message: pa.Buffer, column: pa.ChunkedArray) -> _Names:
+    (texts,), indices = column.chunks, (0, 0)
+    if pa.types.is_dictionary(column.type) and len(texts.dictionary) == 1:
+        indices = _places(message, texts.indices)[0], len(texts) * texts.indices.type.byte_width
+        texts = texts.dictionary
+    if str(texts.type) not in _TEXT:
+        raise ValueError("the names need converting")
+    offsets_at, text_at = _places(message, texts)
+    # So that as many names of that length fit in the column.
+    length = min(texts.buffers()[2].size // len(texts), len(texts[0].as_py().encode()))
+    return _Names(offsets_at, _TEXT[str(texts.type)], text_at, length, len(texts), *indices)
+
+
+def _places(message: pa.Buffer, array: pa.Array) -> list[int]:
+    """Those of its buffers. pyarrow points into the message, unless it had to unpack them."""
     array.validate(full=True)
     validity, *buffers = array.buffers()
     places = [-1 if buffer is None else buffer.address - message.address for buffer in buffers]

@@ -72,15 +72,24 @@ def test_a_field_that_the_config_does_not_name_cannot_hide_depth():
     assert outcome(messages([sample, deep, sample]), settings())[1] == [(1, "too_deep")]
 
 
-def table(source=("ELM",) * 3, time=TIMES, kind=None, **more):
+ELM = ["ELM"] * 3
+
+
+def coded(indices, *names):
+    return pa.DictionaryArray.from_arrays(pa.array(indices, pa.int8()), names, safe=False)
+
+
+def table(source=ELM, time=TIMES, kind=None, **more):
     columns = {"time": pa.array(time, kind or pa.timestamp("ns", "UTC")), "va_mag": np.float32([1, 2, 3])}
-    return arrow(({"source": list(source)} if source else {}) | columns | more)
+    return arrow(({"source": source} if source is not None else {}) | columns | more)
 
 
 PLAIN = [
     table(),
     table(["OAK"] * 3),
     table(None),
+    table(coded([0, 0, 0], "ELM")),
+    table(coded([0, 0, 0], "OAK")),
     table(freq=np.int16([50, 51, 52]), ia_mag=[0.1, 1e300, math.nan], note=["a", None, "c"]),
     table(kind=pa.int64()),
     table(time=[time / 1e9 for time in TIMES], kind=pa.float64()),
@@ -91,6 +100,9 @@ OTHERS = [
     table(["ELM", "OAK", "ELM"]),
     table(["EL", "MELM", "ELM"]),
     table(["   "] * 3),
+    table(coded([0, 0, 1], "ELM")),
+    table(coded([0, 0, 1], "ELM", "OAK")),
+    table(coded([0, None, 0], "ELM")),
     table().replace(b"ELM", b"\xffLM"),
     table().replace(struct.pack("<4i", 0, 3, 6, 9), struct.pack("<4i", 0, 3, 6, 9999)),
     table(time=[TIMES[0], -1, TIMES[2]]),
