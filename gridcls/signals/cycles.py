@@ -14,7 +14,7 @@ from gridcls.signals.samples import Floats
 
 Phasors = NDArray[np.complex64]
 
-_SAMPLES_AT_ONCE = 65_536  # so that they stay in the cache
+_SAMPLES_AT_ONCE = 131_072  # so that they stay in the cache
 
 
 class Cycles(NamedTuple):
@@ -100,7 +100,9 @@ def cycle_weights(cycle: float) -> NDArray[np.float64]:
 
 def _resolution(rows: Floats) -> Floats:
     least = np.zeros(len(rows), np.float32)
-    if (zeros := rows == 0).any():
+    zeros = rows == 0
+    # A few zeros are only crossings: all the hops together then have too few to make one idle.
+    if (total := np.count_nonzero(zeros)) and 4 * total + np.count_nonzero(rows != rows) > rows[0].size:
         counts = [flags.reshape(len(rows), -1).sum(axis=1, dtype=np.int32) for flags in (zeros, rows == rows)]
         if (idle := 4 * counts[0] > counts[1]).any():
             least[idle] = np.fmin.reduce(np.where(zeros[idle], np.nan, np.abs(rows[idle])), axis=(1, 2))

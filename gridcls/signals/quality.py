@@ -91,7 +91,9 @@ def stalled(rows: Floats, before: Floats, signal: Signal) -> NDArray[np.bool_]:
     bits = f"u{rows.itemsize}"
     suspect = np.asarray((rows.view(bits) == before.view(bits)).all(axis=1))
     if signal.kind == "waveform":
-        suspect |= ~((rows > 0) | (rows < 0)).any(axis=1)
+        # Two channels are seldom at zero together, so few rows need the rest looked at.
+        some = np.flatnonzero(~((np.abs(rows[:, 0]) > 0) | (np.abs(rows[:, -1]) > 0)))
+        suspect[some] |= ~(np.abs(rows[some]) > 0).any(axis=1)
     if suspect.any():
         suspect &= ~np.isnan(rows).all(axis=1)
         # A dead line has nothing to vary.

@@ -19,9 +19,10 @@ class Slots:
     def of(self, time_ns: Ints, shift: float = 0.0) -> Ints:
         """The nearest slots, for a clock that ticks `shift` of a slot off the grid."""
         periods = time_ns // self._period_ns  # several times faster than `divmod`
-        rest = time_ns - periods * self._period_ns
-        within = np.rint(rest * (self._slots / self._period_ns) - shift).astype(np.int64)
-        slots: Ints = periods * self._slots + within
+        within = (time_ns - periods * self._period_ns) * (self._slots / self._period_ns)
+        if shift:
+            within -= shift
+        slots: Ints = periods * self._slots + np.rint(within).astype(np.int64)
         return slots
 
     def shift(self, time_ns: int) -> float:

@@ -18,7 +18,7 @@ def hops_of(recording):
     frame = round(signal.samples_per_cycle / 2) if recording.kind == "waveform" else 1
     hop = 4 * frame if recording.kind == "waveform" else round(recording.rate)
     meter, values = Meter(signal, frame, hop, 4 * hop), recording.block().values
-    return meter, np.array([values[at : at + meter.length] for at in range(0, 40 * frame, frame)])
+    return meter, np.array([values[at : at + meter.length] for at in range(0, 60 * frame, frame)])
 
 
 @pytest.mark.parametrize(("rate", "nominal"), [(7680, 60), (7680, 50), (4000, 60), (1000, 60)])

@@ -46,7 +46,9 @@ class Band:
         np.subtract(values[1:], values[:-1], out=steps.ravel()[:-1])
         np.copyto(steps, 0, where=steps != steps)
         steps *= self._taper
-        amplitudes = np.abs(np.fft.rfft(steps)[..., self._bins]) * self._scale
+        # In double precision, so that it does not show which rows were transformed together.
+        spectrum = np.fft.rfft(steps.astype(np.float64))[..., self._bins].astype(np.complex64)
+        amplitudes = np.abs(spectrum) * self._scale
         some = windows[:, :: max(1, self.length // 8)].transpose(0, 2, 1)
         amplitudes /= bases(np.ascontiguousarray(some))[..., None]
         peaked = (peaks(amplitudes) > self.floors[:, 1:-1]).any(axis=(1, 2))

@@ -15,7 +15,7 @@ from gridcls.stream.detect.alignment import Aligner, Run, digests
 from gridcls.stream.detect.parameters import Parameters
 from gridcls.wire import Checkpointed
 
-_VALUES_AT_ONCE = 98_304  # so that they stay in the cache
+_VALUES_AT_ONCE = 131_072  # so that they stay in the cache
 
 
 class MaskedBlock(msgspec.Struct, gc=False):
@@ -33,6 +33,8 @@ class MaskedBlock(msgspec.Struct, gc=False):
     zeros: int  # the magnitudes that are exactly zero in its first row
     stalls: bytes  # for each row, 1 if it is stalled. Empty if none is. The first is judged by itself
     digests: bytes
+    first_row: bytes
+    last_row: bytes
 
     def pieces(self, most: int) -> Iterator["MaskedBlock"]:
         """For `Cleaner.push`, which looks only at their rows."""
@@ -58,7 +60,8 @@ def mask_blocks(blocks: list[Block], params: Parameters) -> list[MaskedBlock]:
 
 
 def _mask(blocks: list[Block], edges: list[int], params: Parameters) -> Iterator[MaskedBlock]:
-    signal, starts, spans = params.signal, np.array(edges[:-1]), list(map(slice, edges, edges[1:]))
+    signal, spans = params.signal, list(map(slice, edges, edges[1:]))
+    starts, ends = np.array(edges[:-1]), np.array(edges[1:])
     values = np.concatenate([block.values for block in blocks], dtype=np.float32)
     # Column by column, which makes every question about whole rows quick. The first stands before them all.
     columns = np.empty((edges[-1] + 1, len(signal.channels)), np.float32, order="F")
@@ -83,27 +86,35 @@ def _mask(blocks: list[Block], edges: list[int], params: Parameters) -> Iterator
             np.flatnonzero(empty | (reasons != 0)),
         )
         values[masked] = rows[masked]
-        absent = map(_flagged, np.ascontiguousarray(lacking[starts]).view(f"V{rows.shape[1]}")[:, 0].tolist())
+        absent = map(_flagged, _as_bytes(lacking[starts]))
     stalls: Iterable[bytes] = repeat(b"")
     if (stalled := quality.stalled(rows, before, signal)).any():
         # A block's first row follows its own source's last, not the row before it here.
         stalled[starts] = quality.stalled(rows[starts], columns[:1], signal)
         stalls = (own if 1 in own else b"" for own in map(stalled.tobytes().__getitem__, spans))
     odd[starts] = False
+    digested, faults = digests(rows), reasons.tobytes()
 
     return map(
         MaskedBlock,
         blocks,
-        map(values.__getitem__, spans),
-        map(reasons.tobytes().__getitem__, spans),
+        [values[span] for span in spans],
+        [faults[span] for span in spans],
         slots[starts].tolist(),
         (~np.logical_or.reduceat(odd | (reasons != 0), starts)).tolist(),
         missing,
         absent,
         zeros,
         stalls,
-        map(digests(rows).__getitem__, map(slice, (2 * starts).tolist(), [2 * end for end in edges[1:]])),
+        [digested[2 * span.start : 2 * span.stop] for span in spans],
+        _as_bytes(values.take(starts, axis=0)),
+        _as_bytes(values.take(ends - 1, axis=0)),
     )
+
+
+def _as_bytes(rows: np.ndarray) -> list[bytes]:
+    each: list[bytes] = np.ascontiguousarray(rows).view(f"V{rows.shape[1] * rows.itemsize}")[:, 0].tolist()
+    return each
 
 
 @lru_cache(maxsize=1024)
@@ -126,7 +137,7 @@ class Cleaner(Checkpointed):
 
         Its `rows` are then those to go on with: a short run of repeats at its end waits for the next block.
         """
-        aligner, freeze, zero_filter, rows = self.aligner, self.freeze, self.zero_filter, masked_block.rows
+        aligner, freeze, zero_filter = self.aligner, self.freeze, self.zero_filter
         if not masked_block.plain or masked_block.missing or masked_block.absent != self.absent:
             return False
         if zero_filter.held or masked_block.zeros != zero_filter.believed:
@@ -136,13 +147,13 @@ class Cleaner(Checkpointed):
                 return False
         elif not aligner.expects(masked_block.slot):
             return False
-        repeats = rows[0].tobytes() == freeze.last
+        repeats = masked_block.first_row == freeze.last
         if repeats or masked_block.stalls or freeze.run:
             if not self._pass_stalls(masked_block, repeats, params):
                 return False
         else:
-            freeze.varied += len(rows)
-            self.last_row = freeze.last = rows[-1].tobytes()
+            freeze.varied += len(masked_block.rows)
+            self.last_row = freeze.last = masked_block.last_row
         aligner.advance(masked_block.digests, params)
         self.released += len(masked_block.rows)
         return True

@@ -16,7 +16,7 @@ from gridcls.config.detection import SourceSettings
 from gridcls.config.roles import Kind
 from gridcls.signals import nominal_frequency
 from gridcls.signals.best_channels import in_use
-from gridcls.signals.quality import is_sentinel
+from gridcls.signals.quality import LARGEST
 from gridcls.signals.samples import SECOND, Block, Floats, Ints, in_roles
 from gridcls.stream.detect.device import Device, Expected
 from gridcls.stream.detect.device_rate import device_rate
@@ -230,8 +230,12 @@ def _has_value(
 ) -> np.ndarray:
     """Exports fill a magnitude that a device lacks with zeros. In one that is read, zero is a dead line."""
     counts = _zero_counts(roles, device and device.kind, device.channels if device else ())
-    there = (values == values) & ((values != 0) | counts)
-    return np.asarray(there & ~is_sentinel(values, expected.settings.quality.sentinels))
+    there = (np.abs(values) <= LARGEST) & ((values != 0) | counts)
+    # As `is_sentinel` and a test for NaN, in the few calls that a short block can afford.
+    marked = values.ravel() == np.array(expected.settings.quality.sentinels, values.dtype)[:, None]
+    if np.count_nonzero(marked):
+        there &= ~marked.any(axis=0).reshape(values.shape)
+    return np.asarray(there)
 
 
 def _suiting(
