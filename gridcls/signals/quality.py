@@ -79,7 +79,7 @@ def _mask_empty_reports(values: Floats, signal: Signal, reasons: NDArray[np.uint
         if not empty.any():
             return
     rows = np.flatnonzero(empty)
-    reasons[rows[~np.isnan(values[np.ix_(rows, measured)]).all(axis=1)]] = REASONS.index("all_zero")
+    reasons[rows[~np.isnan(values[rows][:, measured]).all(axis=1)]] = REASONS.index("all_zero")
     values[rows] = np.nan
 
 

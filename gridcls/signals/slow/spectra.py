@@ -51,7 +51,7 @@ class Band:
         amplitudes = np.abs(spectrum) * self._scale
         some = windows[:, :: max(1, self.length // 8)].transpose(0, 2, 1)
         amplitudes /= bases(np.ascontiguousarray(some))[..., None]
-        peaked = (peaks(amplitudes) > self.floors[:, 1:-1]).any(axis=(1, 2))
+        peaked = np.asarray((peaks(amplitudes) > self.floors[:, 1:-1]).any(axis=(1, 2)))
         return amplitudes, peaked.tolist()
 
 
