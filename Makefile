@@ -23,8 +23,9 @@ install: $(INSTALLED)
 demo: $(INSTALLED)
 	$(BIN)/gridcls demo
 
+# One worker more than two cores, since the tests of servers spend much of their time waiting.
 test: $(INSTALLED)
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(PYTEST_FLAGS)
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(PYTEST_FLAGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -23,6 +23,35 @@ settings.load_profile("repeatable")
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.resolve().parent / "shared"
 NO_RECORDINGS = f"the real recordings are not at {SHARED / 'data'}"
+# These start first, so that no worker is left alone with one at the end. Files that mostly wait for servers
+# alternate with files that only compute, which keeps two cores busy without starving the servers.
+LONGEST = [
+    "tests/deploy/test_paging.py",
+    "tests/stream/detect/test_emergencies.py",
+    "tests/stream/test_daemon.py",
+    "tests/stream/test_chaos.py",
+    "tests/stream/kafka/test_log_changes.py",
+    "tests/stream/detect/test_rules.py",
+    "tests/stream/worker/test_recovery.py",
+    "tests/test_install.py",
+    "tests/deploy/test_alerting.py",
+    "tests/stream/kafka/test_security.py",
+    "tests/stream/detect/test_engine.py",
+    "tests/stream/worker/test_bursts.py",
+    "tests/stream/kafka/test_fetcher.py",
+    "tests/test_real_records.py",
+    "tests/reports/pages/test_in_a_browser.py",
+    "tests/stream/hub/test_paging.py",
+    "tests/model/test_benchmark.py",
+    "tests/readers/messages/test_decoder.py",
+    "tests/tools/test_broker.py",
+    "tests/test_released.py",
+]
+
+
+def pytest_collection_modifyitems(items):
+    ranks = {ROOT / name: rank for rank, name in enumerate(LONGEST)}
+    items.sort(key=lambda item: ranks.get(item.path, len(ranks)))
 
 
 def pytest_addoption(parser):

@@ -161,9 +161,11 @@ class Daemon:
         """The sum of the matching series; None before the daemon serves any."""
         try:
             with urllib.request.urlopen(f"http://127.0.0.1:{self.port}/metrics", timeout=10) as answer:
-                families = text_string_to_metric_families(answer.read().decode())
+                lines = answer.read().decode().split("\n")
         except OSError:
             return None
+        # Waits ask ten times a second, and parsing all of it would take much of a core.
+        families = text_string_to_metric_families("\n".join(line for line in lines if line.startswith(name)))
         samples = [sample for family in families for sample in family.samples if sample.name == name]
         return (
             sum(sample.value for sample in samples if labels.items() <= sample.labels.items())

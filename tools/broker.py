@@ -45,6 +45,7 @@ _SETTINGS = {
     "num.network.threads": "2",
     "num.io.threads": "2",
     "log.cleaner.dedupe.buffer.size": str(8 * 2**20),
+    "metadata.max.idle.interval.ms": "0",  # or an idle broker writes to its disk twice a second
     # A killed broker may register again only once its old session has run out.
     "broker.heartbeat.interval.ms": "500",
     "broker.session.timeout.ms": "4000",

@@ -25,12 +25,14 @@ def listening(port: int) -> bool:
 
 
 def wait_for(check: Callable[[], T], what: str, timeout_s: float = 120) -> T:
-    """The first true result of `check`."""
-    deadline = time.monotonic() + timeout_s
+    """The first true result of `check`. A slow check is made less often, to leave time for what it awaits."""
+    asked_at = time.monotonic()
+    deadline = asked_at + timeout_s
     while not (result := check()):
         if time.monotonic() > deadline:
             raise TimeoutError(f"waited {timeout_s:g} s for {what}")
-        time.sleep(0.1)
+        time.sleep(min(max(0.1, time.monotonic() - asked_at), 1))
+        asked_at = time.monotonic()
     return result
 
 

@@ -110,7 +110,9 @@ def test_the_base_follows_a_slow_change_and_is_frozen_in_a_sag():
 
 @pytest.mark.parametrize("dead", [0.0, 0.01], ids=["noise", "induced"])
 @pytest.mark.parametrize("sources", [{}, {"elm": {"base_voltage": 7967}}], ids=["sliding", "set"])
-@pytest.mark.parametrize(("kind", "rate", "hour"), [("phasor", 30, 3600), ("waveform", 480, 130)])
+@pytest.mark.parametrize(
+    ("kind", "rate", "hour"), [("phasor", 10, 3600), ("phasor", 30, 130), ("waveform", 480, 130)]
+)
 def test_a_line_that_is_energised_and_later_isolated_raises_one_interruption(kind, rate, hour, sources, dead):
     # dead ____/‾‾‾ live ‾‾‾\____ isolated ____/‾‾‾ live, with a sag ‾‾‾
     recording = Recording(hour + 100, kind, rate)
