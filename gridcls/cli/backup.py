@@ -21,7 +21,7 @@ def backup(
     folder: Annotated[Path, typer.Argument(help="A new folder, which only you will be able to read.")],
     config: ConfigPath = DEFAULT_PATH,
 ) -> None:
-    """Copy the state and the config, without its password. The daemon may go on running."""
+    """Copy the state and the config, without kafka.password. The daemon may go on running."""
     from gridcls.probe.config_text import toml_text
 
     settings = load(config)

@@ -18,19 +18,21 @@ def bridge(
     udp: Annotated[bool, typer.Option("--udp", help="Use UDP instead of TCP.")] = False,
     local_port: Annotated[
         int | None,
-        typer.Option(min=1, max=65535, help="With --udp, for a device that sends to a fixed port."),
+        typer.Option(min=1, max=65535, help="With --udp, the fixed port that the device sends to."),
     ] = None,
     bootstrap: Annotated[str | None, typer.Option(help="The Kafka brokers.", metavar="HOST:PORT")] = None,
     topic: Annotated[str | None, typer.Option(help="The topic for the measurements.")] = None,
-    partitions: Annotated[int, typer.Option(min=1, help="For a topic that has to be created.")] = 4,
+    partitions: Annotated[int, typer.Option(min=1, help="Partitions, if the topic is created.")] = 4,
     name: Annotated[
         str | None,
         typer.Option(help="The key of its messages, and its name in metrics.", show_default="HOST:PORT"),
     ] = None,
-    buffer_mb: Annotated[float, typer.Option(min=0.25, max=1e5, help="Kept while Kafka is away.")] = 256,
+    buffer_mb: Annotated[float, typer.Option(min=0.25, max=1e5, help="The buffer for Kafka outages.")] = 256,
     metrics_port: Annotated[
         int | None,
-        typer.Option(min=0, max=65535, help="For /metrics.", show_default="the first free from 9500"),
+        typer.Option(
+            min=0, max=65535, help="The port for /metrics.", show_default="the first free from 9500"
+        ),
     ] = None,
     config: ConfigPath = DEFAULT_PATH,
 ) -> None:

@@ -42,7 +42,7 @@ def capture(
     file: Annotated[
         Path, typer.Argument(help="A name that ends in .csv or .parquet, or for COMTRADE in .cfg or .cff.")
     ],
-    incident: Annotated[bool, typer.Option("--incident", help="Of all the event's incident.")] = False,
+    incident: Annotated[bool, typer.Option("--incident", help="Write the event's whole incident.")] = False,
     force: Force = False,
     config: ConfigPath = DEFAULT_PATH,
 ) -> None:

@@ -30,12 +30,12 @@ def init(
     ] = None,
     kind: Annotated[Literal["phasor", "waveform", "generic"] | None, _choice("The kind of signal.")] = None,
     bay: Annotated[
-        str | None, _choice("A part of the channel names of the circuit that takes its device's name.")
+        str | None, _choice("Text in the channel names of the circuit that gets the device's name.")
     ] = None,
     rate: Annotated[
-        float | None, _choice("Samples a second, as the model is to see them.", min=1e-6, max=1e6)
+        float | None, _choice("Samples a second, for the model's windows.", min=1e-6, max=1e6)
     ] = None,
-    nominal_hz: Annotated[float | None, _choice("The grid's frequency.", min=1, max=1000)] = None,
+    nominal_hz: Annotated[float | None, _choice("The grid's nominal frequency.", min=1, max=1000)] = None,
     source: Annotated[str | None, _choice("The column or field that names the source.")] = None,
     time: Annotated[str | None, _choice("The column or field that holds the time.")] = None,
     time_unit: Annotated[Literal["s", "ms", "us", "ns"] | None, _choice("The unit of numeric times.")] = None,

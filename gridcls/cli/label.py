@@ -28,7 +28,7 @@ Who = Annotated[
     str | None,
     typer.Option(envvar="GRIDCLS_WHO", help="The name recorded with each label.", show_default="your login"),
 ]
-WholeIncident = Annotated[bool, typer.Option("--incident", help="At every source of the event's incident.")]
+WholeIncident = Annotated[bool, typer.Option("--incident", help="Apply to every event of its incident.")]
 MAX_TOLERANCE_S = 86_400
 
 
@@ -58,7 +58,7 @@ def set_label(
     event_id: EventId,
     name: Annotated[str, typer.Argument(metavar="CLASS", help="A class, 'unsure' or 'bad data'.")],
     incident: WholeIncident = False,
-    note: Annotated[str, typer.Option(help="Kept with the label.")] = "",
+    note: Annotated[str, typer.Option(help="A note to keep with the label.")] = "",
     who: Who = None,
     config: ConfigPath = DEFAULT_PATH,
 ) -> None:
@@ -221,7 +221,7 @@ def export(
 
 @app.command()
 def accuracy(context: typer.Context, as_json: JsonFlag = False, config: ConfigPath = DEFAULT_PATH) -> None:
-    """How often the system was right on the events picked by chance and labelled blind."""
+    """Show gridcls's accuracy on the random sample of events that were labelled blind."""
     from gridcls.labeling.review.blind_accuracy import blind_score  # river is slow to import
 
     with Store(settings_for(context, config)) as store:

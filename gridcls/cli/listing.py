@@ -21,21 +21,23 @@ from gridcls.text import one_line
 
 TABLE_ROWS = 50
 
-Source = Annotated[str | None, typer.Option(help="Only at this source.")]
-Class = Annotated[str | None, typer.Option("--class", help="Only those the system calls this.")]
-OfIncident = Annotated[str | None, typer.Option(help="Only of this incident.")]
+Source = Annotated[str | None, typer.Option(help="Only those at this source.")]
+Class = Annotated[str | None, typer.Option("--class", help="Only those that gridcls gave this class.")]
+OfIncident = Annotated[str | None, typer.Option(help="Only those of this incident.")]
 Since = Annotated[
     str | None,
-    typer.Option(metavar="TIME", help="Only from this onset on, such as 12h, yesterday or 2026-03-01."),
+    typer.Option(metavar="TIME", help="The earliest onset, such as 12h, yesterday or 2026-03-01."),
 ]
-Until = Annotated[str | None, typer.Option(metavar="TIME", help="Only up to this onset. A day is its 00:00.")]
-Label = Annotated[str | None, typer.Option(metavar="CLASS", help="Only those that an operator calls this.")]
+Until = Annotated[str | None, typer.Option(metavar="TIME", help="The latest onset. A date means its 00:00.")]
+Label = Annotated[str | None, typer.Option(metavar="CLASS", help="Only those labelled with this class.")]
 Labelled = Annotated[
-    bool | None, typer.Option("--labelled/--unlabelled", help="Only with, or without, an operator's class.")
+    bool | None, typer.Option("--labelled/--unlabelled", help="Only those with, or without, a label.")
 ]
 Limit = Annotated[
     int | None,
-    typer.Option(min=1, max=2**31, help="Only the newest.", show_default=f"{TABLE_ROWS} in the table"),
+    typer.Option(
+        min=1, max=2**31, help="Only this many, the newest.", show_default=f"{TABLE_ROWS} in the table"
+    ),
 ]
 CsvFlag = Annotated[bool, typer.Option("--csv", help="Print CSV.")]
 Form = Literal["table", "json", "csv"]

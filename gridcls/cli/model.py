@@ -104,7 +104,7 @@ def promote(
     config: ConfigPath = DEFAULT_PATH,
     force: Annotated[bool, typer.Option("--force", help="Even if it did not pass the gate.")] = False,
 ) -> None:
-    """Make a version the active one of its kind. A running daemon takes it up by itself."""
+    """Make a version the active one of its kind. A running daemon loads it without a restart."""
     with Store(load(config)) as store:
         chosen = versions.get(store, version)
         if chosen.status in ("refused", "insufficient") and not force:

@@ -25,9 +25,11 @@ _NAMED = 10
 
 def mute(
     names: Names,
-    length: Annotated[str, typer.Option("--for", metavar="DURATION", help="Such as 30m, 8h or 2d.")],
-    reason: Annotated[str, typer.Option(help="Shown by `gridcls status`.")] = "",
-    circuits: Annotated[bool, typer.Option(help="With a device's further circuits, SOURCE/NAME.")] = True,
+    length: Annotated[
+        str, typer.Option("--for", metavar="DURATION", help="How long, such as 30m, 8h or 2d.")
+    ],
+    reason: Annotated[str, typer.Option(help="A reason, shown by `gridcls status`.")] = "",
+    circuits: Annotated[bool, typer.Option(help="Also mute its further circuits, SOURCE/NAME.")] = True,
     who: Author = None,
     config: ConfigPath = DEFAULT_PATH,
 ) -> None:

@@ -16,11 +16,14 @@ Force = Annotated[bool, typer.Option("--force", help="Replace the file if it exi
 Zone = Annotated[
     str | None,
     typer.Option(
-        "--time-zone", "--timezone", metavar="ZONE", help="Of times that name none, such as Europe/Berlin."
+        "--time-zone",
+        "--timezone",
+        metavar="ZONE",
+        help="The zone of times with no offset, such as Europe/Berlin.",
     ),
 ]
-Dates = Annotated[DateOrder | None, typer.Option(help="For dates such as 03/04/2026.")]
-Encoding = Annotated[str, typer.Option(help="Of the file, such as cp1252.")]
+Dates = Annotated[DateOrder | None, typer.Option(help="Day or month first, in dates such as 03/04/2026.")]
+Encoding = Annotated[str, typer.Option(help="The file's encoding, such as cp1252.")]
 EventId = Annotated[str, typer.Argument(metavar="ID", help="An event's id, or the start of one.")]
 Author = Annotated[
     str | None,

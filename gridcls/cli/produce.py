@@ -23,19 +23,21 @@ _SIMULATED_S = 600.0
 def produce(
     paths: Annotated[list[Path] | None, typer.Argument(help="Recordings, or folders of them.")] = None,
     simulate: Annotated[bool, typer.Option("--simulate", help="Publish a simulated fleet instead.")] = False,
-    realtime: Annotated[bool, typer.Option("--realtime", help="At the data's pace, skipping gaps.")] = False,
+    realtime: Annotated[
+        bool, typer.Option("--realtime", help="Send at the data's own pace, skipping gaps.")
+    ] = False,
     form: Annotated[
         Literal["arrow", "block", "sample"], typer.Option(help="Arrow, or JSON blocks or samples.")
     ] = "arrow",
-    partitions: Annotated[int, typer.Option(min=1, help="For a topic that has to be created.")] = 4,
-    sources: Annotated[int, typer.Option(min=1, max=100_000, help="Simulated sources.")] = 8,
+    partitions: Annotated[int, typer.Option(min=1, help="Partitions, if the topic is created.")] = 4,
+    sources: Annotated[int, typer.Option(min=1, max=100_000, help="How many sources to simulate.")] = 8,
     duration: Annotated[
         float | None,
         typer.Option(
-            min=0, metavar="SECONDS", help="Of the simulation.", show_default="600; endless with --realtime"
+            min=0, metavar="SECONDS", help="Seconds to simulate.", show_default="600; endless with --realtime"
         ),
     ] = None,
-    seed: Annotated[int, typer.Option(min=0, help="Of the simulation.")] = 0,
+    seed: Annotated[int, typer.Option(min=0, help="The simulation's random seed.")] = 0,
     config: ConfigPath = DEFAULT_PATH,
 ) -> None:
     """Publish recordings or a simulation to the input topic, creating it if need be."""

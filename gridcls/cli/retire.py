@@ -21,7 +21,7 @@ def retire(
     undo: Annotated[bool, typer.Option("--undo", help="Watch them again.")] = False,
     config: ConfigPath = DEFAULT_PATH,
 ) -> None:
-    """Stop the alerts that a source is silent or blind, until it is next seen whole."""
+    """Stop the alerts that a source is silent or blind, until it sends good, complete data again."""
     with Store(load(config)) as store:
         known = {own.source: own for own in sources.live(store, time.time_ns())}
         chosen: list[str] = []

@@ -18,7 +18,8 @@ log = logging.getLogger(__name__)
 def web(
     context: typer.Context,
     port: Annotated[
-        int | None, typer.Option(min=0, max=65535, help="0 takes any free one.", show_default="web.port")
+        int | None,
+        typer.Option(min=0, max=65535, help="The port; 0 takes any free one.", show_default="web.port"),
     ] = None,
     config: ConfigPath = DEFAULT_PATH,
 ) -> None:

@@ -44,7 +44,10 @@ class Window(Section):
 
 
 class FurtherSignal(Section):
-    """The same for another kind of signal, as `[signals.KIND]`. Only `generic` needs it to be read at all."""
+    """As `[signal]`, for a further kind of signal. Write it as `[signals.KIND]`.
+
+    Phasors and waveforms are read without it; `generic` is not. Its window is `[signals.KIND.window]`.
+    """
 
     sample_rate_hz: float | None = Field(None, gt=0, le=1e6)
     """By default 64 a cycle for waveforms, and half the nominal frequency for phasors."""
@@ -61,7 +64,7 @@ class FurtherSignal(Section):
 class SourceSettings(Section):
     """Settings for one source, as `[sources."NAME"]`. A source needs none.
 
-    A further circuit, `NAME/CIRCUIT`, has those of its device unless it has its own. `base_voltage` is apart.
+    A further circuit, `NAME/CIRCUIT`, with no section of its own has its device's, except `base_voltage`.
     """
 
     area: str = Field("all", min_length=1, max_length=64)
@@ -75,7 +78,7 @@ class SourceSettings(Section):
     nominal_frequency_hz: float | None = Field(None, gt=0)
     """Its grid's nominal frequency. By default it is learned from the frequency that it measures."""
     channels: list[str] | None = None
-    """The only roles to read from it, as where one of its inputs is known to be wrong."""
+    """The only roles to read from it. Use it to leave out an input that is known to be wrong."""
 
 
 class Quality(Section):
@@ -143,7 +146,7 @@ class Events(Section):
     max_length_s: float = Field(120.0, gt=0, le=3600)
     """A longer event is published as `capped`, and again with its true end. It is not split into several."""
     name_confidence: float = Field(0.35, ge=0, le=1)
-    """Below this model confidence, an event keeps its rule's class, or `unknown`."""
+    """The confidence that the site's model needs to name an event. The base model needs at least 0.6."""
     open_confidence: float = Field(0.9, gt=0.5, le=1)
     """The confidence that the model needs on two consecutive windows to open an event itself."""
 

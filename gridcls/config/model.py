@@ -7,4 +7,4 @@ class Model(Section):
     """The [base models](base-models.md), which know grid events before a site has labelled any."""
 
     base: bool = True
-    """Whether they name events, and a site's model starts from them. Without, rules name until a training."""
+    """Whether they name events, and a site's model starts from them. If not, it is fitted from scratch."""
