@@ -9,7 +9,7 @@ receivers:
   - name: tickets
     webhook_configs:
       - url: &tickets http://127.0.0.1:9095/tickets
-  # An incident's alert merely expires. That says nothing about the grid, so nobody is told.
+  # An incident's alert expires whether or not the grid has recovered, so no "resolved" is sent.
   - name: grid-pager
     webhook_configs:
       - url: *pager
@@ -28,7 +28,7 @@ route:
   repeat_interval: 12h
   routes:
     - matchers: [kind="grid"]
-      # An incident that gets graver, or spreads to a new blackout, is a new page.
+      # An incident that gets more severe, or spreads to a new blackout, is a new page.
       group_by: [job, incident, escalation]
       # Long enough for the other sources' events to arrive and settle the severity.
       group_wait: 20s
@@ -45,11 +45,11 @@ route:
 
 # Nothing about the monitor or the data ever silences a grid incident.
 inhibit_rules:
-  # An incident that has grown is told at its highest severity only.
+  # An incident that has become critical notifies at that severity only.
   - source_matchers: [kind="grid", severity="critical"]
     target_matchers: [kind="grid", severity!="critical"]
     equal: [job, incident]
-  # A monitor that cannot read sees silence everywhere. Name the cause, not its symptoms.
+  # A monitor that cannot read sees silence everywhere. Alert on the cause, not its symptoms.
   - source_matchers: ['alertname=~"MonitorDown|MonitorStuck|BrokerUnreachable"']
     target_matchers: ['alertname=~"ClassifyingNothing|MonitorBehind|EventsUnpublished|SourcesSilent|HubMissing"']
     equal: [job]

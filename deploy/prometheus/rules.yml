@@ -66,7 +66,7 @@ groups:
 
   - name: gridcls-data
     rules:
-      # One alert a source, so that one which has long been silent does not hide the next.
+      # One alert for each source, so that one which has long been silent does not hide the next.
       - alert: SourcesSilent
         expr: max by (job, source) (gridcls_source_silence_seconds)
         for: 5m
@@ -95,7 +95,7 @@ groups:
           summary: "Over 1 % of the samples of {{ $labels.job }} are bad: {{ $labels.reason }}"
           runbook_url: '{{ with query "gridcls_runbook_info or last_over_time(gridcls_runbook_info[1d])" }}{{ . | first | label "url" }}{{ else }}http://127.0.0.1:9480/docs/runbook.md{{ end }}#badsamples'
 
-      # The hold is longer than the range, so one stray message is no alert.
+      # The hold is longer than the range, so one stray message raises no alert.
       - alert: InputRefused
         expr: |
           sum by (job, reason) (rate(gridcls_data_problems_total{
@@ -107,7 +107,7 @@ groups:
           summary: "{{ $labels.job }} keeps refusing input: {{ $labels.reason }}"
           runbook_url: '{{ with query "gridcls_runbook_info or last_over_time(gridcls_runbook_info[1d])" }}{{ . | first | label "url" }}{{ else }}http://127.0.0.1:9480/docs/runbook.md{{ end }}#inputrefused'
 
-      # A device that has never sent is no source yet, so SourcesSilent cannot see it.
+      # A device that has never sent is not a source yet, so SourcesSilent cannot see it.
       - alert: BridgeSilent
         expr: gridcls_bridge_silence_seconds > 60
         for: 2m
