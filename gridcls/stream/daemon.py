@@ -38,7 +38,7 @@ Role = Literal["all", "worker", "hub"]
 
 FIRST_CONTACT_S = 25.0
 _RETRY_S = 1.0
-_TICK_S, _BUSY_TICK_S = 0.5, 3.0
+_TICK_S, _BUSY_TICK_S = 0.5, 1.8
 _COLLECT_ALL_S = 60.0
 _PASSING = Unreachable, client.Missing, RegistryDown, errors.KafkaError, sqlite3.OperationalError
 # Trying again would meet the same answer. The topics' settings cannot always be read at the start.
@@ -149,7 +149,10 @@ class Daemon:
             base_kin(version.classifier, self._settings.events.name_confidence)
 
     def _collect_garbage(self, now: float) -> None:
-        """Between bursts. Left to itself, Python does it when most is allocated: in the middle of one."""
+        """Between bursts. Left to itself, Python does it when most is allocated: in the middle of one.
+
+        It cannot wait long, since the Kafka client leaves its buffers in reference cycles.
+        """
         if whole := now - self._collected_at >= _COLLECT_ALL_S:
             self._collected_at = now
         gc.collect(2 if whole else 1)

@@ -1,8 +1,14 @@
 """What the currents and contacts tell of a fault, and what is no fault."""
 
+from dataclasses import asdict
+
 import numpy as np
 import pytest
 
+from gridcls.config.load import validate
+from gridcls.signals.faults import Faults
+from gridcls.signals.samples import SECOND
+from gridcls.signals.simulator.fleet import Fleet
 from gridcls.stream.detect.engine import Engine
 from tests.feeders import BALANCED, SOURCE, Feeder
 from tests.grids import rows, run, seconds
@@ -256,3 +262,13 @@ def test_chunking_and_restarts_change_no_measure(seed):
     whole = run(settings, block)
     assert (whole.names[0], sequence(whole.events[-1])) == ("transient", (2, 1, True))
     assert by_source(in_random_chunks(settings, [block], np.random.default_rng(seed))) == by_source(whole)
+
+
+def test_currents_are_no_longer_followed_once_a_fault_is_well_over(monkeypatch):
+    fleet, ends, read = Fleet(sources=1, interval_s=None), [], Faults.read
+    monkeypatch.setattr(Faults, "read", lambda own, end, *rest: ends.append(end) or read(own, end, *rest))
+    fleet.inject("fault_lg", fleet.start_ns + 8 * SECOND, severity=1)
+    engine = Engine(validate({"signal": asdict(fleet.signal), "model": {"base": False}}))
+    assert "fault_current" in engine.feed(fleet.blocks(14, 14)).findings[-1].event.measures
+    # Only to read the load again, twice a second.
+    assert sum(end > ends[0] + 45 for end in ends) <= 4
