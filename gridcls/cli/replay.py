@@ -34,7 +34,7 @@ def replay(
     from gridcls.readers.files.recordings import Account, read_files
     from gridcls.reports.replayed_files import Seen, file_accounts
     from gridcls.stream import replay as replaying
-    from gridcls.stream.detect.engine import Report
+    from gridcls.stream.detect.report import Report
 
     settings, unread = load(config), Counter[str]()
     accounts: dict[Path, Account] = {}

@@ -7,14 +7,15 @@ apart from a brief spike in the frequency that the PMU works out from the angle.
 import numpy as np
 
 from gridcls.signals.change_detector import Changes
-from gridcls.signals.readings import HopSummary, Meter, Readings, wrapped
+from gridcls.signals.hop_summary import HopSummary
+from gridcls.signals.readings import Meter, Readings, wrapped
 from gridcls.signals.samples import Floats
 from gridcls.wire import Checkpointed
 
 # The span that a PMU's filter may spread the jump over.
 _BEFORE_S, _AFTER_S = 0.15, 0.3
 _SMALLEST_DEGREES = 2.0
-_SMALLEST_STEP_DEGREES = 0.5  # from one frame to the next
+SMALLEST_STEP_DEGREES = 0.5  # from one frame to the next
 _FASTEST_HZ = 0.1  # that a real frequency moves from one frame to the next
 _SLOWEST_RATE_HZ = 5.0
 # What counts as unchanged: these shares, or for a noisy source up to some times as much.
@@ -30,14 +31,14 @@ class AngleJumps(Checkpointed):
     echo_until: int = 0  # the change of frequency over half a second shows a spike twice
 
     def may_matter(self, start: int, summary: HopSummary) -> bool:
-        return summary.angle_step > _SMALLEST_STEP_DEGREES or bool(self.suspect) or start < self.echo_until
+        return summary.angle_step > SMALLEST_STEP_DEGREES or bool(self.suspect) or start < self.echo_until
 
     def watch(
         self, end: int, summary: HopSummary, readings: Readings, index: int, meter: Meter, changes: Changes
     ) -> list[int]:
         """Returns where those that it has just found begin. Masks their steps in this hop's readings."""
         rate, start, base = meter.signal.sample_rate_hz, end - meter.hop, end - meter.length
-        limit = max(_SMALLEST_STEP_DEGREES, 360 * _FASTEST_HZ / rate) if rate >= _SLOWEST_RATE_HZ else np.inf
+        limit = max(SMALLEST_STEP_DEGREES, 360 * _FASTEST_HZ / rate) if rate >= _SLOWEST_RATE_HZ else np.inf
         slots, steps = (
             (start + np.flatnonzero(readings.angle_step[index] > limit)).tolist(),
             readings.steps[index],

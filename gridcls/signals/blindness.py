@@ -2,7 +2,8 @@
 
 from msgspec import field
 
-from gridcls.signals.readings import HopSummary, Readings
+from gridcls.signals.hop_summary import HopSummary
+from gridcls.signals.readings import Readings
 from gridcls.signals.rules import Voltage
 from gridcls.wire import Checkpointed
 

@@ -6,7 +6,8 @@ import operator
 from msgspec import field
 
 from gridcls.config.detection import Detector
-from gridcls.signals.readings import Frame, HopSummary
+from gridcls.signals.hop_summary import HopSummary
+from gridcls.signals.readings import Frame
 from gridcls.wire import Checkpointed
 
 NOISE_TIME_S = 60.0
@@ -15,7 +16,7 @@ HABIT_COUNT = 3
 HABIT_TIME_S = 180.0
 _ALIKE = 1.3
 _REMEMBERED = 32
-_YOUNG_HOPS = 16
+YOUNG_HOPS = 16
 
 
 class Changes(Checkpointed):
@@ -59,7 +60,7 @@ class Changes(Checkpointed):
             noise, limit = self.noise[kind], self.limits[kind]
             if step > factor * noise:
                 stirred = True
-            if grid and hops <= _YOUNG_HOPS and noise > max(step * factor, floors[kind] / factor):
+            if grid and hops <= YOUNG_HOPS and noise > max(step * factor, floors[kind] / factor):
                 noise = step  # the data began in a disturbance
             elif step > limit and hops > warm_up_hops[kind]:
                 # One event hardly moves the noise, but a lasting rise is soon learnt.

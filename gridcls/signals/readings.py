@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from gridcls.config.roles import CONTACTS
 from gridcls.signals.cycles import CycleMeter, Phasors
+from gridcls.signals.hop_summary import HopSummaries
 from gridcls.signals.samples import Floats
 from gridcls.signals.signal import Signal
 
@@ -29,23 +30,6 @@ _PLAUSIBLE_SHARE = 0.25
 _TONE_SHARE = 0.8
 _BALANCED_SHARE = 0.02
 _CONTEXT_CYCLES, _CONTEXT_FRAMES = 8, 8
-
-
-class HopSummary(msgspec.Struct, gc=False):
-    """One hop at a glance. NaN where it had no good frame."""
-
-    lowest: list[float]  # (P,)
-    highest: list[float]
-    mean: list[float]
-    steps: list[float]  # (S,) the largest
-    current: float  # the mean of the most loaded phase
-    frequency: float  # the mean distance from nominal
-    worst_frequency: float
-    worst_rocof: float
-    # For voltage and current, how far a waveform is from repeating the two cycles before, over its crest.
-    irregularity: list[float]
-    angle_step: float  # degrees by which a voltage phasor's turn differs from that of the frame before
-    switched: bool  # a contact has changed
 
 
 class Frame(msgspec.Struct, gc=False):
@@ -75,9 +59,9 @@ class Readings:
     switched: NDArray[np.bool_]  # (B,)
     denies_unbalance: NDArray[np.bool_]  # (B, F)
 
-    def summaries(self) -> list[HopSummary]:
+    def summaries(self) -> HopSummaries:
         voltage, frequency = self.voltage, self.frequency
-        columns = (
+        return HopSummaries(
             np.fmin.reduce(voltage, -1),
             _peak(voltage, -1),
             _mean(voltage),
@@ -90,7 +74,6 @@ class Readings:
             _peak(self.angle_step, -1),
             self.switched,
         )
-        return list(map(HopSummary, *(column.tolist() for column in columns)))
 
     def frames(self, hop: int) -> list[Frame]:
         columns = (self.voltage, self.alternating, self.steps, self.current, self.frequency, self.rocof)

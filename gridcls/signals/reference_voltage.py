@@ -11,12 +11,13 @@ import statistics
 from msgspec import field
 
 from gridcls.config.detection import Rules
-from gridcls.signals.readings import Frame, HopSummary
+from gridcls.signals.hop_summary import HopSummary
+from gridcls.signals.readings import Frame
 from gridcls.wire import Checkpointed
 
 SLIDING_S = 60.0  # the time constant of IEC 61000-4-30's sliding reference
-_LONG_TERM_S = 6 * 3600.0
-_YOUNG_S = 10.0
+LONG_TERM_S = 6 * 3600.0
+YOUNG_S = 10.0
 _GAIN_PU = 0.8  # a phase of a record may be this far under the others by its recorder's gain alone
 # No swell comes near this: the line has been energised, the unit has changed, or the frame is garbage.
 IMPOSSIBLE_PU = 2.5
@@ -68,21 +69,21 @@ class Reference(Checkpointed):
         if long_term_too:
             self.age_s += hop_s
             self.plateau_s, self.steady = 0.0, math.nan
-            if self.age_s <= _YOUNG_S:
+            if self.age_s <= YOUNG_S:
                 self.long_term = self.sliding
             else:
-                self.long_term += (mean - self.long_term) * (hop_s / (_LONG_TERM_S + hop_s))
+                self.long_term += (mean - self.long_term) * (hop_s / (LONG_TERM_S + hop_s))
 
     def watch(self, lowest: float, mean: float, highest: float, hop_s: float) -> bool:
         """Takes a hop outside the limits, and says whether it lies on the plateau."""
         steady = highest <= lowest * (1 + 2 * _STEADY) and mean > 0
         if steady and self.plateau_s and _near(mean, self.plateau):
-            self.plateau += (mean - self.plateau) * min(1.0, hop_s / _YOUNG_S)
+            self.plateau += (mean - self.plateau) * min(1.0, hop_s / YOUNG_S)
             self.plateau_s, self.away_s, self.steady = self.plateau_s + hop_s, 0.0, mean
             return True
         # A passing dip does not undo the evidence.
         self.away_s += hop_s
-        if self.away_s < min(self.plateau_s, _YOUNG_S) and mean < _UNSUSTAINABLE_PU * self.sliding:
+        if self.away_s < min(self.plateau_s, YOUNG_S) and mean < _UNSUSTAINABLE_PU * self.sliding:
             self.steady = mean if steady and _near(mean, self.steady, _STEP) else self.steady
             return False
         self.plateau, self.plateau_s, self.away_s = mean, hop_s * steady, 0.0
@@ -138,7 +139,7 @@ class References(Checkpointed):
 
     def _proof_s(self, own: Reference, pus: list[float], current: float, limits: Rules) -> float:
         """How long the plateau must last to become the reference. `pus` are those of all the phases."""
-        pu, lowest_pu, young = own.plateau / own.sliding, min(pus), own.age_s < _YOUNG_S
+        pu, lowest_pu, young = own.plateau / own.sliding, min(pus), own.age_s < YOUNG_S
         if pu > IMPOSSIBLE_PU:
             return 0.0
         # A line that has really lost its voltage has lost its load too, and so has one in a load rejection.

@@ -12,7 +12,8 @@ from typing import NamedTuple
 from msgspec import field
 
 from gridcls.config.detection import Rules
-from gridcls.signals.readings import FREQUENCY_LAG_S, Frame, HopSummary
+from gridcls.signals.hop_summary import HopSummary
+from gridcls.signals.readings import FREQUENCY_LAG_S, Frame
 from gridcls.signals.reference_voltage import IMPOSSIBLE_PU, SLIDING_S, Reference, References, is_wired
 from gridcls.wire import Checkpointed
 
@@ -245,7 +246,7 @@ class Frequency(Checkpointed):
 
     def of_waveform(self, hop_mean: float, healthy: bool, hop_s: float) -> tuple[float, float, bool]:
         """The frequency, its rate of change, and whether to trust it. Medians ignore a jump in phase."""
-        count = max(1, round(FREQUENCY_LAG_S / hop_s))
+        count = frequency_hops(hop_s)
         hops = self.hops
         hops.append(hop_mean)
         del hops[: -2 * count if hop_mean == hop_mean else None]
@@ -255,6 +256,11 @@ class Frequency(Checkpointed):
         now = median(hops[-count:])
         before = median(hops[:count]) if self.healthy_hops == 2 * count else math.nan
         return now, (now - before) / (count * hop_s), self.healthy_hops >= count
+
+
+def frequency_hops(hop_s: float) -> int:
+    """Over how many hops a waveform's frequency is measured."""
+    return max(1, round(FREQUENCY_LAG_S / hop_s))
 
 
 def gravest_first(conditions: Collection[str], deep: bool) -> list[str]:

@@ -15,13 +15,13 @@ from gridcls.signals.samples import Floats
 from gridcls.signals.wave_shape import Reals, WaveShape
 from gridcls.wire import Checkpointed
 
-_CURRENT_FACTOR = 6.0  # loads change their current's shape far more than the voltage's
+CURRENT_FACTOR = 6.0  # loads change their current's shape far more than the voltage's
 _NOISE_FACTOR = 4.0
 _FEWEST_SAMPLES_A_CYCLE = 12
 _WAIT_CYCLES, _NOISE_CYCLES = 1.6, 6
 _SAG_PU = 0.1
 # After so many hops, a source that is always irregular gets a closer look only where it is more so.
-_YOUNG_HOPS, _UNUSUAL = 30, 1.25
+YOUNG_HOPS, UNUSUAL = 30, 1.25
 
 
 class Transient(NamedTuple):
@@ -43,15 +43,15 @@ class Transients(Checkpointed):
 
     def suspects(self, irregularity: list[float], smallest_pu: float) -> bool:
         voltage, current = irregularity
-        if not (voltage > smallest_pu / 2 or current > _CURRENT_FACTOR * smallest_pu / 2):
+        if not (voltage > smallest_pu / 2 or current > CURRENT_FACTOR * smallest_pu / 2):
             self.hops = 0
             return False
         self.hops += 1
-        self.rough |= voltage > smallest_pu or current > _CURRENT_FACTOR * smallest_pu
+        self.rough |= voltage > smallest_pu or current > CURRENT_FACTOR * smallest_pu
         voltage, current = (one if one == one else 0.0 for one in irregularity)
-        (volts, amperes), share = self.usual, 1 / min(self.hops, _YOUNG_HOPS)
+        (volts, amperes), share = self.usual, 1 / min(self.hops, YOUNG_HOPS)
         self.usual = (volts + (voltage - volts) * share, amperes + (current - amperes) * share)
-        return self.hops <= _YOUNG_HOPS or voltage > _UNUSUAL * volts or current > _UNUSUAL * amperes
+        return self.hops <= YOUNG_HOPS or voltage > UNUSUAL * volts or current > UNUSUAL * amperes
 
     def look(
         self, end: int, samples: Floats, suspect: bool, meter: Meter, smallest_pu: float
@@ -96,7 +96,7 @@ class Transients(Checkpointed):
 def find(waves: Reals, voltages: int, cycle: float, span: range, smallest_pu: float) -> list[Transient]:
     """Those that peak in `span`, one for each half cycle. `waves` is (C, N), with the voltages first."""
     shape, found = WaveShape(waves, voltages, cycle), list[Transient]()
-    floors = np.where(shape.is_voltage, 1, _CURRENT_FACTOR) * smallest_pu
+    floors = np.where(shape.is_voltage, 1, CURRENT_FACTOR) * smallest_pu
     if not (shape.departure[:, span.start : span.stop] > floors[:, None]).any():
         return found
     over = shape.departure > np.maximum(floors, _NOISE_FACTOR * shape.noise())[:, None]

@@ -9,7 +9,8 @@ MAX_MISSING_SHARE = 0.25
 
 def is_whole(window: Floats) -> bool:
     """With more of its rows missing, a window is neither classified nor learned from."""
-    return bool(np.isnan(window).all(axis=1).mean() <= MAX_MISSING_SHARE)
+    missing = np.isnan(window)
+    return not missing.any() or bool(missing.all(axis=1).mean() <= MAX_MISSING_SHARE)
 
 
 def lead(window_samples: int) -> int:

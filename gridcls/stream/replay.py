@@ -9,7 +9,8 @@ from gridcls.records import Delivery, Health
 from gridcls.signals.samples import Block
 from gridcls.store import events, incidents, retention, versions
 from gridcls.store.database import Store
-from gridcls.stream.detect.engine import Engine, Report
+from gridcls.stream.detect.engine import Engine
+from gridcls.stream.detect.report import Report
 from gridcls.stream.hub.ingest import Hub
 
 _VALUES_AT_ONCE = 2**19

@@ -27,7 +27,7 @@ def test_a_waveform_s_rms_and_frequency_are_right_at_any_rate(rate, nominal):
     recording.noise, recording.voltage[:, 1] = 0, 0.7
     recording.frequency += 0.05
     meter, pieces = hops_of(recording)
-    for summary in meter.read(pieces).summaries():
+    for summary in meter.read(pieces).summaries().each():
         assert summary.mean == pytest.approx(recording.volts * np.array([1, 0.7, 1]), rel=0.002)
         assert summary.current == pytest.approx(200, rel=0.002)
         assert summary.frequency == pytest.approx(0.05, abs=0.01)
@@ -47,12 +47,12 @@ def test_a_hop_reads_the_same_alone_as_in_a_batch(kind, rate):
     meter, pieces = hops_of(Recording(1 if kind == "waveform" else 5, kind, rate))
     pieces[3, : -meter.hop - 5] = pieces[7, -9:] = pieces[11, :, 1] = pieces[30, -4, 0] = np.nan
     decimator, together = Decimator(meter.signal, meter.frame, meter.hop), meter.read(pieces)
-    trends, summaries = decimator.read(pieces, together), together.summaries()
+    trends, summaries = decimator.read(pieces, together), list(together.summaries().each())
     for at, piece in enumerate(pieces[:, None]):
         alone = meter.read(piece)
         for name in (field.name for field in fields(alone)):
             assert np.array_equal(getattr(alone, name)[0], getattr(together, name)[at], equal_nan=True), name
-        assert repr(alone.summaries()[0]) == repr(summaries[at])
+        assert repr(next(alone.summaries().each())) == repr(summaries[at])
         assert np.array_equal(decimator.read(piece, alone)[0], trends[at], equal_nan=True)
 
 

@@ -7,6 +7,7 @@ source's own. Frequency is in hertz from nominal, read once a tick: about a seco
 import math
 import statistics
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from msgspec import field
@@ -22,7 +23,7 @@ _LONG_LAG_S, _LONG_SIGMAS, _LONG_FLOOR_HZ = 8.0, 5.0, 0.018
 _PRIOR_SHORT_HZ, _PRIOR_LONG_HZ, _PRIOR_TICKS = 0.0016, 0.0025, 20
 # In its first seconds the limits are so many times as high, unless it has been this still for so many ticks.
 _UNSEEN, _STILL_HZ, _STILL_TICKS = 3.0, 0.004, 5
-_MEMORY_S, _CLIP_TICKS = 1800.0, 300
+MEMORY_S, _CLIP_TICKS = 1800.0, 300
 # It must stay away for longer than half a cycle of the slowest oscillation, by this share of its extreme.
 _STAY_S, _STAY_SHARE = 6.0, 0.3
 _SUSPECT_S, _SHORTEST_S, _LONGEST_S = 14.0, 15.0, 120.0
@@ -90,8 +91,7 @@ class Excursions(Checkpointed):
             return False
         earlier = levels[-1 - short]
         change = level - (earlier if earlier == earlier else levels[-2 - short])
-        size = abs(change) / _SUSPECT_SHARE
-        return size > _SHORT_FLOOR_HZ and size * size > _SHORT_SIGMAS**2 * self.short_variance
+        return bool(is_suspect(change, self.short_variance))
 
     def suspect(self, recent: Floats, end: int, ticks: Ticks) -> None:
         """Dates the onset in the trend's frequency over the long lag and a tick, which ends before `end`."""
@@ -122,7 +122,7 @@ class Excursions(Checkpointed):
 
     def resume(self, silence_s: float) -> None:
         """A short clip was kept for its event, so what was learned from it is not usual."""
-        if silence_s > _MEMORY_S and self.learned < _CLIP_TICKS:
+        if silence_s > MEMORY_S and self.learned < _CLIP_TICKS:
             self.short_variance, self.long_variance = _PRIOR_SHORT_HZ**2, _PRIOR_LONG_HZ**2
             self.learned = _PRIOR_TICKS
 
@@ -130,12 +130,11 @@ class Excursions(Checkpointed):
         if short != short or long != long:
             return
         self.learned += 1
-        share = max(1 / self.learned, ticks.tick_s / _MEMORY_S)
-        # One event hardly moves a variance, but a lasting rise is soon learned.
+        share = max(1 / self.learned, ticks.tick_s / MEMORY_S)
         self.short_variance += share * min(
-            short * short - self.short_variance, 15 * self.short_variance + 1e-5
+            short * short - self.short_variance, most_rise(self.short_variance)
         )
-        self.long_variance += share * min(long * long - self.long_variance, 15 * self.long_variance + 1e-5)
+        self.long_variance += share * min(long * long - self.long_variance, most_rise(self.long_variance))
 
     def _judge(self, suspect: Excursion, level: float, ticks: Ticks) -> None:
         changes = suspect.changes
@@ -183,6 +182,17 @@ class Excursions(Checkpointed):
             if self.recovering_s <= 0 or side * (self.rest - excursion.before) > 0:
                 self.rest = excursion.before
             self.recovering_s, self.levels = _RECOVERY_S, [math.nan] * (len(self.levels) - 1) + [level]
+
+
+def is_suspect(change: Any, variance: Any) -> Any:
+    """Of a change over the short lag, or of an array of them."""
+    size = abs(change) / _SUSPECT_SHARE
+    return (size > _SHORT_FLOOR_HZ) & (size * size > _SHORT_SIGMAS**2 * variance)
+
+
+def most_rise(variance: Any) -> Any:
+    """So that one event hardly moves a variance, but a lasting rise is soon learned."""
+    return 15 * variance + 1e-5
 
 
 def _knee(series: Floats, side: float, ticks: Ticks) -> int:

@@ -4,57 +4,32 @@ The same rows of each source, in the same order and under the same model, give t
 however they are batched. All state is in the sources, so that a checkpoint of those resumes exactly.
 """
 
-from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
-from itertools import chain, count, islice, repeat
-from typing import TypeVar
-
-import numpy as np
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from itertools import chain
 
 from gridcls import wire
 from gridcls.config.roles import Kind
 from gridcls.config.settings import Settings
 from gridcls.model.version import ModelVersion
-from gridcls.records import Finding, Health, QuietWindow
+from gridcls.records import Health
 from gridcls.signals.samples import SECOND, Block
-from gridcls.stream.detect.announcement import Announcement
 from gridcls.stream.detect.base_naming import ask_base_models
 from gridcls.stream.detect.classification import as_findings, name_events
 from gridcls.stream.detect.cleaning import mask_blocks
 from gridcls.stream.detect.device_learner import Sorted
-from gridcls.stream.detect.hops import HopReading, finish_hop, track_hop
-from gridcls.stream.detect.parameters import Parameters
+from gridcls.stream.detect.parameters import Parameters, by_device
+from gridcls.stream.detect.report import Report
+from gridcls.stream.detect.rounds import read_hops
 from gridcls.stream.detect.source import Hop, Source
-from gridcls.stream.detect.window_scores import Scores, WindowScores, is_turn
+from gridcls.stream.detect.window_scores import WindowScores
 
-# A source that needs one window scored often needs the next ones, and they cost less than another call.
-_SCORED_AHEAD = 8
 # Holes are filled in, so a few rows can make many hops. Beyond this many they are read before more are made.
 _MAX_WAITING_HOPS, _ROWS_AT_ONCE = 8192, 2048
 # When the table of sources is full, one that is this far behind a newcomer makes room for it.
 _EVICT_AFTER_NS = 86_400 * SECOND
 
 Sources = dict[str, Source]  # of one partition, or of one replay
-T = TypeVar("T")
-U = TypeVar("U")
-
-
-@dataclass
-class Report:
-    """What came of one call."""
-
-    findings: list[Finding] = field(default_factory=list)
-    samples: list[QuietWindow] = field(default_factory=list)
-    accepted: int = 0  # good samples
-    windows: int = 0
-    problems: Counter[str] = field(default_factory=Counter)
-    scores: Scores = field(default_factory=Scores)
-    # The sources that were fed and have an event under way, each with the time of the row that it expects.
-    disturbed: dict[str, int | None] = field(default_factory=dict)
-
-
-_Step = tuple[int, Hop, HopReading, Report]  # a hop with its place in the call, and where its results go
 
 
 class Engine:
@@ -117,7 +92,7 @@ class Engine:
         self._align(held, sources, hops, report)
         for source in sources.values():
             before = source.health.samples
-            _count(source.finish(hops, params), source, report)
+            report.count(source.finish(hops, params), source)
             report.accepted += source.health.samples - before
 
     def _take(self, blocks: Iterable[Block], sources: Sources, hops: list[Hop], report: Report) -> Sources:
@@ -147,17 +122,17 @@ class Engine:
             if device:
                 readable.append((source, of(device), block))
             else:
-                _count(Counter(wrong_rate=len(block.time_ns)), source, report)
-        masked = _by_device([(params, block) for _, params, block in readable], mask_blocks)
+                report.count(Counter(wrong_rate=len(block.time_ns)), source)
+        masked = by_device([(params, block) for _, params, block in readable], mask_blocks)
         for (source, params, _), masked_block in zip(readable, masked, strict=True):
             before = source.health.samples
             if params.device != source.device or not source.health.signal_kind:
-                _count(source.switch(hops, params), source, report)
+                report.count(source.switch(hops, params), source)
             if source.cleaner.passes(masked_block, params):
                 source.append(masked_block.rows, hops, params, flawless=not masked_block.missing)
             else:
                 for piece in masked_block.pieces(_ROWS_AT_ONCE):
-                    _count(problems := source.push(piece, hops, params), source, report)
+                    report.count(problems := source.push(piece, hops, params), source)
                     if problems["dropped_frame"] and len(hops) > _MAX_WAITING_HOPS:
                         self._read_together([(sources, hops, report)])
                         for waiting in {id(hop.source): hop.source for hop in hops}.values():
@@ -182,10 +157,9 @@ class Engine:
         settings, scores = self.params.settings, WindowScores(self.models, shares[0][2].scores)
         hops = [hop for _, own, _ in shares for hop in own]
         if self.models:
-            scores.score(filter(is_turn, hops))
+            scores.score(hop for hop in hops if hop.turn)
         reports = [report for _, own, report in shares for _ in own]
-        measured = _by_device([(hop.params, hop) for hop in hops], _measure)
-        announced = _read(zip(count(), hops, measured, reports), scores)
+        announced = read_hops(hops, reports, scores)
         announcements = list(chain.from_iterable(announced.values()))
         for kind, model in self.models.items():
             if of_kind := [one for one in announcements if one.params.device.kind == kind]:
@@ -196,46 +170,6 @@ class Engine:
             reports[place].findings += as_findings(announced[place], settings)
 
 
-def _measure(hops: list[Hop], params: Parameters) -> Iterator[HopReading]:
-    length = params.meter.length
-    for first in range(0, len(hops), params.batch):
-        batch = hops[first : first + params.batch]
-        recent = np.array([hop.segment.cut(hop.end - length, hop.end) for hop in batch])
-        readings = params.meter.read(recent)
-        trends = params.trend.read([(hop.trend, hop.end) for hop in batch], recent, readings)
-        yield from zip(readings.summaries(), repeat(readings), count(), trends)
-
-
-def _read(steps: Iterable[_Step], scores: WindowScores) -> dict[int, list[Announcement]]:
-    """What to publish, by the place of its hop. A source that needs a score waits, to share a batch."""
-    announced: dict[int, list[Announcement]] = {}
-
-    def read(place: int, hop: Hop, reading: HopReading, report: Report) -> bool:
-        source = hop.source
-        if not hop.tracked and (problems := track_hop(hop, reading)):
-            _count(Counter(problems), source, report)
-        before = source.health.windows
-        if (own := finish_hop(hop, reading, scores, report.samples)) is None:
-            return False
-        if own:
-            announced[place] = own
-        report.windows += source.health.windows - before
-        return True
-
-    waiting: dict[int, deque[_Step]] = {}
-    for step in steps:
-        if (source := id(step[1].source)) in waiting or not read(*step):
-            waiting.setdefault(source, deque()).append(step)
-    queues = list(waiting.values())
-    while queues:
-        scores.score(step[1] for queue in queues for step in islice(queue, 1, _SCORED_AHEAD))
-        for queue in queues:
-            while queue and read(*queue[0]):
-                queue.popleft()
-        queues = [queue for queue in queues if queue]
-    return announced
-
-
 def compacted(sources: Sources) -> Sources:
     """Drops the room in their buffers, which is not worth saving."""
     for source in sources.values():
@@ -243,20 +177,3 @@ def compacted(sources: Sources) -> Sources:
             if segment:
                 segment.buffer = segment.rows
     return sources
-
-
-def _by_device(
-    items: list[tuple[Parameters, T]], work: Callable[[list[T], Parameters], Iterable[U]]
-) -> Iterator[U]:
-    """Does the work for all the items of one sort of device at once, and gives the results in their order."""
-    groups: dict[Parameters, list[T]] = {}
-    for params, item in items:
-        groups.setdefault(params, []).append(item)
-    results = {params: iter(work(group, params)) for params, group in groups.items()}
-    return (next(results[params]) for params, _ in items)
-
-
-def _count(problems: Counter[str], source: Source, report: Report) -> None:
-    for reason, more in problems.items():
-        report.problems[reason] += more
-        source.health.problems[reason] = source.health.problems.get(reason, 0) + more

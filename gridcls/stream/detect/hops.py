@@ -3,68 +3,77 @@
 from functools import partial
 from typing import Literal
 
+import msgspec
 import numpy as np
 
 from gridcls.records import QuietWindow
 from gridcls.signals.blindness import shows_load_alone
-from gridcls.signals.readings import HopSummary, Readings
+from gridcls.signals.hop_summary import HopSummary
+from gridcls.signals.readings import Readings
 from gridcls.signals.rules import NO_FREQUENCY_PU
 from gridcls.signals.samples import stable_id
 from gridcls.stream.detect import excerpts
 from gridcls.stream.detect.announcement import Announcement
+from gridcls.stream.detect.calm import state as calm_state
 from gridcls.stream.detect.model_trigger import WindowScore
 from gridcls.stream.detect.parameters import Parameters
 from gridcls.stream.detect.slow.scale import SlowScale
 from gridcls.stream.detect.slow.trends import TrendReading
 from gridcls.stream.detect.source import Hop
-from gridcls.stream.detect.window_scores import WindowScores, is_turn
+from gridcls.stream.detect.window_scores import WindowScores
 
-# What is known of a hop without its source's state: its summary, its batch's readings with its place in
-# them, and what it adds to the trend.
-HopReading = tuple[HopSummary, Readings, int, TrendReading | None]
+
+class HopReading(msgspec.Struct, gc=False):
+    """What is known of a hop without its source's state."""
+
+    readings: Readings  # of its batch
+    index: int  # its place in them
+    trend: TrendReading | None
+    summary: HopSummary | None = None  # not needed on the calm path
 
 
 def track_hop(hop: Hop, reading: HopReading) -> list[str]:
     """The rules' and the detector's part. Returns the reasons for which it proved some data bad."""
-    source, segment, hop.tracked = hop.source, hop.segment, True
+    source, segment, params, summary, hop.tracked = hop.source, hop.segment, hop.params, reading.summary, True
+    if source.calm:
+        calm_state.unpack(source, params)
     if not segment.begun:
-        source.begin(segment, hop.params)
-    assert source.tracker  # made by `begin`
+        source.begin(segment, params)
+    assert source.tracker and summary
+    problems = source.tracker.hop(hop.end, summary, reading.readings, reading.index, params)
     if hop.last:
         source.ended_at = segment.end
-    return source.tracker.hop(hop.end, reading[0], reading[1], reading[2], hop.params)
+    health, voltage, blindness = source.health, source.tracker.voltage, source.blindness
+    blindness.unconnected = (
+        voltage.dead
+        and voltage.never_live
+        and (blindness.unconnected or shows_load_alone(reading.readings, reading.index, params.waveform))
+    )
+    health.de_energised = voltage.dead and not blindness.unconnected
+    health.blind_to = blindness.watch(summary, voltage, params.meter.phases, params.hop_s)
+    return problems
 
 
 def finish_hop(
-    hop: Hop, reading: HopReading, scores: WindowScores, quiet: list[QuietWindow]
+    hop: Hop, trend: TrendReading | None, scores: WindowScores, quiet: list[QuietWindow]
 ) -> list[Announcement] | None:
     """The rest; windows that prove `quiet` are added. None, with nothing done, while a score is missing."""
-    summary, readings, index, trend = reading
-    source, params, whole = hop.source, hop.params, hop.has_window
-    tracker, slow, trigger = source.tracker, params.trend.enabled, source.model_trigger
+    source, params, end = hop.source, hop.params, hop.end
+    tracker, trigger = source.tracker, source.model_trigger
     assert tracker
-    clear = whole and not (
-        tracker.lifecycle.events or tracker.voltage.dead or hop.end - params.window < tracker.quiet_since
-    )
+    disturbed = not hop.calm and (tracker.lifecycle.events or tracker.voltage.dead)
+    clear = hop.whole and not disturbed and end - params.window >= tracker.quiet_since
     fast: list[Announcement] = []
-    if clear and trigger.calm and hop.end >= tracker.stirred_until and not is_turn(hop):
+    if clear and trigger.calm and not hop.turn and end >= tracker.stirred_until:
         trigger.skipped += 1
     elif (unseen := _unseen(hop, clear, scores)) is None:
         return None
     elif window := _watch_windows(hop, clear, unseen, fast):
-        (source.slow.held if slow else quiet).append(window)
-    if tracker.lifecycle.events or source.model_trigger.event:
+        (source.slow.held if params.trend.enabled else quiet).append(window)
+    if trigger.event or (disturbed and tracker.lifecycle.events):
         _report(hop, fast, params)
-    health, voltage, blindness = source.health, tracker.voltage, source.blindness
-    blindness.unconnected = (
-        voltage.dead
-        and voltage.never_live
-        and (blindness.unconnected or shows_load_alone(readings, index, params.waveform))
-    )
-    health.windows += whole
-    health.de_energised = voltage.dead and not blindness.unconnected
-    health.blind_to = blindness.watch(summary, voltage, params.meter.phases, params.hop_s)
-    return _watch_trend(hop, trend, fast, quiet) if slow else fast
+    source.health.windows += hop.whole
+    return _watch_trend(hop, trend, fast, quiet) if params.trend.enabled else fast
 
 
 def _unseen(hop: Hop, clear: bool, scores: WindowScores) -> dict[int, WindowScore | None] | None:
@@ -136,9 +145,13 @@ def _watch_trend(
     assert source.tracker
     if reading and reading.fresh and hop.params.device.triggered:
         source.slow = SlowScale(held=source.slow.held)  # records stand alone
-    slow, voltage, params = source.slow, source.tracker.voltage, hop.params
-    live = voltage.settled or not (voltage.dead or voltage.range_pu()[1] < NO_FREQUENCY_PU)
-    found = slow.hop(reading, live, hop.last, params.trend) if reading else {}
+    slow, params, found = source.slow, hop.params, {}
+    if reading and not hop.calm:
+        voltage = source.tracker.voltage
+        live = voltage.settled or not (voltage.dead or voltage.range_pu()[1] < NO_FREQUENCY_PU)
+        found = slow.hop(reading, live, hop.last, params.trend)
+    elif reading and reading.looks:
+        found = slow.look(reading, True, params.trend)
     if not (found or fast or slow.events.is_busy):
         if slow.held:
             quiet += slow.release(params.slots.time_ns(hop.end), hop.last)

@@ -3,7 +3,9 @@
 import copy
 import hashlib
 import math
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
+from typing import TypeVar
 
 import msgspec
 
@@ -23,6 +25,9 @@ _BATCH_HOPS, _BATCH_VALUES = 512, 2**21
 _SLOW_RATE_HZ = 2.0  # below it, even the shortest window is too long for an emergency to wait for
 # The sections that decide what is found in the samples of every source.
 DETECTION = {"signal", "signals", "window", "input", "quality", "rules", "detector", "events"}
+
+T = TypeVar("T")
+U = TypeVar("U")
 
 
 class Parameters:
@@ -83,6 +88,19 @@ class Parameters:
         # Enough for a replay of the capture to learn the noise. A waveform's would take seconds of samples.
         self.capture_lead = self.window if self.waveform else max(self.window, (long_look + 1) * self.hop)
         self.history = max(self.meter.length, self.window + self.dated_back, self.capture_lead)
+
+
+def by_device(
+    items: list[tuple[Parameters, T]], work: Callable[[list[T], Parameters], Iterable[U]]
+) -> Iterator[U]:
+    """Does the work for all the items of one sort of device at once, and gives the results in their order."""
+    groups: dict[Parameters, list[T]] = {}
+    for params, item in items:
+        groups.setdefault(params, []).append(item)
+    results = {params: iter(work(group, params)) for params, group in groups.items()}
+    if len(results) == 1:
+        return results.popitem()[1]
+    return (next(results[params]) for params, _ in items)
 
 
 def _at_own_rate(common: Settings, device: Device, window_s: float) -> Settings:

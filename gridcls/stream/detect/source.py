@@ -1,5 +1,6 @@
 """All that the engine remembers of one source, and how its rows become hops. `hops` reads those."""
 
+import zlib
 from collections import Counter
 from typing import Any, Self
 
@@ -42,12 +43,11 @@ class Hop(msgspec.Struct, gc=False):
     trend: Trend
     params: Parameters
     end: int
+    whole: bool = False  # the window that ends with it
+    turn: bool = False  # that window is scored even in a calm
     last: bool = False  # its segment ends in it
     tracked: bool = False  # by the rules and the detector
-
-    @property
-    def has_window(self) -> bool:
-        return self.segment.has_window(self.end - self.params.window, self.end)
+    calm: bool = False  # and that was done on the calm path
 
 
 class Source(Checkpointed):
@@ -63,6 +63,8 @@ class Source(Checkpointed):
     segment: Segment | None = None
     trend: Trend = field(default_factory=Trend)  # of `device`
     slow: SlowScale = field(default_factory=SlowScale)  # of `tracked`
+    calm: bytes = b""  # on the calm path, the numbers that stand in for its tracker's and its slow scale's
+    luck: int = 0  # by which sources take turns at the model, or a fleet's windows would come in waves
     ended_at: int = 0  # the slot after its last finished segment
     repeats_until: int = 0  # since its clock stepped back, the slots before this one come a second time
     # The times, origin and offsets of recent blocks.
@@ -103,6 +105,7 @@ class Source(Checkpointed):
         if device.signal != self.device.signal or not health.signal_kind:
             self.trend = Trend()
         self.device, self.cleaner = device, _cleaner(device)
+        self.luck = zlib.crc32(health.source.encode())
         health.signal_kind, health.triggered = device.kind, device.triggered
         health.rate_hz, health.nominal_hz = device.rate_hz, device.nominal_hz
         return problems
@@ -151,8 +154,10 @@ class Source(Checkpointed):
             health.last_ns = params.slots.time_ns(last_good)
             health.first_ns = health.first_ns or params.slots.time_ns(segment.first)
         while segment.read + params.hop <= end:
-            segment.read += params.hop
-            hops.append(Hop(self, segment, self.trend, params, segment.read))
+            read = segment.read = segment.read + params.hop
+            whole = segment.has_window(read - params.window, read)
+            turn = not (read // params.hop + self.luck) % params.hops_a_window
+            hops.append(Hop(self, segment, self.trend, params, read, whole, turn))
 
     def end_segment(self, hops: list[Hop], params: Parameters) -> None:
         if self.segment:

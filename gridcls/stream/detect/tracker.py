@@ -11,7 +11,8 @@ from msgspec import field
 from gridcls.signals.angle_jumps import AngleJumps
 from gridcls.signals.change_detector import HABIT_COUNT, Changes
 from gridcls.signals.faults import SLOWEST_RATE_HZ, FaultMeasures, Faults
-from gridcls.signals.readings import FREQUENCY_LAG_S, Frame, HopSummary, Readings
+from gridcls.signals.hop_summary import HopSummary
+from gridcls.signals.readings import FREQUENCY_LAG_S, Frame, Readings
 from gridcls.signals.reclosing import LowVoltage
 from gridcls.signals.rules import NO_FREQUENCY_PU, OFF_NOMINAL, Frequency, Voltage
 from gridcls.signals.samples import Floats
@@ -99,6 +100,19 @@ class Tracker(Checkpointed):
             self.stirred_until = end + params.tail
         return problems
 
+    def is_at_rest(self, end: int, params: Parameters) -> bool:
+        """Whether nothing is under way before the hop that ends at `end`, or lingers from an earlier one."""
+        start, frequency, jumps = end - params.hop, self.frequency, self.angle_jumps
+        if self.lifecycle.events or not self.voltage.settled or end <= self.settling_until:
+            return False
+        if any(
+            phase.side or phase.creep or phase.unenergised or phase.returning for phase in self.voltage.phases
+        ):
+            return False
+        if frequency.off or frequency.steep or jumps.suspect or start < jumps.echo_until:
+            return False
+        return not (self.faults.busy(start) or self.transients.suspect or self._in_aftermath(end, params))
+
     def due(self, end: int, last_slot: int | None, params: Parameters) -> list[Disturbance]:
         """The events to publish after the hop that ends at `end`. `last_slot` is where the samples stop."""
         lifecycle = self.lifecycle
@@ -135,13 +149,15 @@ class Tracker(Checkpointed):
         )
         readings.frequency[index], readings.rocof[index] = frequency, rocof
         step = abs(rocof) * FREQUENCY_LAG_S
-        # A waveform's event is over in cycles, and the frequency swing that it causes shows only later.
-        lately = end - self.disturbed_until < _AFTERMATH_S * params.signal.sample_rate_hz
-        if lately and not self.lifecycle.active and step > self.changes.limits[-1]:
+        if self._in_aftermath(end, params) and not self.lifecycle.active and step > self.changes.limits[-1]:
             self.quiet_since, self.disturbed_until, step = max(self.quiet_since, end), end, math.nan
         readings.steps[index, -1] = summary.steps[-1] = step
         summary.worst_frequency, summary.worst_rocof = abs(frequency), abs(rocof)
         return trusted
+
+    def _in_aftermath(self, end: int, params: Parameters) -> bool:
+        """A waveform's event is over in cycles, and the frequency swing that it causes shows only later."""
+        return end - self.disturbed_until < _AFTERMATH_S * params.signal.sample_rate_hz
 
     def _prepare_steps(
         self, end: int, summary: HopSummary, readings: Readings, index: int, params: Parameters

@@ -3,7 +3,6 @@
 A calm source asks for one window in each window's length, so that every sample is scored once.
 """
 
-import zlib
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -27,12 +26,6 @@ class Scores:
 
     confidence: list[float] = field(default_factory=list)
     expert_weight: Counter[str] = field(default_factory=Counter)
-
-
-def is_turn(hop: Hop) -> bool:
-    """Whether its window is scored even in a calm. Sources take turns, or a fleet's would come in waves."""
-    params, name = hop.params, hop.source.health.source
-    return not (hop.end // params.hop + zlib.crc32(name.encode())) % params.hops_a_window
 
 
 class WindowScores:
@@ -59,7 +52,7 @@ class WindowScores:
         """Scores the windows that were asked for, and those of these hops."""
         for hop in hops:
             params = hop.params
-            if params.device.kind in self._models and params.common_form.is_faithful and hop.has_window:
+            if hop.whole and params.device.kind in self._models and params.common_form.is_faithful:
                 self.get(hop, 0)
         wanted, self._wanted = self._wanted, {}
         for params, segments in wanted.items():

@@ -7,7 +7,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, disable_cre
 
 from gridcls.config.settings import Settings
 from gridcls.records import Health
-from gridcls.stream.detect.engine import Report
+from gridcls.stream.detect.report import Report
 from gridcls.stream.metrics.snapshot import WorkerStats
 from gridcls.stream.worker.partition import Partition, Read
 

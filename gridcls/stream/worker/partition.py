@@ -19,8 +19,9 @@ from gridcls import wire
 from gridcls.config.settings import Settings
 from gridcls.readers.messages.decoder import Decoder, Failure
 from gridcls.records import Delivery, Finding, Health, QuietWindow
-from gridcls.stream.detect.engine import Engine, Report, Sources, compacted
+from gridcls.stream.detect.engine import Engine, Sources, compacted
 from gridcls.stream.detect.parameters import Parameters
+from gridcls.stream.detect.report import Report
 from gridcls.stream.detect.source import Source
 from gridcls.stream.worker.backlog import Arrivals, Clocks
 from gridcls.stream.worker.read_queue import ReadQueue, Taken, Urgency

@@ -10,7 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from gridcls.config.load import validate
 from gridcls.errors import UserError
 from gridcls.store.alerting import Active
-from gridcls.stream.detect.engine import Report
+from gridcls.stream.detect.report import Report
 from gridcls.stream.metrics.collector import MAX_CLASSES
 from gridcls.stream.metrics.exporter import Exporter
 from gridcls.stream.metrics.snapshot import HubStats, Snapshot, WorkerStats

@@ -41,6 +41,17 @@ class SlowScale(Checkpointed):
                 excursions.suspect(recent[:, FREQUENCY], until, ticks)
         if excursions.current:
             found.setdefault(EXCURSION, excursions.current)
+        found |= self.look(reading, live, meter)
+        if last:
+            found |= {
+                n: own.current for n, own in enumerate(self.bands) if own.current and own.current.confirmed
+            }
+        return found
+
+    def look(self, reading: TrendReading, live: bool, meter: TrendMeter) -> dict[int, Found]:
+        """The part of `hop` that looks for oscillations."""
+        found: dict[int, Found] = {}
+        segment, end = reading.segment, reading.end
         for number, amplitudes, peaked in reading.looks:
             band = self.bands[number]
             if (before := band.current) or live:
@@ -48,10 +59,6 @@ class SlowScale(Checkpointed):
                 band.look(amplitudes, peaked and live, segment.cut, first, end, meter.bands[number])
                 if (oscillation := before or band.current) and oscillation.confirmed:
                     found[number] = oscillation
-        if last:
-            found |= {
-                n: own.current for n, own in enumerate(self.bands) if own.current and own.current.confirmed
-            }
         return found
 
     def release(self, now_ns: int, last: bool) -> list[QuietWindow]:
