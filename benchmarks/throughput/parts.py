@@ -31,13 +31,12 @@ class Parts:
         """JSON blocks, beside the release, the bare poll loop, the model alone and no site model"""
         site, feed = self._pmus("block")
         day_one = Contender("no site model", "gridcls", self._beside(site), feed)
-        rivals = [*self._released(site, feed), day_one, Contender("poll loop", "poll_only", site, feed)]
-        self._race(site, feed, rivals, model_alone=True)
+        self._race(site, feed, [day_one, *self._rivals(site, feed)], model_alone=True)
 
     def sample(self):
         """single JSON samples, beside the release and the bare poll loop"""
         site, feed = self._pmus("sample")
-        self._race(site, feed, [*self._released(site, feed), Contender("poll loop", "poll_only", site, feed)])
+        self._race(site, feed, self._rivals(site, feed))
 
     def arrow(self):
         """PMUs in Arrow blocks"""
@@ -134,12 +133,15 @@ class Parts:
         site, fleet = self._site(self._model), workload.fleet(sources or self._options.sources)
         return site, workload.Native(fleet, site.settings, form, copies)
 
-    def _released(self, site, feed):
+    def _rivals(self, site, feed):
+        """Each commit sets the Kafka client up in its own way, so each has a bare poll loop."""
+        poll_loop = Contender("poll loop", "poll_only", site, feed)
         if not self._release:
-            return []
-        own = self._beside(site)
+            return [poll_loop]
+        own, name = self._beside(site), self._options.against
         shutil.copytree(self._released_state, own.settings.store.path)
-        return [Contender(self._options.against, "gridcls", own, feed, self._release)]
+        released = Contender(name, "gridcls", own, feed, self._release)
+        return [poll_loop, released, Contender("its poll loop", "poll_only", own, feed, self._release)]
 
     def _capacity(self, form):
         if form not in self._capacities:

@@ -43,7 +43,7 @@ def _spellings(store: Store) -> dict[str, str]:
 
 def _of_base_models(store: Store) -> dict[str, str]:
     """They can be renamed before any event has had them."""
-    from gridcls.model.base.pretrained import shipped  # imports torch
+    from gridcls.model.base.pretrained import shipped
 
     kinds = [kind for kind in store.settings.kinds if kind != "generic" and store.settings.model.base]
     names = {renames.Renames.of(store)(name) for kind in kinds for name in shipped(kind).classes}

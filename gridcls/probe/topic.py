@@ -81,8 +81,8 @@ def _read_ends(client: Any, partitions: list[TopicPartition]) -> dict[int, list[
 
 
 def _held_bytes(record: Any) -> int:
-    value = 0 if isinstance(record.value, Oversize) else record.serialized_value_size
-    return int(record.serialized_key_size + value + record.serialized_header_size)
+    value = 0 if isinstance(record.value, Oversize) else len(record.value or b"")
+    return len(record.key or b"") + value + sum(len(name) + len(own or b"") for name, own in record.headers)
 
 
 def probe_messages(partitions: Partitions[int, Sequence[KafkaRecord]], options: Options) -> Findings:

@@ -22,7 +22,7 @@ _LEAST_SHARE = 1 / 3
 @lru_cache(maxsize=4)
 def base_kin(classifier: "ExTPACLClassifier", least_confidence: float) -> dict[str, Guess]:
     """For each class, the base classes that it resembles, with the share of its windows that got each."""
-    from gridcls.model.base.inputs import can_read  # imports torch
+    from gridcls.model.base.inputs import can_read
     from gridcls.model.base.pretrained import shipped
 
     signal = classifier.signal

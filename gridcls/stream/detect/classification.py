@@ -6,6 +6,7 @@ import numpy as np
 
 from gridcls.config.settings import Settings
 from gridcls.model.abstention import confident_classes, is_sure
+from gridcls.model.base.answers import is_slow
 from gridcls.model.version import ModelVersion
 from gridcls.records import Finding, Guess
 from gridcls.signals.samples import Floats
@@ -42,7 +43,8 @@ def as_findings(announcements: list[Announcement], settings: Settings) -> list[F
                 event.trace["resembles"] = list(disturbance.base_guess.proba)
         elif not (disturbance.peak_steps or event.conditions):
             event.decided_by = "model"  # it opened this one, though it then had no name for it
-        if not (disturbance.model_class or disturbance.called_normal):
+        # The site model's window is too short to call a slow event normal.
+        if not disturbance.model_class and (is_slow(event.conditions) or not disturbance.called_normal):
             name_by_base(event, disturbance, params, settings)
         event.rate(settings.metrics.severity)
         finding = Finding(event, _window(disturbance), capture, signal_kind=params.signal_kind)

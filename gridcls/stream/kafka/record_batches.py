@@ -53,18 +53,6 @@ class Record(msgspec.Struct, gc=False):
     value: bytes | None
     headers: Headers = ()
 
-    @property
-    def serialized_key_size(self) -> int:
-        return -1 if self.key is None else len(self.key)
-
-    @property
-    def serialized_value_size(self) -> int:
-        return -1 if self.value is None else len(self.value)
-
-    @property
-    def serialized_header_size(self) -> int:
-        return sum(len(name.encode()) + len(content or b"") for name, content in self.headers) or -1
-
 
 class Header(NamedTuple):
     """Of a batch in the format of Kafka 0.11 and later."""

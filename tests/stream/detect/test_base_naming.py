@@ -16,6 +16,7 @@ from gridcls.signals.samples import SECOND, Block
 from gridcls.signals.severity import LEVELS
 from gridcls.signals.simulator.fleet import Fleet, default_signal
 from tests.grids import EPOCH_NS, Recording, found, run, with_sag
+from tests.stream.detect.test_engine import Scripted
 
 BASE = {"base": True}
 
@@ -94,6 +95,13 @@ def test_a_loss_is_named_from_the_frequency_alone_and_only_an_emergency_pages(he
     block = Block("fdr", EPOCH_NS + np.arange(1800) * SECOND // 10, values.astype(np.float32)[:, None])
     event = min(run(settings, block).events, key=lambda event: LEVELS.index(event.severity))
     assert (event.name, event.severity) == (expected, "critical" if hertz < -0.5 else "warning")
+
+
+def test_a_site_model_that_sees_nothing_in_a_few_seconds_leaves_a_loss_its_name():
+    recording = Recording(140)
+    recording.frequency -= 0.08 * (1 - np.exp(-np.maximum(recording.seconds - 80, 0) / 4))
+    all_normal = ModelVersion("v1", Scripted(lambda _: 0.0))
+    assert run(recording.settings(model=BASE), recording.block(), model=all_normal).names == ["generation_loss"]
 
 
 @pytest.mark.parametrize("options", [{}, {"kind": "waveform", "rate": 960}], ids=str)
