@@ -52,8 +52,9 @@ def pages() -> dict[Path, str]:
 def _section(annotation: Any) -> tuple[str, type[BaseModel]] | None:
     """The model that a field holds, and what its table's name ends in."""
     if typing.get_origin(annotation) is dict:
-        inner = _section(typing.get_args(annotation)[1])
-        return inner and ('."NAME"', inner[1])
+        key, value = typing.get_args(annotation)
+        inner = _section(value)
+        return inner and ('."NAME"' if key is str else ".KIND", inner[1])
     return ("", annotation) if isinstance(annotation, type) and issubclass(annotation, BaseModel) else None
 
 
@@ -77,7 +78,7 @@ def _tables(name: str, annotation: Any) -> Iterator[str]:
     yield "\n".join([*heading, "| key | default | allowed | meaning |", "|---|---|---|---|", *rows, ""])
     for key, field in model.model_fields.items():
         if _section(field.annotation):
-            yield from _tables(f"{name}.{key}", field.annotation)
+            yield from _tables(f"{name}{ending}.{key}", field.annotation)
 
 
 def _allowed(schema: dict[str, Any]) -> str:

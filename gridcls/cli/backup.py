@@ -4,9 +4,10 @@ import shutil
 import signal
 import tomllib
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from pydantic import BaseModel, SecretStr
 
 from gridcls.cli.common import ConfigPath, out, plain
 from gridcls.config.load import DEFAULT_PATH, load
@@ -21,15 +22,14 @@ def backup(
     folder: Annotated[Path, typer.Argument(help="A new folder, which only you will be able to read.")],
     config: ConfigPath = DEFAULT_PATH,
 ) -> None:
-    """Copy the state and the config, without kafka.password. The daemon may go on running."""
+    """Copy the state and the config, without its secrets. The daemon may go on running."""
     from gridcls.probe.config_text import toml_text
 
     settings = load(config)
     # Written anew, since a comment may hold a password too.
     written = tomllib.loads(config.read_text(encoding="utf-8-sig"))
-    written.get("kafka", {}).pop("password", None)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a partial folder is removed
-    contents = backups.write(settings, toml_text(written), folder)
+    contents = backups.write(settings, toml_text(_without_secrets(written, settings)), folder)
     out.print(plain(f"Wrote {folder}. `gridcls restore` puts it back."), soft_wrap=True)
     if contents.damaged_models:
         raise UserError(_without_models(contents))
@@ -54,11 +54,20 @@ def restore(
             out.print("Accepted: that warning ends here.")
 
 
+def _without_secrets(table: dict[str, Any], section: BaseModel) -> dict[str, Any]:
+    kept = {}
+    for key, written in table.items():
+        setting = getattr(section, key, None)
+        if not isinstance(setting, SecretStr):
+            kept[key] = _without_secrets(written, setting) if isinstance(setting, BaseModel) else written
+    return kept
+
+
 def _put_back(folder: Path, config: Path) -> None:
     contents = backups.check(folder)
     if not config.exists():
         shutil.copyfile(folder / backups.CONFIG, config)
-        out.print(plain(f"Wrote {config} from the backup. It holds no password."), soft_wrap=True)
+        out.print(plain(f"Wrote {config} from the backup. It holds no secret."), soft_wrap=True)
     settings = load(config)
     state = settings.store.path
     backups.restore(folder, state)

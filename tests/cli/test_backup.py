@@ -58,6 +58,15 @@ def test_a_backup_is_private_whole_and_without_the_password(site, tmp_path):
         assert versions.weights(store, "v2") == (state / "models" / "v2.safetensors").read_bytes()
 
 
+def test_a_backup_has_none_of_the_configs_secrets(site, tmp_path):
+    oauth = {"token_url": "https://localhost/token", "client_id": "me", "client_secret": "hunter3"}
+    login = {"security_protocol": "SASL_SSL", "sasl_mechanism": "OAUTHBEARER", "oauth": oauth}
+    site.configure(kafka=login, avro={"registry_url": "https://localhost", "token": "hunter4"})
+    site("backup", tmp_path / "saved")
+    text = (tmp_path / "saved" / "gridcls.toml").read_text()
+    assert ("hunter" in text, "client_id" in text, "registry_url" in text) == (False, True, True)
+
+
 def test_writers_get_in_between_reads_and_the_copy_keeps_up(site, tmp_path, monkeypatch):
     with Store(site.settings) as store:
         store.execute("PRAGMA busy_timeout = 0")  # a lock that is still held fails the test

@@ -101,7 +101,9 @@ def test_a_site_model_that_sees_nothing_in_a_few_seconds_leaves_a_loss_its_name(
     recording = Recording(140)
     recording.frequency -= 0.08 * (1 - np.exp(-np.maximum(recording.seconds - 80, 0) / 4))
     all_normal = ModelVersion("v1", Scripted(lambda _: 0.0))
-    assert run(recording.settings(model=BASE), recording.block(), model=all_normal).names == ["generation_loss"]
+    assert run(recording.settings(model=BASE), recording.block(), model=all_normal).names == [
+        "generation_loss"
+    ]
 
 
 @pytest.mark.parametrize("options", [{}, {"kind": "waveform", "rate": 960}], ids=str)

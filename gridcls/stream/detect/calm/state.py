@@ -74,10 +74,7 @@ def pack(hop: Hop) -> bytes:
     ):
         return b""
     own = references.phases
-    if not (
-        references.fixed
-        or all(not one.plateau_s and math.isnan(one.steady) for one in own)
-    ):
+    if not (references.fixed or all(not one.plateau_s and math.isnan(one.steady) for one in own)):
         return b""
     state = CalmState(
         [phase.level for phase in voltage.phases],
