@@ -143,3 +143,10 @@ def test_a_step_that_proves_to_be_a_milder_ringdown_is_updated_and_its_repeat_is
     for finding in (ringdown, step):
         (incident,) = take(hub, finding)
         assert (incident.conditions, incident.severity) == (["oscillation"], "info")
+
+
+def test_an_oscillation_that_closes_where_it_was_capped_is_closed(hub):
+    capped, closed = (event("a", "oscillation", 0, 130, state) for state in ("capped", "closed"))
+    take(hub, capped, closed)
+    take(hub, capped)  # as after a restart
+    assert events.get(hub.store, capped.event.id).state == "closed"

@@ -16,6 +16,8 @@ from gridcls.store import captures, events, incident_updates, joining, outbox, p
 from gridcls.store.database import Store
 from gridcls.store.renames import Renames
 
+_STATES = ("open", "capped", "truncated", "closed")  # each knows more of the end than the one before
+
 
 class Hub:
     def __init__(self, store: Store, live: bool) -> None:
@@ -86,6 +88,7 @@ class Hub:
                 event.rate(self._severity)
             # An oscillation that dies away has still grown.
             goes_on = event.end_ns > stored.end_ns or (stored.state == "open" and event.state != "open")
+            goes_on |= _ends_where_it_stood(event, stored)
             if goes_on and "oscillation" in stored.conditions and is_graver(stored.severity, event.severity):
                 event.severity = stored.severity
             if not self._is_news(event, stored):
@@ -124,7 +127,7 @@ class Hub:
             return False
         if not self._live or (stored.state != "closed" and event.end_ns > stored.end_ns):
             return True
-        return events.is_provisional(self.store, stored.id)
+        return _ends_where_it_stood(event, stored) or events.is_provisional(self.store, stored.id)
 
     def _bring_up_to_date(self, health: Health) -> None:
         """What holds now is news, however late it was found. So is what only a slow clock made look old."""
@@ -153,6 +156,12 @@ class Hub:
             paging.follow_mutes(self.store, event, before)
             paging.escalate(self.store, event, before)
             outbox.add(self.store, event.id, json.dumps(body))
+
+
+def _ends_where_it_stood(event: Event, stored: Event) -> bool:
+    """An oscillation's end is dated back to its last swing, so it can close without having grown longer."""
+    later = _STATES.index(event.state) > _STATES.index(stored.state)
+    return later and event.end_ns == stored.end_ns
 
 
 def _under_its_first_model(event: Event, stored: Event) -> Event:
