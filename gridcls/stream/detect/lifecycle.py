@@ -60,6 +60,7 @@ class Lifecycle(Checkpointed):
     """The events of one source that the rules and the change detector opened, oldest first."""
 
     events: list[Disturbance] = field(default_factory=list)
+    done_at: int = 0  # the end of the last one that was taken off the list
 
     @property
     def active(self) -> Disturbance | None:
@@ -129,7 +130,8 @@ class Lifecycle(Checkpointed):
         """An onset that is dated back to `slot` still comes after the events that are over."""
         # After a step of the clock, an earlier event may lie ahead.
         over = (event for event in self.events if not event.elements and event is not self.active)
-        return max([slot, *(event.end for event in over if event.end <= now)])
+        ends = [self.done_at, *(event.end for event in over)]
+        return max([slot, *(end for end in ends if end <= now)])
 
     def frame_ends(
         self,
@@ -194,6 +196,7 @@ class Lifecycle(Checkpointed):
         for event in self.unannounced(hop_end, params):
             advance(event, WINDOW_WHOLE)
         due = [event for event in self.events if event.due]
+        self.done_at = max((event.end for event in self.events if event.stage is DONE), default=self.done_at)
         self.events = [event for event in self.events if event.stage is not DONE]
         if self.events and (last := self.events[-1]).stage is STANDING and last.state == "open":
             advance(last, RESUME)

@@ -417,3 +417,14 @@ def test_every_emergency_among_nuisances_is_critical_within_five_seconds(first):
     outcomes = {seed: play(seed) for seed in range(first, first + 100)}
     assert {seed: own for seed, own in outcomes.items() if any("FAILED" in name for name in own)} == {}
     assert sum(own["heard"] for own in outcomes.values()) > 60
+
+
+def test_a_frequency_emergency_that_a_returning_voltage_shows_begins_after_the_outage():
+    """Were they to overlap, the hub would take it for the outage found again, and store it in its place."""
+    recording = Recording(160)
+    recording.voltage[recording.at(10, 150)], recording.current[recording.at(10, 150)] = 0.002, 0
+    recording.voltage[recording.at(149.97, 150)] = 0.7
+    recording.frequency[recording.at(149, 156)] = 58.5
+    outage, low = found(recording).events
+    assert (outage.name, low.name) == ("interruption", "underfrequency")
+    assert outage.end_ns <= low.start_ns
