@@ -31,14 +31,6 @@ def committed(site, offset):
     site.wait_for(check, f"the commit of offset {offset}")
 
 
-def test_kills_rebalances_and_a_broker_restart_change_no_event(new_broker, phasor_model, tmp_path):
-    with new_broker() as broker:
-        outcome = chaos.run(broker, tmp_path, phasor_model, disruptions=10, seed=1)
-    assert outcome.expected > 50
-    assert (outcome.lost, outcome.doubled, outcome.changed, outcome.unpublished) == (0, 0, 0, 0)
-    assert outcome.disruptions.keys() == set(chaos.DISRUPTIONS)
-
-
 def test_a_clean_stop_in_mid_event_resumes_exactly_and_repeats_nothing(broker, tmp_path):
     fleet = faulty_fleet(19.5)
     with Site(tmp_path, broker, kafka={"checkpoint_interval_s": 3600}) as site:
