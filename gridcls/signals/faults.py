@@ -62,14 +62,19 @@ class Faults(Checkpointed):
     def faulted(self) -> bool:
         return bool(self.overcurrent and self.overcurrent.is_fault)
 
+    def is_settling(self, end: int) -> bool:
+        """Whether its breaker may yet move. After a fault it may until the load is to be read again."""
+        if self.busy(end) or self.breaker.trips:
+            return True
+        return bool(self.fault and self.load and end <= self.load_until and self.load.slot < self.fault.ended)
+
     def is_idle(self, end: int, current: float) -> bool:
         """Whether a frame with this RMS current, and no change of a contact, needs no reading."""
-        if self.busy(end) or self.breaker.trips:
+        if self.is_settling(end):
             return False
-        load = self.load if end <= self.load_until else None
-        if load and self.fault and load.slot < self.fault.ended:
-            return False  # a breaker may yet open, until it is time to read the load again
-        return current != current or bool(load and current <= PICKUP * load.level)
+        return current != current or bool(
+            self.load and end <= self.load_until and current <= PICKUP * self.load.level
+        )
 
     def is_under_way(self, measures: FaultMeasures | None) -> bool:
         """Whether those are of a fault that is still on, so that any sag is part of it."""

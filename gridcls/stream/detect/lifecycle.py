@@ -156,6 +156,19 @@ class Lifecycle(Checkpointed):
         elif frame_end - event.onset >= params.max_event:
             self._end(event, "capped")
 
+    def can_rest(self, hop_end: int, params: Parameters) -> bool:
+        """Whether frames in which nothing picks up could at most close the active event, as `rest` does."""
+        if any(event.elements or event.withheld or event.stage in (CUT, STANDING) for event in self.events):
+            return False
+        return not ((active := self.active) and hop_end - active.onset >= params.max_event)
+
+    def rest(self, hop_end: int, params: Parameters) -> None:
+        """Takes a whole hop of such frames, none of them masked."""
+        if event := self.active:
+            event.masked = 0
+            if hop_end - event.active_until >= params.tail:
+                self._end(event, "closed")
+
     def samples_stop(self, slot: int, params: Parameters) -> None:
         for event in self.events:
             if event.stage in (CUT, STANDING):

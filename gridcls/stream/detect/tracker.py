@@ -65,14 +65,19 @@ class Tracker(Checkpointed):
         limits, voltage = params.settings.rules, self.voltage
         trusted = not params.waveform or self._waveform_frequency(end, summary, readings, index, params)
         problems = self._prepare_steps(end, summary, readings, index, params)
-        if not (calm := self._calm(end, summary, params)):
+        if calm := bool(self.lifecycle.events) and self._is_aftermath(
+            end, summary, readings.steps[index], params
+        ):
+            self.lifecycle.rest(end, params)
+        elif not (calm := not self.lifecycle.events and self._calm(end, summary, params)):
             for number, frame in enumerate(readings.frames(index)):
                 seeking = not voltage.settled
                 slot = end - params.hop + number * params.frame
                 rows = readings.samples[index, : params.meter.length - (end - slot - params.frame)]
                 self._frame(slot, frame, rows, trusted, summary.switched, params)
                 # A new source's first hop is calm as soon as its references are found.
-                if calm := seeking and voltage.settled and self._calm(end, summary, params):
+                found = seeking and voltage.settled and not self.lifecycle.events
+                if calm := found and self._calm(end, summary, params):
                     break
         if calm:
             if summary.frequency == summary.frequency:
@@ -196,12 +201,21 @@ class Tracker(Checkpointed):
 
     def _calm(self, end: int, hop: HopSummary, params: Parameters) -> bool:
         """Whether the hop's frames hold nothing that its summary does not."""
-        if self.lifecycle.events or self.changes.tripped(hop.steps):
+        if self.changes.tripped(hop.steps):
             return False
         if hop.switched or self.faults.busy(end - params.hop):
             return False
         limits = params.settings.rules
         return self.voltage.calm(hop, limits) and self.frequency.calm(hop, limits)
+
+    def _is_aftermath(self, end: int, hop: HopSummary, steps: Floats, params: Parameters) -> bool:
+        """Whether it is calm, and its events only wait for their window or their end."""
+        if not self.voltage.settled or self.transients.suspect or self.faults.is_settling(end - params.hop):
+            return False
+        if end - params.hop <= self.settling_until or math.inf in self.changes.limits[:2]:
+            return False  # no step would show the current of another fault
+        calm = self.lifecycle.can_rest(end, params) and self._calm(end, hop, params)
+        return calm and not np.isnan(steps).all(axis=0).any()
 
     def _frame(
         self, slot: int, frame: Frame, rows: Floats, trusted: bool, switched: bool, params: Parameters
