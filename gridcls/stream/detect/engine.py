@@ -4,6 +4,7 @@ The same rows of each source, in the same order and under the same model, give t
 however they are batched. All state is in the sources, so that a checkpoint of those resumes exactly.
 """
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from itertools import chain
@@ -42,13 +43,17 @@ class Engine:
     def feed(self, blocks: Iterable[Block]) -> Report:
         return self.feed_together([(self.sources, blocks)])[0]
 
-    def feed_together(self, feeds: list[tuple[Sources, Iterable[Block]]]) -> list[Report]:
-        """A call of the model costs as much as a dozen windows, so the hops of all go through it at once.
+    def feed_together(
+        self, feeds: list[tuple[Sources, Iterable[Block]]], sampled_sources: float = math.inf
+    ) -> list[Report]:
+        """Each call of numpy has a fixed cost, so the hops of all are read at once.
 
-        The first report has the scores of all.
+        The first report has the scores of all. A feed gives the quiet windows of `sampled_sources` at most.
         """
         shares = [(sources, list[Hop](), Report()) for sources, _ in feeds]
         touched = [self._take(blocks, *share) for (_, blocks), share in zip(feeds, shares, strict=True)]
+        for sources, _, report in shares:
+            report.sampled_share = sampled_sources / max(1, len(sources))
         self._read_together(shares)
         for fed, (_, _, report) in zip(touched, shares, strict=True):
             for name, source in fed.items():

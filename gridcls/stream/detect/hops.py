@@ -1,5 +1,6 @@
 """Reads one hop of a source on both time scales, and says what to publish."""
 
+import zlib
 from functools import partial
 from typing import Literal
 
@@ -17,6 +18,7 @@ from gridcls.stream.detect.announcement import Announcement
 from gridcls.stream.detect.calm import state as calm_state
 from gridcls.stream.detect.model_trigger import WindowScore
 from gridcls.stream.detect.parameters import Parameters
+from gridcls.stream.detect.report import Report
 from gridcls.stream.detect.slow.scale import SlowScale
 from gridcls.stream.detect.slow.trends import TrendReading
 from gridcls.stream.detect.source import Hop
@@ -55,9 +57,9 @@ def track_hop(hop: Hop, reading: HopReading) -> list[str]:
 
 
 def finish_hop(
-    hop: Hop, trend: TrendReading | None, scores: WindowScores, quiet: list[QuietWindow]
+    hop: Hop, trend: TrendReading | None, scores: WindowScores, report: Report
 ) -> list[Announcement] | None:
-    """The rest; windows that prove `quiet` are added. None, with nothing done, while a score is missing."""
+    """The rest. Returns what to publish; or None, with nothing done, while a score is missing."""
     source, params, end = hop.source, hop.params, hop.end
     tracker, trigger = source.tracker, source.model_trigger
     assert tracker
@@ -68,12 +70,13 @@ def finish_hop(
         trigger.skipped += 1
     elif (unseen := _unseen(hop, clear, scores)) is None:
         return None
-    elif window := _watch_windows(hop, clear, unseen, fast):
-        (source.slow.held if params.trend.enabled else quiet).append(window)
+    elif (kind := _watch_windows(hop, clear, unseen, fast)) and (window := _quiet_window(hop, kind, report)):
+        (source.slow.held if params.trend.enabled else report.samples).append(window)
     if trigger.event or (disturbed and tracker.lifecycle.events):
         _report(hop, fast, params)
     source.health.windows += hop.whole
-    return _watch_trend(hop, trend, fast, quiet) if params.trend.enabled else fast
+    report.windows += hop.whole
+    return _watch_trend(hop, trend, fast, report.samples) if params.trend.enabled else fast
 
 
 def _unseen(hop: Hop, clear: bool, scores: WindowScores) -> dict[int, WindowScore | None] | None:
@@ -89,8 +92,11 @@ def _unseen(hop: Hop, clear: bool, scores: WindowScores) -> dict[int, WindowScor
 
 def _watch_windows(
     hop: Hop, clear: bool, unseen: dict[int, WindowScore | None], announcements: list[Announcement]
-) -> QuietWindow | None:
-    """Shows the model trigger the windows that it skipped, and the one that ends with this hop."""
+) -> Literal["quiet", "doubt"] | None:
+    """Shows the model trigger the windows that it skipped, and the one that ends with this hop.
+
+    Says as what to keep the window before that one, if at all.
+    """
     source, params, score = hop.source, hop.params, unseen.pop(0, None)
     tracker, model_trigger = source.tracker, source.model_trigger
     assert tracker
@@ -106,9 +112,19 @@ def _watch_windows(
     if event := model_trigger.watch(hop.end, score, params):
         announcements.append(excerpts.announcement(event, hop, params))
         return None
-    first, end = hop.end - params.window - params.hop, hop.end - params.hop
-    name = source.health.source
-    if first < tracker.quiet_since or not model_trigger.sample(end, name, params):
+    if hop.end - params.hop - params.window < tracker.quiet_since:
+        return None
+    return (
+        ("doubt" if doubted else "quiet")
+        if model_trigger.sample(hop.end, source.health.source, params)
+        else None
+    )
+
+
+def _quiet_window(hop: Hop, kind: Literal["quiet", "doubt"], report: Report) -> QuietWindow | None:
+    params, name = hop.params, hop.source.health.source
+    first, end = hop.end - params.hop - params.window, hop.end - params.hop
+    if zlib.crc32(f"{name}@{first}".encode()) >= report.sampled_share * 2**32:
         return None
     window = hop.segment.cut(first, end).copy()
     missing = np.isnan(window)
@@ -119,7 +135,6 @@ def _watch_windows(
     window = params.common_form(window[None])[0]
     start_ns = params.slots.time_ns(first)
     end_ns = params.slots.time_ns(end)
-    kind: Literal["quiet", "doubt"] = "doubt" if doubted else "quiet"
     return QuietWindow(
         stable_id("w", name, start_ns), name, start_ns, end_ns, window, kind, params.signal_kind
     )

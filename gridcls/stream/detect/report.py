@@ -12,6 +12,7 @@ from gridcls.stream.detect.window_scores import Scores
 class Report:
     findings: list[Finding] = field(default_factory=list)
     samples: list[QuietWindow] = field(default_factory=list)
+    sampled_share: float = 1.0  # of the quiet windows that fall due, those that are kept
     accepted: int = 0  # good samples
     windows: int = 0
     problems: Counter[str] = field(default_factory=Counter)

@@ -33,11 +33,10 @@ def read_hops(hops: list[Hop], reports: list[Report], scores: WindowScores) -> d
         hop, report = hops[place], reports[place]
         if not hop.tracked and (problems := track_hop(hop, reading)):
             report.count(Counter(problems), hop.source)
-        if (own := finish_hop(hop, reading.trend, scores, report.samples)) is None:
+        if (own := finish_hop(hop, reading.trend, scores, report)) is None:
             return False
         if own:
             announced[place] = own
-        report.windows += hop.whole
         return True
 
     waiting: dict[int, deque[tuple[int, HopReading]]] = {}

@@ -24,7 +24,7 @@ from gridcls.stream.detect.slow.trends import Trend
 from gridcls.stream.detect.tracker import Tracker
 from gridcls.wire import Checkpointed
 
-_FEW_MARKS, _MAX_MARKS = 12, 512
+_FEW_MARKS, _MAX_MARKS = 16, 512
 # Shared by new sources, since a flood of new names must stay small. `switch` and `begin` replace them.
 _NO_ROWS = Cleaner(Aligner(False), [])
 _UNUSED: dict[str, Any] = {
@@ -88,8 +88,10 @@ class Source(Checkpointed):
     @property
     def is_disturbed(self) -> bool:
         """Whether its next hops may announce an event."""
-        trigger = self.model_trigger
-        return bool((self.tracker and self.tracker.lifecycle.events) or trigger.event or trigger.streak)
+        trigger, tracker, slow = self.model_trigger, self.tracker, self.slow
+        if trigger.event or trigger.streak:
+            return True
+        return not self.calm and bool((tracker and tracker.lifecycle.events) or slow.excursions.current)
 
     def ongoing(self, params: Parameters) -> list[str]:
         """The ids of the events that are open, or whose conditions still hold, at its newest sample."""
@@ -196,13 +198,13 @@ class Source(Checkpointed):
         return Tracker.fresh(params, params.settings.source(self.health.source).base_voltage)
 
     def trim(self, params: Parameters) -> None:
-        params = params.of(self.device)
-        if self.tracker and self.tracked == self.device:
+        params, is_tracked = params.of(self.device), self.tracked == self.device
+        if self.tracker and is_tracked:
             self.slow.trim(self.trend, params.trend)
         if segment := self.segment:
             # The model may yet open an event in the third window that it skipped.
             needed = segment.read - params.history - max(0, self.model_trigger.skipped - 2) * params.hop
-            for disturbance in self.events if self.tracked == self.device else ():
+            for disturbance in self.events if is_tracked and self.is_disturbed else ():
                 if disturbance.needs_samples:
                     needed = min(needed, disturbance.capture_start(segment.read, params))
             segment.forget_before(needed)

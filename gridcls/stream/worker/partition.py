@@ -5,7 +5,6 @@ event is old news, and when a silent source's unfinished event is reported ahead
 """
 
 import logging
-import zlib
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -41,7 +40,7 @@ _SAMPLED_SOURCES = 100
 FORGET_AFTER_S, _ESTABLISHED_S = 600.0, 60.0
 _PREVIEWS_AT_ONCE = 500
 _LOGGED_FAILURES = 20  # between two health reports
-_SAMPLES_AT_ONCE = 32  # more do not wait for the next health report, or storing them would hold events up
+_SAMPLES_AT_ONCE = 128  # more do not wait for the next health report, or storing them would hold events up
 
 
 class Read(NamedTuple):
@@ -142,7 +141,9 @@ class Partition:
             if taken.blocks or taken.failures:
                 shares.append((partition, taken))
                 most -= len(taken.blocks)
-        reports = engine.feed_together([(partition.sources, taken.blocks) for partition, taken in shares])
+        reports = engine.feed_together(
+            [(own.sources, taken.blocks) for own, taken in shares], _SAMPLED_SOURCES
+        )
         return [
             partition._note(taken, report, now)
             for (partition, taken), report in zip(shares, reports, strict=True)
@@ -166,8 +167,7 @@ class Partition:
         self._unreported.update(heard)
         self._count(taken.failures, report)
         self._date(report.findings, now)
-        share = _SAMPLED_SOURCES / max(1, len(self.sources))
-        self._samples += [one for one in report.samples if zlib.crc32(one.id.encode()) < share * 2**32]
+        self._samples += report.samples
         samples: list[QuietWindow] = []
         if len(self._samples) > _SAMPLES_AT_ONCE:
             samples, self._samples = self._samples, []

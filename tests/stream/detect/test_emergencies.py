@@ -7,6 +7,7 @@ from gridcls.signals.samples import SECOND, Block
 from gridcls.stream.detect import lifecycle
 from gridcls.stream.detect.disturbance import Stage
 from gridcls.stream.detect.engine import Engine
+from gridcls.stream.detect.rounds import read_hops
 from tests.grids import Recording, found, rows, run, seconds, with_sag
 from tests.scenes import play
 
@@ -401,13 +402,15 @@ def test_a_quantity_that_cannot_be_seen_is_named_until_it_is_back(columns, from_
         assert engine.sources["elm"].health.blind_to == expected
 
 
-def test_rows_far_apart_are_read_a_share_at_a_time():
+def test_rows_far_apart_are_read_a_share_at_a_time(monkeypatch):
     recording = with_sag(400, 390, 400, 0.3)
     config = recording.settings(sources={"elm": {"sample_rate_hz": 30}})
     block, engine, held = recording.block(), Engine(config), []
     sparse = Block("elm", block.time_ns[0] + np.arange(12_000) * SECOND, block.values)
-    looks = engine._measure
-    engine._measure = lambda hops, *more, **named: held.append(len(hops)) or looks(hops, *more, **named)
+    monkeypatch.setattr(
+        "gridcls.stream.detect.engine.read_hops",
+        lambda hops, *more: held.append(len(hops)) or read_hops(hops, *more),
+    )
     assert engine.feed([sparse]).findings[0].event.severity == "critical"
     assert len(held) > 1 and max(held) < 11_000
 

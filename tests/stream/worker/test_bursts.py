@@ -195,9 +195,10 @@ def test_quiet_windows_come_in_no_waves_and_are_the_same_fed_together_or_one_by_
 
 def test_a_large_partition_sheds_quiet_windows():
     partition = Partition(CONFIG, "in/0", 0)
-    partition.add(Log().records(Fleet(sources=200, interval_s=None).blocks(75, 75), "arrow"), False, 0.0)
+    blocks = list(Fleet(sources=200, interval_s=None).blocks(75, 75))
+    partition.add(Log().records(blocks, "arrow"), False, 0.0)
     [taken] = Partition.read([partition], math.inf, Engine(CONFIG), 0.0)
-    assert 0.4 < len(taken.delivery.samples) / len(taken.report.samples) < 0.6
+    assert 0.4 < len(taken.delivery.samples) / len(Engine(CONFIG).feed(blocks).samples) < 0.6
 
 
 def test_a_crowd_loses_nothing_to_a_kill_or_a_stop_within_a_burst(broker, phasor_model, tmp_path):

@@ -1,6 +1,7 @@
 """Adds a batch of hops to their sources' trends, and does in arrays all that needs no other state."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -54,7 +55,13 @@ class TrendMeter:
             return [None] * len(hops)
         points, tick, spare = self.decimator.points, self.ticks.points, round(_SPARE_S * self.rate_hz)
         results: list[TrendReading | None] = []
-        for (trend, end_slot), rows in zip(hops, self.decimator.read(pieces, readings), strict=True):
+        added = self.decimator.read(pieces, readings)
+        # Mostly a hop is one tick, whose level then needs no other points.
+        own_levels: list[Any] = (
+            medians(added[..., FREQUENCY]).tolist() if points == tick else [None] * len(hops)
+        )
+        unlevelled = []
+        for (trend, end_slot), rows, level in zip(hops, added, own_levels, strict=True):
             end, segment = end_slot // self._hop * points, trend.segment
             fresh = segment is None or not -points <= end - points - segment.end <= _BRIDGED_S * self.rate_hz
             if segment is None or fresh:
@@ -62,14 +69,15 @@ class TrendMeter:
             elif end == segment.end:  # a gap began and ended in this hop
                 results.append(None)
                 continue
-            levels = [np.nan] * (end // tick - segment.end // tick)
+            reading = TrendReading(segment, end, fresh, [level] * (end // tick - segment.end // tick), [])
             if missing := end - points - segment.end:
                 segment.append(np.full((missing, rows.shape[1]), np.nan, np.float32), spare)
             segment.append(rows, spare)
-            results.append(TrendReading(segment, end, fresh, levels, []))
-        own = [reading for reading in results if reading]
-        self._fill_levels(own)
-        self._fill_looks(own)
+            results.append(reading)
+            if reading.levels and (missing or level is None):
+                unlevelled.append(reading)
+        self._fill_levels(unlevelled)
+        self._fill_looks([reading for reading in results if reading])
         return results
 
     def _fill_levels(self, readings: list[TrendReading]) -> None:
