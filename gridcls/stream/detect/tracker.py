@@ -102,7 +102,7 @@ class Tracker(Checkpointed):
         elif end > self.settling_until and self.changes.learn(
             summary, params.settings.detector, params.warm_up_hops, params.hop_s, params.grid
         ):
-            self.stirred_until = end + params.tail
+            self.stirred_until = max(self.stirred_until, end + params.tail)
         return problems
 
     def is_at_rest(self, end: int, params: Parameters) -> bool:

@@ -44,6 +44,7 @@ def test_the_calm_path_changes_nothing(monkeypatch, case):
     length_s, rng = 240 if signal.kind == "phasor" else 12, np.random.default_rng(0)
     weights = dict.fromkeys(classes(signal), 1)
     fleet = Fleet(signal, 4, 1, interval_s=length_s / 2.5, weights=weights, independent=True)
+    fleet.inject("line_trip", fleet.start_ns + round(length_s * 1e9 / 400), [fleet.sources[1]])
     feeds = [list(fleet.blocks(length_s / 24, length_s / 24)) for _ in range(24)]
     for blocks in feeds[8::3]:  # a channel drops out, or all of them do
         block, at = blocks[-1], int(rng.integers(len(blocks[-1].values) // 2))

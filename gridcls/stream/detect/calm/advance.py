@@ -121,13 +121,16 @@ def _learn(state: CalmState, hop: HopSummaries, params: Parameters) -> Flags:
         usual, (levels - usual) * np.maximum(1 / (hops[:2] + 1), slowest), out=usual, where=levels == levels
     )
     hops += seen
-    young = hops <= np.maximum(change_detector.YOUNG_HOPS, params.warm_up_hops)[:, None]
-    calm = ~((seen & young) | (hop.steps > settings.noise_factor * noise)).any(0)
+    factor, floors = settings.noise_factor, np.full_like(noise, settings.frequency_step_hz)
+    floors[:2] = usual * [[settings.voltage_step], [settings.current_step]]
+    began_disturbed = (hops <= change_detector.YOUNG_HOPS) & (
+        noise > np.maximum(hop.steps * factor, floors / factor)
+    )
+    calm = ~(began_disturbed | (hop.steps > factor * noise)).any(0)
     np.add(noise, (hop.steps - noise) * np.maximum(1 / hops, slowest), out=noise, where=seen)
     if settings.enabled:
-        floors = np.full_like(noise, settings.frequency_step_hz)
-        floors[:2] = usual * [[settings.voltage_step], [settings.current_step]]
-        np.maximum(settings.noise_factor * noise, floors, out=state.limits, where=seen)
+        warm = hops >= np.array(params.warm_up_hops)[:, None]
+        np.maximum(factor * noise, floors, out=state.limits, where=seen & warm)
     return np.asarray(calm)
 
 

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gridcls.signals.change_detector import YOUNG_HOPS
 from gridcls.signals.rules import frequency_hops
 from gridcls.stream.detect.parameters import Parameters
 from gridcls.stream.detect.source import Hop, Source
@@ -69,7 +68,7 @@ def pack(hop: Hop) -> bytes:
         or not excursions.levels
         or blindness.unseen_s
         or source.health.blind_to
-        or changes.hops[0] <= YOUNG_HOPS
+        or changes.hops[0] < params.warm_up_hops[0]
         or (params.waveform and frequency.healthy_hops < 2 * frequency_hops(params.hop_s))
     ):
         return b""
