@@ -151,7 +151,8 @@ class Worker:
         waiting = sum(len(partition.read_queue) for partition in partitions)
         share = waiting / max(1, sum(len(partition.sources) for partition in partitions))
         size = sum(partition.read_queue.size for partition in partitions)
-        most = self._scheduler.allowance(time.monotonic(), came, share, size)
+        oldest = min((partition.read_queue.since for partition in partitions), default=now)
+        most = self._scheduler.allowance(time.monotonic(), came, share, size, now - oldest)
         return most if since_s < _LOOK_AT_LATEST_S and self._listener.stable else math.inf
 
     def _read(self, most: float, urgency: Urgency = Urgency.QUIET) -> None:
