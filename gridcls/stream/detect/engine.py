@@ -7,7 +7,7 @@ however they are batched. All state is in the sources, so that a checkpoint of t
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from itertools import chain
+from itertools import chain, pairwise
 
 from gridcls import wire
 from gridcls.config.roles import Kind
@@ -15,6 +15,7 @@ from gridcls.config.settings import Settings
 from gridcls.model.version import ModelVersion
 from gridcls.records import Health
 from gridcls.signals.samples import SECOND, Block
+from gridcls.stream.detect.announcement import Announcement
 from gridcls.stream.detect.base_naming import ask_base_models
 from gridcls.stream.detect.classification import as_findings, name_events
 from gridcls.stream.detect.cleaning import mask_blocks
@@ -164,7 +165,11 @@ class Engine:
         if self.models:
             scores.score(hop for hop in hops if hop.turn)
         reports = [report for _, own, report in shares for _ in own]
-        announced = read_hops(hops, reports, scores)
+        announced: dict[int, list[Announcement]] = {}
+        barriers = [after for after, hop in enumerate(hops, 1) if hop.barrier]
+        for first, end in pairwise([0, *barriers, len(hops)]):
+            for place, own in read_hops(hops[first:end], reports[first:end], scores).items():
+                announced[first + place] = own
         announcements = list(chain.from_iterable(announced.values()))
         for kind, model in self.models.items():
             if of_kind := [one for one in announcements if one.params.device.kind == kind]:

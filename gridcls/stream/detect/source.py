@@ -46,6 +46,7 @@ class Hop(msgspec.Struct, gc=False):
     whole: bool = False  # the window that ends with it
     turn: bool = False  # that window is scored even in a calm
     last: bool = False  # its segment ends in it
+    barrier: bool = False  # it and those before it are read before any later one
     tracked: bool = False  # by the rules and the detector
     calm: bool = False  # and that was done on the calm path
 
@@ -106,6 +107,8 @@ class Source(Checkpointed):
         device, health = params.device, self.health
         if device.signal != self.device.signal or not health.signal_kind:
             self.trend = Trend()
+        elif hops:  # each sort of device is measured by itself, and the trend must get its points in order
+            hops[-1].barrier = True
         self.device, self.cleaner = device, _cleaner(device)
         self.luck = zlib.crc32(health.source.encode())
         health.signal_kind, health.triggered = device.kind, device.triggered

@@ -219,3 +219,19 @@ def test_batching_and_restarts_change_nothing(seed):
     result.add(engine.finish())
     assert expected.names == ["sag"] * 4
     assert (result.objects, result.problems) == (expected.objects, expected.problems)
+
+
+def test_a_source_that_turns_continuous_keeps_its_trend_beside_one_that_already_is():
+    recording = Recording(110)
+    recording.frequency -= np.clip((recording.seconds - 77) * 0.02, 0, 0.12)
+    block = recording.block()
+    blocks = [
+        Recording(5, source="oak").block(),
+        replace(block.rows(recording.at(0, 80)), triggered=True),
+        replace(block.rows(recording.at(80, 110)), triggered=False),
+    ]
+    engine, together = Engine(FLEET), Result()
+    together.add(engine.feed(blocks))
+    together.add(engine.finish())
+    assert together.objects == run(FLEET, *blocks).objects
+    assert [seconds(event.start_ns) for event in together.events] == [pytest.approx(77, abs=0.5)]
