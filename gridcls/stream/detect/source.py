@@ -80,6 +80,14 @@ class Source(Checkpointed):
         """Whether its own settings are still those that it was made with."""
         return self.own_settings == _own_settings(self.health.source, params)
 
+    def afresh(self, params: Parameters) -> Self:
+        """With its health alone."""
+        other = self.named(self.health.source, params)
+        # No switch may come to replace what new sources share: a device of one channel is the unknown one.
+        other.switch([], params.of(other.device))
+        other.health = self.health
+        return other
+
     @property
     def events(self) -> list[Disturbance]:
         """Those that are not yet done with."""

@@ -102,10 +102,9 @@ class Partition:
         self._heard_at, self._message_at = dict.fromkeys(saved.sources, now), now
         self.arrivals.ends = saved.ends
         for name, source in saved.sources.items():
-            self.sources[name] = source if source.fits(params) else Source.named(name, params)
+            self.sources[name] = source if source.fits(params) else source.afresh(params)
             if self.sources[name] is not source:
                 log.info("The settings of %r have changed, so it starts afresh.", name)
-                self.sources[name].health = source.health
 
     def keep_configurations(self, checkpoint: bytes) -> None:
         """Takes C37.118's from a checkpoint that was refused, since a producer may send them only once."""
