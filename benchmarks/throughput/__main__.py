@@ -35,6 +35,7 @@ def parse():
     add("--sources", type=int, default=1000, help="PMUs in a race (%(default)s)")
     add("--repeats", type=int, default=3, help="timed stretches in a race (%(default)s)")
     add("--seconds", type=int, default=300, help="of each scene of latency (%(default)s)")
+    add("--scenes", type=int, default=4, help="of latency, the first so many (%(default)s)")
     add("--hours", type=int, default=24, help="of signal for memory (%(default)s)")
     add("--against", default=checkouts.RELEASE, metavar="COMMIT", help="to compare with (%(default)s)")
     add("--alone", action="store_true", help="compare with no commit")
@@ -42,8 +43,8 @@ def parse():
     options = parser.parse_args()
     if strange := set(options.parts) - set(PARTS):
         parser.error(f"no such part: {', '.join(strange)}")
-    if min(options.sources, options.repeats, options.seconds) < 1 or options.hours < 2:
-        parser.error("--sources, --repeats and --seconds must be at least 1, and --hours at least 2")
+    if min(options.sources, options.repeats, options.seconds, options.scenes) < 1 or options.hours < 2:
+        parser.error("--hours must be at least 2, and the other numbers at least 1")
     options.parts = options.parts or PARTS
     return options
 

@@ -91,7 +91,7 @@ class Parts:
         """from a message to its event, at half capacity"""
         halves = {form: round(self._capacity(form) / 2) for form, *_ in latency.SCENES}
         print("\nLatency at half capacity")
-        for form, *scene in latency.SCENES:
+        for form, *scene in latency.SCENES[: self._options.scenes]:
             with self._site(self._model, checkpoint_s=30) as site:
                 latency.report(site, self._model, halves[form], form, *scene, seconds=self._options.seconds)
 
