@@ -81,12 +81,15 @@ def finish_hop(
 
 def _unseen(hop: Hop, clear: bool, scores: WindowScores) -> dict[int, WindowScore | None] | None:
     """The scores that the model trigger must now see, by how many hops ago their windows ended."""
-    backs = range(hop.source.model_trigger.skipped, -clear, -1)
+    trigger = hop.source.model_trigger
+    backs = range(trigger.skipped, -clear, -1)
     if not (backs and scores.watches(hop.params)):
         return {}
     if not (newest := scores.get(hop, backs[-1])):
         return None
-    unseen = {back: scores.get(hop, back) for back in (backs if newest.stirs else backs[-1:])}
+    unseen = {
+        back: scores.get(hop, back) for back in (backs if trigger.is_stirred_by(newest) else backs[-1:])
+    }
     return unseen if all(unseen.values()) else None
 
 

@@ -15,7 +15,7 @@ from gridcls.stream.detect.parameters import Parameters
 from gridcls.wire import Checkpointed
 
 CLOSE_BELOW = 0.5
-STIRS_FROM = 0.1
+STIRS_FROM, _STRANGER_BY = 0.1, 0.3
 _WINDOWS_TO_OPEN = 2
 _SAMPLE_EVERY_S = 30  # once a source is established
 
@@ -25,7 +25,7 @@ class WindowScore(msgspec.Struct, gc=False):
 
     abnormal: float  # 1 - p(normal)
     sure: bool  # of a class other than normal, and enough so to open an event
-    stirs: bool  # enough for a look at the windows on either side
+    novelty: float  # above 1, it is far from every known class
 
 
 class ModelTrigger(Checkpointed):
@@ -34,6 +34,7 @@ class ModelTrigger(Checkpointed):
     streak: int = 0
     calm: bool = False  # the last window that it was shown did not stir it
     doubted: bool = False  # it thought that one more likely abnormal than not
+    novelty: float = 0.0  # of that one
     skipped: int = 0  # clear windows since then
     last_sample: int = 0
     next_sample: int = 0
@@ -48,10 +49,15 @@ class ModelTrigger(Checkpointed):
             ended.end = ended.end if onset is None else max(ended.start, min(ended.end, onset))
         return ended
 
+    def is_stirred_by(self, score: WindowScore) -> bool:
+        """Enough to look at the windows on either side. At a window's edge, an event may be only strange."""
+        return score.abnormal >= STIRS_FROM or score.novelty > min(1, self.novelty + _STRANGER_BY)
+
     def watch(self, end: int, score: WindowScore | None, params: Parameters) -> Disturbance | None:
         """Takes the clear window that ends before `end`. Returns its event, if that opens or ends."""
         abnormal = self.doubted = score is not None and score.abnormal >= CLOSE_BELOW
-        self.calm, self.skipped = not ((score and score.stirs) or self.event), 0
+        self.calm, self.skipped = not ((score and self.is_stirred_by(score)) or self.event), 0
+        self.novelty = score.novelty if score else 0.0
         if event := self.event:
             if abnormal and end - event.onset < params.max_event:
                 event.end = max(event.end, end - params.tail)

@@ -12,7 +12,7 @@ import numpy as np
 from gridcls.config.roles import Kind
 from gridcls.model.version import ModelVersion
 from gridcls.signals.samples import NORMAL, Floats
-from gridcls.stream.detect.model_trigger import STIRS_FROM, WindowScore
+from gridcls.stream.detect.model_trigger import WindowScore
 from gridcls.stream.detect.parameters import Parameters
 from gridcls.stream.detect.segment import Segment
 from gridcls.stream.detect.source import Hop
@@ -75,6 +75,4 @@ class WindowScores:
             return []
         abnormal = 1 - assessment.proba[:, list(classifier.classes_).index(NORMAL)]
         sure = (confidence >= params.settings.events.open_confidence) & (abnormal > 0.5) & ~assessment.unknown
-        # A disturbance at a window's very end can look more strange than abnormal.
-        stirs = (abnormal >= STIRS_FROM) | assessment.unknown
-        return list(map(WindowScore, abnormal.tolist(), sure.tolist(), stirs.tolist()))
+        return list(map(WindowScore, abnormal.tolist(), sure.tolist(), assessment.novelty.tolist()))

@@ -1,10 +1,12 @@
 """In a calm the model reads each sample once, and still finds what it would find by reading every hop."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from gridcls.model.version import ModelVersion
-from gridcls.stream.detect import window_scores
+from gridcls.stream.detect import model_trigger
 from tests.grids import Recording, rows, run
 from tests.stream.detect.test_engine import Scripted, by_source, in_random_chunks
 
@@ -48,6 +50,20 @@ def test_every_sample_of_a_calm_reaches_the_model_and_nearly_all_just_once(stop_
     assert len([end_s for end_s in seen if 16 <= end_s < 56]) == 10
 
 
+@pytest.mark.parametrize("start_s", range(30, 34))
+def test_an_event_in_three_windows_is_found_if_the_next_is_merely_stranger_than_usual(start_s):
+    recording = Recording(60)
+    block, model = numbered(recording), hearing(dict.fromkeys(range(start_s, start_s + 3), 1))
+    assess = model.classifier.assess
+
+    def with_novelty(windows):
+        after = np.nanmax(windows[..., STAT], axis=1) + 1 == (start_s + 3) * RATE
+        return replace(assess(windows), novelty=np.where(after, 0.7, 0.1))
+
+    model.classifier.assess = with_novelty
+    assert run(quiet_rules(recording), block, model=model).names == ["hum"]
+
+
 def test_sources_take_turns():
     recordings, seen = [Recording(40, source=f"pmu-{number}") for number in range(40)], []
     blocks = [numbered(recording) for recording in recordings]
@@ -76,6 +92,6 @@ def test_the_events_are_those_of_reading_every_hop_however_it_is_fed(monkeypatch
     config, model = quiet_rules(recording, window={"hop_s": hop_s}), hearing(p_hum)
     whole = run(config, block, model=model)
     assert by_source(in_random_chunks(config, [block], rng, model)) == by_source(whole)
-    monkeypatch.setattr(window_scores, "STIRS_FROM", -1)
+    monkeypatch.setattr(model_trigger, "STIRS_FROM", -1)
     assert whole.objects == run(config, block, model=model).objects
     assert any(event.decided_by == "model" and not event.conditions for event in whole.events)
