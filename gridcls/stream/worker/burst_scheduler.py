@@ -10,7 +10,6 @@ import math
 BLOCKS_A_TURN, URGENT_BLOCKS_A_TURN = 256, 64
 BLOCKS_A_TURN_OF_BACKLOG = 1024
 MAX_WAITING_BYTES = 32 * 2**20
-LONGEST_WAIT_S = 1.0  # or quiet sources would starve while every poll brings a disturbed one
 _LULL_S = 0.15  # blocks that come after this long without any may start a burst
 _PATIENCE_S = 0.1  # it is given this long to show
 _ROUND_S = 0.5  # and lasts while it comes fast enough to bring every source in this time
@@ -38,10 +37,10 @@ class BurstScheduler:
         ahead_s = self._began_at + self._period_s - now
         return self._burst_at is not None or -_JITTER_S < ahead_s < min(_CHORES_S, self._period_s / 4)
 
-    def allowance(self, now: float, came: bool, share: float, size: int, waited_s: float = 0.0) -> float:
+    def allowance(self, now: float, came: bool, share: float, size: int) -> float:
         """After a poll: how many blocks to read, unless some are due.
 
-        `share` of the sources have blocks waiting, of `size` bytes, the oldest for `waited_s`.
+        `share` of the sources have blocks waiting, of `size` bytes.
         """
         if came and self._burst_at is None and now - self._came_at >= _LULL_S:
             self._burst_at, self._began_at, self._period_s = now, now, now - self._began_at
@@ -51,6 +50,6 @@ class BurstScheduler:
             came and share < 1 and now - self._burst_at < max(_PATIENCE_S, share * _ROUND_S)
         ):
             self._burst_at = None
-        if size > MAX_WAITING_BYTES or waited_s > LONGEST_WAIT_S:
+        if size > MAX_WAITING_BYTES:
             return math.inf
         return BLOCKS_A_TURN if self._burst_at is None else 0

@@ -110,14 +110,15 @@ class Worker:
         return max((held.partition.read_queue.urgency for held in self._held.values()), default=Urgency.QUIET)
 
     def turn(self, models: Mapping[Kind, ModelVersion]) -> None:
-        """One poll, unless that can wait, and one slice of the most urgent blocks."""
+        """One poll, unless that can wait, a slice of the urgent blocks, and if that was all, one of the rest."""
         self._engine.models, was_busy = models, self._busy
         if not was_busy or (self._allowance < math.inf and self._urgency < Urgency.DUE):
             self._allowance = self._receive(was_busy)
         urgency = self._urgency
         if urgency is Urgency.DUE or (urgency and self._allowance):
             self._read(URGENT_BLOCKS_A_TURN, urgency)
-        else:
+        # In the same turn, or the quiet sources would starve while every poll brings a disturbed one.
+        if not urgency or (self._allowance and not self._urgency):
             self._read(min(self._allowance, BLOCKS_A_TURN_OF_BACKLOG))
         now = time.time()
         # The end of a burst is the best time, since it is furthest from the next.
@@ -151,8 +152,7 @@ class Worker:
         waiting = sum(len(partition.read_queue) for partition in partitions)
         share = waiting / max(1, sum(len(partition.sources) for partition in partitions))
         size = sum(partition.read_queue.size for partition in partitions)
-        oldest = min((partition.read_queue.since for partition in partitions), default=now)
-        most = self._scheduler.allowance(time.monotonic(), came, share, size, now - oldest)
+        most = self._scheduler.allowance(time.monotonic(), came, share, size)
         return most if since_s < _LOOK_AT_LATEST_S and self._listener.stable else math.inf
 
     def _read(self, most: float, urgency: Urgency = Urgency.QUIET) -> None:

@@ -182,12 +182,6 @@ def test_a_backlog_is_read_whole():
     assert BurstScheduler().allowance(0, True, 0.1, MAX_WAITING_BYTES + 1) == math.inf
 
 
-def test_polling_stops_for_a_block_that_has_waited_long():
-    scheduler = BurstScheduler()
-    allowed = {at: scheduler.allowance(at, True, 0.01, 0, at) for at in np.arange(0, 2, 0.125)}
-    assert (allowed[0.5], allowed[1.5]) == (BLOCKS_A_TURN, math.inf)
-
-
 def test_quiet_windows_come_in_no_waves_and_are_the_same_fed_together_or_one_by_one():
     fleet = Fleet(sources=60, interval_s=None)
     blocks = list(fleet.blocks(160, 160))
