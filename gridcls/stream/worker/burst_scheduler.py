@@ -9,6 +9,7 @@ import math
 # Fewer would waste calls of the model, and more would keep an event waiting.
 BLOCKS_A_TURN, URGENT_BLOCKS_A_TURN = 256, 64
 BLOCKS_A_TURN_OF_BACKLOG = 1024
+WIDE_SOURCES = 100  # more disturbed ones than this are a wide disturbance
 MAX_WAITING_BYTES = 32 * 2**20
 _LULL_S = 0.15  # blocks that come after this long without any may start a burst
 _PATIENCE_S = 0.1  # it is given this long to show

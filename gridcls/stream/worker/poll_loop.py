@@ -25,6 +25,7 @@ from gridcls.stream.metrics.worker_metrics import WorkerMetrics
 from gridcls.stream.worker.burst_scheduler import (
     BLOCKS_A_TURN_OF_BACKLOG,
     URGENT_BLOCKS_A_TURN,
+    WIDE_SOURCES,
     BurstScheduler,
 )
 from gridcls.stream.worker.partition import Partition
@@ -119,7 +120,11 @@ class Worker:
             self._read(URGENT_BLOCKS_A_TURN, urgency)
         # In the same turn, or the quiet sources would starve while every poll brings a disturbed one.
         if not urgency or (self._allowance and not self._urgency):
-            self._read(min(self._allowance, BLOCKS_A_TURN_OF_BACKLOG))
+            # In a wide disturbance, those not yet read are as slow to read as the urgent ones.
+            is_wide = (
+                sum(len(held.partition.read_queue.disturbed) for held in self._held.values()) > WIDE_SOURCES
+            )
+            self._read(min(self._allowance, URGENT_BLOCKS_A_TURN if is_wide else BLOCKS_A_TURN_OF_BACKLOG))
         now = time.time()
         # The end of a burst is the best time, since it is furthest from the next.
         wait_s = _LOOK_EVERY_S * (0.6 if was_busy else 1) if self.has_time else _LOOK_NEAR_A_BURST_S

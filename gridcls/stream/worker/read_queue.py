@@ -140,8 +140,11 @@ class ReadQueue:
             arrived_at = self._clocks.hear(block, records, now)
             self._sources.setdefault(block.source, _Waiting(now, arrived_at, [])).blocks.append(block)
             self._bytes += block.values.nbytes
-            # A long block can hold a whole event. New sources keep their order, since their room is limited.
-            is_long = len(block.time_ns) > self._long_rows and block.source in self._known
+            # A long message can hold a whole event. Short ones that have piled up are just a backlog.
+            is_long = len(block.time_ns) > self._long_rows and block.first_offset == block.last_offset
+            is_long &= (
+                block.source in self._known
+            )  # new sources keep their order, since their room is limited
             if is_long or block.source in self.disturbed:
                 is_due = is_long or block.source in self.due
                 self._urgent[Urgency.DUE if is_due else Urgency.DISTURBED][block.source] = None
