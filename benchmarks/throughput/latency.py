@@ -37,7 +37,7 @@ SCENES = [
 ]
 WITNESSES, WIDE_AREA_SECONDS = 1000, 75
 WIDE_AREA = {"fault_lll": 20.3, "generation_loss": 50.3}  # with their onsets
-_SCRAPE_EVERY_S = 0.05
+_SCRAPE_EVERY_S, _CATCH_UP_S = 0.05, 10
 
 
 def report(site, model, sources, form, in_step, roles, seconds=SECONDS):
@@ -90,7 +90,7 @@ def wide_area(site, model, sources, witnesses=WITNESSES):
     daemon, scrapes = _start(site, ["all"]), []
     with _in_background(_scrape, daemon.port, scrapes):
         crowd.send(site.settings, "block", in_step=True)
-        time.sleep(2)
+        time.sleep(_CATCH_UP_S)
     print(f"  {len(crowd.members):,} sources, of which {witnesses:,} see one disturbance")
     found = list(crowd.deciding(site.settings, model))
     for (label, onset_s), next_s in zip(WIDE_AREA.items(), [*WIDE_AREA.values(), np.inf][1:], strict=True):

@@ -120,11 +120,7 @@ class Worker:
             self._read(URGENT_BLOCKS_A_TURN, urgency)
         # In the same turn, or the quiet sources would starve while every poll brings a disturbed one.
         if not urgency or (self._allowance and not self._urgency):
-            # In a wide disturbance, those not yet read are as slow to read as the urgent ones.
-            is_wide = (
-                sum(len(held.partition.read_queue.disturbed) for held in self._held.values()) > WIDE_SOURCES
-            )
-            self._read(min(self._allowance, URGENT_BLOCKS_A_TURN if is_wide else BLOCKS_A_TURN_OF_BACKLOG))
+            self._read(self._quiet_slice())
         now = time.time()
         # The end of a burst is the best time, since it is furthest from the next.
         wait_s = _LOOK_EVERY_S * (0.6 if was_busy else 1) if self.has_time else _LOOK_NEAR_A_BURST_S
@@ -141,6 +137,13 @@ class Worker:
             self._save(place, held, time.time())
             self._commit(wait=True)
         self._checkpoints.flush()
+
+    def _quiet_slice(self) -> float:
+        if self._allowance == math.inf:
+            return BLOCKS_A_TURN_OF_BACKLOG
+        # In a wide disturbance, the sources that are yet to be read take as long as the urgent ones.
+        disturbed = sum(len(held.partition.read_queue.disturbed) for held in self._held.values())
+        return min(self._allowance, URGENT_BLOCKS_A_TURN) if disturbed > WIDE_SOURCES else self._allowance
 
     def _receive(self, busy: bool) -> float:
         """Polls, and says how many blocks to read before the next poll."""

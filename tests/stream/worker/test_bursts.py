@@ -104,6 +104,14 @@ def test_a_block_that_can_hold_a_whole_event_does_not_wait():
         assert read([partition], math.inf, urgency).accepted == 3 * 150
 
 
+def test_short_messages_that_have_piled_up_do_not_go_first():
+    fleet, log, partition = Fleet(sources=3, interval_s=None), Log(), Partition(CONFIG, "in/0", 0)
+    partition.add(log.records(fleet.blocks(5)), False, 0.0)
+    read([partition], math.inf)
+    partition.add(log.records(fleet.blocks(5)), False, 0.0)
+    assert (len(partition.read_queue), partition.read_queue.urgency) == (3, Urgency.QUIET)
+
+
 def test_new_sources_are_admitted_in_the_order_that_they_came():
     (early, late), partition = Fleet(sources=2, interval_s=None).blocks(9, 9), Partition(CONFIG, "in/0", 0)
     partition.add(Log().records([rows(early, slice(30)), late]), False, 0.0)
