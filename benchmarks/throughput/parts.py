@@ -89,9 +89,10 @@ class Parts:
 
     def latency(self):
         """from a message to its event, at half capacity"""
-        halves = {form: round(self._capacity(form) / 2) for form, *_ in latency.SCENES}
+        scenes = latency.SCENES[: self._options.scenes]
+        halves = {form: round(self._capacity(form) / 2) for form, *_ in scenes}
         print("\nLatency at half capacity")
-        for form, *scene in latency.SCENES[: self._options.scenes]:
+        for form, *scene in scenes:
             with self._site(self._model, checkpoint_s=30) as site:
                 latency.report(site, self._model, halves[form], form, *scene, seconds=self._options.seconds)
 
