@@ -111,7 +111,7 @@ class Worker:
         return max((held.partition.read_queue.urgency for held in self._held.values()), default=Urgency.QUIET)
 
     def turn(self, models: Mapping[Kind, ModelVersion]) -> None:
-        """One poll, unless that can wait; a slice of the urgent blocks; and after the last, one of the rest."""
+        """One poll, unless that can wait. Then a slice of the urgent blocks, or of the rest, or of both."""
         self._engine.models, was_busy = models, self._busy
         if not was_busy or (self._allowance < math.inf and self._urgency < Urgency.DUE):
             self._allowance = self._receive(was_busy)
