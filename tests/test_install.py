@@ -57,7 +57,7 @@ def test_the_demo_runs_from_an_installed_copy(tmp_path, monkeypatch, origin):
     assert "is simulated" in story and "named by model v1" in story
     assert max(len(line) for line in story.splitlines() if str(tmp_path) not in line) <= 80
     events = [json.loads(line) for line in run(gridcls, "events", "--json", cwd=tmp_path).splitlines()]
-    assert {event["decided_by"] for event in events} == {"rule", "detector", "model"}
+    assert {None, "sag", "frequency_drop"} <= {event["rule_class"] for event in events}
     assert {event["model"] for event in events if event["decided_by"] == "model"} == {"base", "v1"}
 
     assert re.search(r"generation_loss +warning +12 sources", story)
